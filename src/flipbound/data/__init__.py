@@ -1,0 +1,1 @@
+"""Files, frames and arrays to an encoded problem, and back to the user's rows and labels."""

@@ -1,0 +1,128 @@
+"""One column's features, for the training rows followed by the targets."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from flipbound.data.cells import Cells, meaning, sort_key
+from flipbound.data.errors import InputError, counted, listing, quoted
+from flipbound.data.floats import lower_median, widen
+from flipbound.data.table import Table
+
+MISSING_LEVEL = "?"
+FEW_LEVELS = 10  # up to here a small table may well have a level for every other row
+FEW_ROWS = 3  # and up to here a level for every row
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """``values`` is a vector for one dense feature, or else a sparse matrix."""
+
+    names: list[str]
+    values: np.ndarray | sparse.csr_array
+    encoding: dict[str, Any]
+    notes: tuple[str, ...] = ()
+    filled: tuple[int, int] = (0, 0)  # missing cells in the training rows and in the targets
+
+
+def numeric_block(name: str, values: np.ndarray, target_values: np.ndarray, train: Table) -> Block:
+    both = np.concatenate(widen(values, target_values))
+    m, gaps = len(values), np.isnan(both)
+    fill = lower_median(both[:m])
+    notes = []
+    if np.isnan(fill):
+        if not gaps.all():
+            raise InputError(
+                f"{train.name}, column {quoted(name)}: the targets have values but no training row has one. "
+                f"Fill it in, or {train.leave_out(name)}."
+            )
+        fill = 0.0
+        notes.append(f"Column {quoted(name)} has no values and counts as 0.")
+    both[gaps] = fill
+    filled = (0, 0) if notes else (int(gaps[:m].sum()), int(gaps[m:].sum()))
+    return Block([name], both, {"kind": "numeric", "fill": fill}, tuple(notes), filled)
+
+
+def category_block(name: str, train: Table, targets: Table, cells: Cells, declared: bool) -> Block:
+    ours, theirs = cells.as_text(), targets.cells(name).as_text()
+    if not declared:
+        _refuse_non_category(name, ours, train)
+    # Another program may have written the targets, with 1.0 for 1 or TRUE for True.
+    meanings = Counter(map(meaning, ours.values))
+    respelled = {meaning(level): level for level in ours.values if meanings[meaning(level)] == 1}
+    wanted = [respelled.get(meaning(level), level) for level in theirs.values]
+    seen, unseen = sorted(ours.values, key=sort_key), sorted(set(wanted) - set(ours.values), key=sort_key)
+    if train.reading.get("assumed") != targets.reading.get("assumed"):
+        _refuse_garbled(name, seen, unseen, train, targets)
+    index = {level: j for j, level in enumerate(seen + unseen)}
+    codes = np.concatenate(
+        [
+            np.array([index[level] for level in levels], np.intp)[side.codes]
+            for levels, side in ((ours.values, ours), (wanted, theirs))
+        ]
+    )
+    values = sparse.csr_array(
+        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), len(index))
+    )
+    levels = [level or MISSING_LEVEL for level in index]
+    encoding = {"kind": "categorical", "levels": levels[: len(seen)], "unseen": levels[len(seen) :]}
+    note = (
+        f"Column {quoted(name)}: only targets have {listing(levels[len(seen) :])}; each gets its own feature."
+    )
+    gaps = codes == index.get("", -1)
+    filled = int(gaps[: len(train)].sum()), int(gaps[len(train) :].sum())
+    return Block([f"{name}={level}" for level in levels], values, encoding, (note,) if unseen else (), filled)
+
+
+def text_block(name: str, train: Table, targets: Table) -> Block:
+    from sklearn.feature_extraction.text import TfidfVectorizer  # takes a second, so only when needed
+
+    vectorizer = TfidfVectorizer()
+    try:
+        parts = [vectorizer.fit_transform(train.cells(name).as_text().rows())]
+    except ValueError:
+        raise InputError(
+            f"{train.name}, column {quoted(name)}: no training row has a word of two or more letters. "
+            "Take it out of --text."
+        ) from None
+    if len(targets):
+        parts.append(vectorizer.transform(targets.cells(name).as_text().rows()))
+    words = vectorizer.get_feature_names_out().tolist()
+    note = f"Text column {quoted(name)}: TF-IDF over the {counted(len(words), 'word')} of the training rows."
+    values = sparse.csr_array(sparse.vstack(parts))
+    return Block([f"{name}:{word}" for word in words], values, {"kind": "text", "levels": words}, (note,))
+
+
+def _refuse_non_category(name: str, cells: Cells, train: Table) -> None:
+    where = f"{train.name}, column {quoted(name)}"
+    levels, m = len(cells.values), len(train)
+    if levels == m > FEW_ROWS or (levels > FEW_LEVELS and 2 * levels >= m):
+        if train.reading:
+            cure = (
+                f"Name it with --id if it holds ids or --text if it holds prose, or {train.leave_out(name)}"
+            )
+        else:
+            cure = "Make it the index, or drop it"
+        raise InputError(
+            f"{where}: {levels:,} different texts in {m:,} rows look like ids or free text, and a "
+            f"feature for each would make any table separable. {cure}. "
+            f"If they are categories, {train.make_categorical(name)}."
+        )
+    if train.reading and {level.lower() for level in cells.values} == {"train", "test"}:
+        raise InputError(
+            f"{where}: it marks training and test rows. "
+            f"Pass --split {quoted(name)}, or {train.leave_out(name)}."
+        )
+
+
+def _refuse_garbled(name: str, seen: list[str], unseen: list[str], train: Table, targets: Table) -> None:
+    """With one file's code page assumed, a category that looks new may be a known one, misread."""
+    foreign = [level for level in unseen if not level.isascii()]
+    if foreign and not all(level.isascii() for level in seen):
+        raise InputError(
+            f"{targets.name}, column {quoted(name)}: {listing(foreign)} is not in {train.name}, and "
+            "only one of the files is Unicode. Name the other's code page with --encoding, such as cp1252."
+        )

@@ -1,0 +1,190 @@
+"""Tables to feature matrices: decide each column's kind, encode it, and join the results."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from flipbound.data.blocks import MISSING_LEVEL, Block, category_block, numeric_block, text_block
+from flipbound.data.cells import Column
+from flipbound.data.dataset import Matrix
+from flipbound.data.errors import InputError, counted, listing, quoted
+from flipbound.data.floats import checked
+from flipbound.data.memory import require_memory
+from flipbound.data.numerals import Numerals, default_mark, evident_mark
+from flipbound.data.table import Table
+
+DENSE_CELLS = 10_000_000  # 80 MB: up to here dense products win, however many zeros there are
+DENSE_SHARE = 0.25  # with more nonzeros than this, sparse storage saves too little to pay for slower products
+DENSE_BYTES, SPARSE_BYTES = 8, 40  # a cell; a stored value, with its index and the copies made in joining
+SMALLER = "Use fewer rows or columns, or a machine with more memory."
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    X: Matrix
+    targets: Matrix
+    names: tuple[str, ...]
+    encoding: dict[str, Any]
+    notes: tuple[str, ...]
+
+
+def encode(
+    train: Table,
+    targets: Table,
+    categorical: Collection[str] = (),
+    prose: Collection[str] = (),
+    decimal: str | None = None,
+) -> Features:
+    """Encode two tables that have the same columns. Only the training rows decide kinds and fill values."""
+    if not train.columns:
+        raise InputError(f"{train.name} has no feature columns. Give it at least one besides the label.")
+    stored_sparse = {
+        name for name, column in train.columns.items() if isinstance(column.dtype, pd.SparseDtype)
+    }
+    n_cells = (len(train) + len(targets)) * (len(train.columns) - len(stored_sparse))
+    require_memory(2 * DENSE_BYTES * n_cells, f"Encoding {train.name}", SMALLER)
+
+    blocks: dict[str, Block] = {}
+    written: dict[str, Numerals] = {}
+    for name, column in train.columns.items():
+        if name in prose:
+            blocks[name] = text_block(name, train, targets)
+        elif name in categorical or isinstance(column.dtype, pd.CategoricalDtype):
+            blocks[name] = category_block(name, train, targets, train.cells(name), declared=True)
+        elif not _is_typed(column):
+            numerals = Numerals.of(train.cells(name))
+            if numerals.is_numeric():
+                _refuse_padded_ids(name, numerals, train)
+                written[name] = numerals
+            else:
+                blocks[name] = category_block(name, train, targets, numerals.cells, declared=False)
+
+    numeric = [name for name in train.columns if name not in blocks]
+    written_targets = {n: Numerals.of(targets.cells(n)) for n in numeric if not _is_typed(targets.columns[n])}
+    marks = (decimal, decimal) if decimal else _marks(train, written, targets, written_targets)
+    for name in numeric:
+        values = _numbers(train, name, written, marks[0]), _numbers(targets, name, written_targets, marks[1])
+        block = numeric_block(name, *values, train)
+        if name in stored_sparse:
+            block = Block(
+                block.names,
+                sparse.csc_array(block.values[:, None]),
+                block.encoding,
+                block.notes,
+                block.filled,
+            )
+        blocks[name] = block
+
+    blocks = {name: blocks[name] for name in train.columns}
+    X, T = _join(list(blocks.values()), len(train), len(targets), keep_sparse=bool(prose or stored_sparse))
+    commas = dict.fromkeys(
+        t.name for t, mark in zip((train, targets), marks, strict=True) if mark == "," and len(t)
+    )
+    notes = [*(f"{name}: numbers have a decimal comma." for name in commas), *_describe(blocks)]
+    names = _distinct([name for block in blocks.values() for name in block.names])
+    return Features(X, T, names, {name: block.encoding for name, block in blocks.items()}, tuple(notes))
+
+
+def compact(matrix: sparse.csr_array) -> sparse.csr_array:
+    """With 32-bit indices where they suffice, as several of scikit-learn's solvers take no others."""
+    if max(matrix.nnz, *matrix.shape) < 2**31:
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return matrix
+
+
+def fill_note(filled: tuple[int, int], rule: str) -> list[str]:
+    sides = zip(filled, ("training", "target"), strict=True)
+    cells = " and ".join(counted(n, f"missing {side} cell") for n, side in sides if n)
+    return [f"Filled {cells} with {rule}."] if cells else []
+
+
+def _is_typed(column: Column) -> bool:
+    return column.dtype.kind in "biuf"
+
+
+def _marks(
+    train: Table, ours: dict[str, Numerals], targets: Table, theirs: dict[str, Numerals]
+) -> tuple[str, str]:
+    first, second = evident_mark(ours), evident_mark(theirs)
+    if train.reading.get("separator") == targets.reading.get(
+        "separator"
+    ):  # saved alike, so each tells of both
+        first, second = first or second, second or first
+    return first or default_mark(train, ours), second or default_mark(targets, theirs)
+
+
+def _numbers(table: Table, name: str, written: dict[str, Numerals], mark: str) -> np.ndarray:
+    if name in written:
+        return written[name].values(mark, table, name)
+    column = table.columns[name]
+    if isinstance(column, np.ndarray) or isinstance(column.dtype, pd.SparseDtype):
+        return checked(np.array(column), lambda row: table.at(row, name))
+    # A nullable column would pass through float64, and lose digits unseen, if its gaps were left in.
+    dtype = column.dtype.numpy_dtype
+    values = column.to_numpy(dtype, na_value=dtype.type(0).item())
+    return np.where(column.isna(), np.nan, checked(values, lambda row: table.at(row, name)))
+
+
+def _refuse_padded_ids(name: str, numerals: Numerals, train: Table) -> None:
+    values = numerals.cells.values
+    codes = len(values) == len(train) and all(isinstance(v, str) and v.strip().isdecimal() for v in values)
+    if codes and any(v.strip().startswith("0") and len(v.strip()) > 1 for v in values):
+        cure = f"Pass --id {quoted(name)}" if train.reading else "Make it the index"
+        raise InputError(
+            f"{train.name}, column {quoted(name)}: values such as {quoted(min(values))}, all different, look "
+            f"like ids. {cure}, or {train.leave_out(name)}. If they are quantities, remove the leading zeros."
+        )
+
+
+def _join(blocks: list[Block], m: int, n: int, keep_sparse: bool) -> tuple[Matrix, Matrix]:
+    d = sum(len(block.names) for block in blocks)
+    what = f"A table of {m + n:,} rows and {d:,} features"
+    stored = sum(block.values.size for block in blocks)
+    if keep_sparse or (m * d > DENSE_CELLS and stored < DENSE_SHARE * (m + n) * d):
+        require_memory(SPARSE_BYTES * stored, what, SMALLER)
+        parts = [sparse.csc_array(b.values[:, None] if b.values.ndim == 1 else b.values) for b in blocks]
+        both = sparse.csr_array(sparse.hstack(parts, format="csc"))
+        both.sum_duplicates()
+        return compact(both[:m]), compact(both[m:])
+    require_memory(DENSE_BYTES * (m + n) * d, what, SMALLER)
+    dense, j = np.zeros((m + n, d)), 0
+    for block in blocks:
+        if isinstance(block.values, np.ndarray):
+            dense[:, j] = block.values
+        else:
+            entries = block.values.tocoo()
+            dense[entries.row, j + entries.col] = entries.data
+        j += len(block.names)
+    return dense[:m], dense[m:]
+
+
+def _describe(blocks: dict[str, Block]) -> list[str]:
+    notes = []
+    rules = {
+        "numeric": "the training column's lower median",
+        "categorical": f"the category {MISSING_LEVEL!r}",
+    }
+    for kind, rule in rules.items():
+        group = {name: block for name, block in blocks.items() if block.encoding["kind"] == kind}
+        if group:
+            width = sum(len(block.names) for block in group.values())
+            how = f", one-hot as {counted(width, 'feature')}" if kind == "categorical" else ""
+            notes.append(f"{counted(len(group), f'{kind} column')}{how}: {listing(group)}.")
+            ours, theirs = map(sum, zip(*(block.filled for block in group.values()), strict=True))
+            gappy = listing(name for name, block in group.items() if any(block.filled))
+            notes += fill_note((ours, theirs), f"{rule}, in {gappy}")
+    return notes + [note for block in blocks.values() for note in block.notes]
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """A column may itself be called ``city=Oslo``; the later of two such names gets a prime."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "'"
+        taken[name] = None
+    return tuple(taken)
