@@ -28,6 +28,8 @@ def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dat
         raise InputError(
             f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1)."
         )
+    if isinstance(X, np.ndarray):  # before anything is spent on each row or column
+        require_memory(DENSE_BYTES * X.size, f"An array of {X.shape[0]:,} x {X.shape[1]:,}", SMALLER)
     labels = _labels(y, "y", X, "X")
     classes = _two_classes(labels)
     targets = _targets(targets, X)
@@ -62,8 +64,8 @@ def _rows(given: Any, name: str) -> Any:
         given = given.to_pandas()
     if isinstance(given, pd.DataFrame | pd.Series) or sparse.issparse(given):
         return given
-    if np.ma.is_masked(given):
-        return (given if given.dtype.kind == "f" else given.astype(object)).filled(np.nan)
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        return np.ma.filled(given if given.dtype.kind == "f" else given.astype(object), np.nan)
     try:
         array = np.asarray(given)
     except ValueError:
@@ -121,8 +123,8 @@ def _labels(given: Any, name: str, rows: Any, rows_name: str) -> list[Any]:
         same_ids = len(given) == len(rows) and set(given.index) == set(rows.index)
         if same_ids and list(given.index) != list(rows.index):
             raise InputError(
-                f"{name} has the index of {rows_name} in another order. Pass {name}.loc[{rows_name}.index] to "
-                f"pair them by index, or {name}.to_numpy() to pair them by position."
+                f"{name} has the index of {rows_name} in another order. Pass {name}.loc[{rows_name}.index] "
+                f"to pair them by index, or {name}.to_numpy() to pair them by position."
             )
     n = rows.shape[0]
     if given.shape not in ((n,), (n, 1)) or sparse.issparse(given):

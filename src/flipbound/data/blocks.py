@@ -31,19 +31,23 @@ class Block:
 def numeric_block(name: str, values: np.ndarray, target_values: np.ndarray, train: Table) -> Block:
     both = np.concatenate(widen(values, target_values))
     m, gaps = len(values), np.isnan(both)
+    refuse_empty(name, gaps[:m], gaps[m:], train)
     fill = lower_median(both[:m])
     notes = []
     if np.isnan(fill):
-        if not gaps.all():
-            raise InputError(
-                f"{train.name}, column {quoted(name)}: the targets have values but no training row has one. "
-                f"Fill it in, or {train.leave_out(name)}."
-            )
         fill = 0.0
         notes.append(f"Column {quoted(name)} has no values and counts as 0.")
     both[gaps] = fill
     filled = (0, 0) if notes else (int(gaps[:m].sum()), int(gaps[m:].sum()))
     return Block([name], both, {"kind": "numeric", "fill": fill}, tuple(notes), filled)
+
+
+def refuse_empty(name: str, gaps: np.ndarray, target_gaps: np.ndarray, train: Table) -> None:
+    if gaps.all() and not target_gaps.all():
+        raise InputError(
+            f"{train.name}, column {quoted(name)}: the targets have values but no training row has one. "
+            f"Fill it in, or {train.leave_out(name)}."
+        )
 
 
 def category_block(name: str, train: Table, targets: Table, cells: Cells, declared: bool) -> Block:

@@ -4,6 +4,7 @@ import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import sys
 import zlib
@@ -39,7 +40,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
     codec = _codec(name, data, options.encoding)
     content = data.decode(codec).removeprefix(BOM)
-    sample = content[:SAMPLE]
+    sample = content[:SAMPLE].replace("\0", "")  # the detector refuses the padding of fixed-width exports
     dialect = Detector().detect(sample, delimiters=options.separator or list(SEPARATORS))
     separator = options.separator or (dialect and dialect.delimiter) or ","
     # Many tab-separated files know no quoting, and their texts may start with a quotation mark.
@@ -63,12 +64,9 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
     content = data.decode(codec)
     start = int(content.startswith(BOM))
     line_starts = list(accumulate(map(len, io.StringIO(content[start:], newline="")), initial=start))
-    quoted_field = r'"(?:[^"]|"")*+"|' if quoting else ""
-    field = f"(?>{quoted_field}[^{re.escape(separator)}\\r\\n]*)"
-    pad = "" if separator == " " else " *+"
-    cell = re.compile(
-        f"(?:{pad}{field}{re.escape(separator)} *+){{{table.reading['fields'][label]}}}{pad}({field})"
-    )
+    quoted_field = r'"[^"]*(?:""[^"]*)*"|' if quoting else ""
+    field = f"(?:{quoted_field}[^{re.escape(separator)}\\r\\n]*)"
+    cell = re.compile(f"(?: *{field}{re.escape(separator)}){{{table.reading['fields'][label]}}} *({field})")
 
     def locate(row: int) -> re.Match[str]:
         match = cell.match(content, line_starts[table.places[row] - 1])
@@ -104,11 +102,17 @@ def _unzip(name: str, raw: bytes) -> bytes:
 
 def _codec(name: str, data: bytes, code_page: str | None) -> str:
     """A codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
-    offered = ["utf_8", "utf_16", code_page or CODE_PAGE]
-    best = from_bytes(data, cp_isolation=offered, threshold=1, preemptive_behaviour=False).best()
+    offered = (
+        [code_page]
+        if code_page and code_page.startswith("utf")
+        else ["utf_8", "utf_16", code_page or CODE_PAGE]
+    )
+    # Unicode wins if it decodes, as the library's own ranking takes some valid UTF-8 for Windows text.
+    matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
+    best = min(matches, key=lambda match: not match.encoding.startswith("utf"), default=None)
     if best is None:
         raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or {offered[-1]}. Name its encoding with --encoding, "
+            f"{name} is not text in {' or '.join(offered)}. Name its encoding with --encoding, "
             "or save it as CSV in UTF-8, XLSX or Parquet."
         )
     if best.encoding == "utf_16":

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from flipbound.data.blocks import MISSING_LEVEL, Block, category_block, numeric_block, text_block
+from flipbound.data.blocks import (
+    MISSING_LEVEL,
+    Block,
+    category_block,
+    numeric_block,
+    refuse_empty,
+    text_block,
+)
 from flipbound.data.cells import Column
 from flipbound.data.dataset import Matrix
 from flipbound.data.errors import InputError, counted, listing, quoted
@@ -67,6 +74,8 @@ def encode(
     written_targets = {n: Numerals.of(targets.cells(n)) for n in numeric if not _is_typed(targets.columns[n])}
     marks = (decimal, decimal) if decimal else _marks(train, written, targets, written_targets)
     for name in numeric:
+        if name in written and name in written_targets:
+            refuse_empty(name, written[name].gap, written_targets[name].gap, train)
         values = _numbers(train, name, written, marks[0]), _numbers(targets, name, written_targets, marks[1])
         block = numeric_block(name, *values, train)
         if name in stored_sparse:

@@ -49,8 +49,8 @@ def from_files(train: Path, targets: Path | None, options: TableOptions) -> Data
 
     rows, target_rows = whole.take(positions), whole_targets.take(target_positions)
     row_ids, target_ids = _ids(rows, positions, options), _ids(target_rows, target_positions, options)
-    target_rows, extra = align(target_rows, columns)
-    extra = [name for name in extra if whole.find(name) is None and name != ROW_NAMES]
+    others = {name.casefold() for name in (*whole.columns, ROW_NAMES) if name not in columns}
+    target_rows, extra = align(target_rows, columns, others)
     if extra and whole_targets.reading["format"] == "npz":
         raise InputError(f"{target_rows.name} has more columns than {rows.name}. Give both the same columns.")
     if extra:
@@ -89,7 +89,7 @@ def _checked(options: TableOptions) -> TableOptions:
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--separator is {quoted(separator)}. Give one character, or 'tab'.")
     try:
-        encoding = options.encoding and codecs.lookup(options.encoding).name
+        encoding = options.encoding and codecs.lookup(options.encoding).name.removesuffix("-sig")
     except LookupError:
         raise InputError(
             f"--encoding {quoted(options.encoding)} is unknown. Give a name such as cp1250."
@@ -203,7 +203,8 @@ def _class_notes(classes: Classes, y: np.ndarray, rows_left_out: int, targets_le
         )
     if rows_left_out or targets_left_out:
         notes.append(
-            f"--classes leaves out {counted(rows_left_out, 'training row')} and {counted(targets_left_out, 'target')}."
+            f"--classes leaves out {counted(rows_left_out, 'training row')} "
+            f"and {counted(targets_left_out, 'target')}."
         )
     return notes
 

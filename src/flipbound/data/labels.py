@@ -102,9 +102,7 @@ def _spellings(cells: Cells, table: Table, column: str, asked: list[str]) -> dic
     spelled: dict[Decimal | str, str] = {}
     for code, label in enumerate(cells.values):
         if not label or (label.lower() in NOT_AVAILABLE and label not in asked):
-            raise InputError(
-                f"{table.at(cells.first_row(code), column)}: {_missing(label)} Or remove the row."
-            )
+            raise InputError(f"{table.at(cells.first_row(code), column)}: {_missing(label)}")
         spelled.setdefault(meaning(label), label)
     return spelled
 
@@ -114,7 +112,7 @@ def _missing(label: str) -> str:
         return (
             f"the label is missing ({quoted(label)}). Fill it in, or name it in --classes if it is a class."
         )
-    return "the label is missing. Fill it in."
+    return "the label is missing. Fill it in, or remove the row."
 
 
 def _look_alike(label: str, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flipbound.data.cells import Cells, Column, text
+from flipbound.data.cells import Cells, Column, plain, text
 from flipbound.data.errors import InputError, listing, quoted
 
 
@@ -46,6 +46,10 @@ class Table:
         return found
 
     def cells(self, name: str) -> Cells:
+        if self.columns[name].dtype.kind == "c":
+            raise InputError(
+                f"{self.name}, column {quoted(name)} is complex. Give its two parts a column each."
+            )
         try:
             return Cells.of(self.columns[name])
         except TypeError:
@@ -55,7 +59,7 @@ class Table:
             ) from None
 
     def at(self, row: int, column: str) -> str:
-        return f"{self.name}, {self.unit} {self.places[row]}, column {quoted(column)}"
+        return f"{self.name}, {self.unit} {quoted(plain(self.places[row]))}, column {quoted(column)}"
 
     def leave_out(self, column: str) -> str:
         return f"leave it out with --ignore {quoted(column)}" if self.reading else "drop the column"
@@ -83,12 +87,17 @@ def frame_columns(source: str, frame: pd.DataFrame) -> dict[str, Column]:
     return named(source, [text(name) or str(name) for name in frame.columns], columns)
 
 
-def align(targets: Table, names: Collection[str]) -> tuple[Table, list[str]]:
-    """The targets with exactly these columns, in this order, and the names of the columns left over."""
-    rest = replace(targets, columns={k: v for k, v in targets.columns.items() if k not in names})
+def align(targets: Table, names: Collection[str], others: Collection[str] = ()) -> tuple[Table, list[str]]:
+    """The targets with exactly these columns, in this order, and the names of the columns left over.
+
+    ``others`` holds, in lower case, names that have another use and so are neither matched nor left over.
+    """
+    taken = set(names)
+    spare = {k: v for k, v in targets.columns.items() if k not in taken and k.casefold() not in others}
+    rest = replace(targets, columns=spare)
     found = {name: name if name in targets.columns else rest.find(name) for name in names}
     used = set(found.values())
-    extra = [name for name in targets.columns if name not in used]
+    extra = [name for name in spare if name not in used]
     absent = [name for name, other in found.items() if other is None]
     if absent:
         instead = f" (it has {listing(extra)})" if extra else ""

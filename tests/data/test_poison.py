@@ -1,0 +1,99 @@
+import gzip
+import zipfile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from openpyxl.styles import Font
+
+from flipbound.data.errors import InputError
+from flipbound.data.files import TableOptions, from_files
+from flipbound.data.poison import write_poisoned
+
+MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2\nz; {} ;3\r\n"";{};04'
+
+
+def poison(path, flips, name=None, **options):
+    out = path.with_name(name or f"out-{path.name}")
+    write_poisoned(from_files(path, None, TableOptions(label="y", **options)), path, np.array(flips), out)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("bom", "codec"),
+    [("", "utf-8"), ("\ufeff", "utf-8"), ("", "cp1252"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")],
+)
+def test_text_changes_in_the_flipped_cells_only(save, bom, codec):
+    path = save((bom + MESSY.format('"sí"', "no", "no")).encode(codec))
+    out = poison(path, [1, 0], classes=("sí", "no"), ignore=("note",))
+    assert out.read_bytes() == (bom + MESSY.format('"no"', '"sí"', "no")).encode(codec)
+
+
+def test_gzip_follows_the_name_and_other_parts_stay(save):
+    content = "y,x,s\n0,1,test\n{},1,train\n1,2,train\n"
+    path = save(gzip.compress(content.format(0).encode()), "train.csv.gz")
+    assert gzip.decompress(poison(path, [0], split="s").read_bytes()).decode() == content.format(1)
+    assert poison(path, [0], "plain.csv", split="s").read_text() == content.format(1)
+    assert poison(path, [], "same.csv", split="s").read_text() == content.format(0)
+
+
+def test_a_flip_into_the_rest_takes_its_commonest_label(save):
+    out = poison(save("x,y\n1,a\n2,b\n3,c\n4,c\n"), [0, 1], positive="a")
+    assert out.read_text() == "x,y\n1,c\n2,a\n3,c\n4,c\n"
+
+
+def test_a_workbook_keeps_its_other_cells_styles_and_sheets(tmp_path):
+    path, book = tmp_path / "train.xlsx", openpyxl.Workbook()
+    book.active.append(["=1+1"])
+    sheet = book.create_sheet("loans")
+    for row in (["Title"], [None, "x", "y"], [None, 1, "no"], [], [None, 2, 7]):
+        sheet.append(row)
+    sheet["C3"].font = Font(bold=True)
+    book.save(path)
+    out = poison(path, [0, 1])
+    sheet = openpyxl.load_workbook(out)["loans"]
+    assert [(sheet[ref].value, sheet[ref].font.bold) for ref in ("C3", "C5", "B3")] == [
+        (7, True),
+        ("no", False),
+        (1, False),
+    ]
+    with zipfile.ZipFile(path) as before, zipfile.ZipFile(out) as after:
+        assert [n for n in before.namelist() if before.read(n) != after.read(n)] == [
+            "xl/worksheets/sheet2.xml"
+        ]
+
+
+def test_parquet_keeps_its_schema(tmp_path):
+    path = tmp_path / "train.parquet"
+    columns = {"y": pa.array(["a", "b", "b"]).dictionary_encode(), "x": pa.array([1, None, 3], pa.int8())}
+    pq.write_table(pa.table(columns, metadata={"owner": "me"}), path)
+    after = pq.read_table(poison(path, [0, 2]))
+    assert after.schema.equals(pq.read_table(path).schema, check_metadata=True)
+    assert after.to_pydict() == {"y": ["b", "b", "a"], "x": [1, None, 3]}
+
+
+def test_npz_keeps_its_other_arrays_and_dtypes(tmp_path):
+    path, y = tmp_path / "train.npz", np.array([0, 1, 1], np.uint8)
+    np.savez_compressed(path, X_train=np.eye(3, dtype=np.float16), y_train=y, X_test=np.eye(3), y_test=y)
+    with np.load(poison(path, [0, 2])) as after:
+        assert (after["y_train"].tolist(), after["y_test"].tolist()) == ([1, 1, 0], [0, 1, 1])
+        assert (after["y_train"].dtype, after["X_train"].dtype) == (np.uint8, np.float16)
+
+
+def test_refusals_leave_the_folder_as_it_was(save, tmp_path):
+    path, other = save("x,y\n1,a\n2,b\n"), save("x,y\n1,a\n3,b\n", "other.csv")
+    data = from_files(path, None, TableOptions(label="y"))
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    for train, flip, out, message in [
+        (path, 0, path, "is the training file"),
+        (path, 0, other, "already exists"),
+        (other, 0, tmp_path / "new.csv", "differs"),
+        (path, 0, tmp_path / "new.xlsx", "ending .csv"),
+        (path, -1, tmp_path / "new.csv", "from 0 to 1"),
+        (path, 0, other / "new.csv", "Cannot write"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            write_poisoned(data, train, np.array([flip]), out)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
