@@ -1,0 +1,76 @@
+"""Upper bounds: count the rows that a plane gets wrong.
+
+A plane is an array of d coefficients followed by the intercept.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from .problem import Matrix, Problem, dense
+
+EPSILON = float(np.finfo(np.float64).eps)
+UNDERFLOW = 1e-290  # more than any sum of products can lose to underflow
+NEAR_OVERFLOW = 1e300
+CELLS_AT_ONCE = 1 << 18  # rows x planes scored in one piece: stays in the cache
+
+
+def _exact_side(problem: Problem, x: np.ndarray, plane: np.ndarray) -> int:
+    columns = np.flatnonzero(x)
+    terms = zip(problem.exact(x[columns], columns), plane[columns].tolist(), strict=True)
+    score = sum((value * Fraction(weight) for value, weight in terms), Fraction(plane[-1]))
+    return (score > 0) - (score < 0)
+
+
+def _sides(problem: Problem, X: Matrix, largest: np.ndarray, planes: np.ndarray) -> Iterator[np.ndarray]:
+    """Exact signs of the scores, in pieces of shape (some rows, planes). ``largest`` bounds |X| by column."""
+    weights, intercepts = np.ascontiguousarray(planes[:, :-1].T), planes[:, -1]
+    # Twice the textbook bound for a dot product in any order, plus the rounding of decimal cells.
+    rounding = (X.shape[1] + 3) * EPSILON
+    height = max(256, CELLS_AT_ONCE // len(planes))
+    sizes = np.abs(weights)
+
+    def decide(scores: np.ndarray, cells: Matrix) -> np.ndarray:
+        doubt = rounding * (cells @ sizes + np.abs(intercepts)) + UNDERFLOW
+        doubt[doubt > rounding * NEAR_OVERFLOW] = np.inf
+        return (scores > doubt).view(np.int8) - (scores < -doubt).view(np.int8)
+
+    for start in range(0, X.shape[0], height):
+        rows = X[start : start + height]
+        with np.errstate(all="ignore"):  # an overflow makes the doubt infinite, which decides nothing
+            scores = rows @ weights
+            scores += intercepts
+            signs = decide(scores, largest)
+            if not signs.all():
+                unsure = np.flatnonzero(~signs.all(axis=1))
+                signs[unsure] = decide(scores[unsure], abs(rows[unsure]))
+                for i, j in np.argwhere(signs == 0):
+                    signs[i, j] = _exact_side(problem, dense(rows[i : i + 1])[0], planes[j])
+        yield signs
+
+
+def sides(problem: Problem, X: Matrix, planes: np.ndarray) -> np.ndarray:
+    """The side (+1, -1, or 0 for on it) of each finite plane that each row of X lies on: (rows, planes)."""
+    if X.shape[0] == 0:
+        return np.zeros((0, len(planes)), np.int8)
+    largest = dense(abs(X).max(axis=0)).ravel()
+    return np.vstack(list(_sides(problem, X, largest, planes)))
+
+
+def count_errors(problem: Problem, planes: np.ndarray) -> np.ndarray:
+    """Wrong training rows for each plane; -1 for a plane that is not finite or has a row on it."""
+    finite = np.isfinite(planes).all(axis=1)
+    planes = np.where(finite[:, None], planes, np.eye(1, planes.shape[1], planes.shape[1] - 1))
+    errors, valid, done = np.zeros(len(planes), np.int64), finite, 0
+    for signs in _sides(problem, problem.X, problem.largest, planes):
+        errors += (signs != problem.y[done : done + len(signs), None]).sum(axis=0)
+        valid = valid & signs.all(axis=0)
+        done += len(signs)
+    return np.where(valid, errors, -1)
+
+
+def wrong_rows(problem: Problem, plane: np.ndarray) -> np.ndarray:
+    """Positions of the rows to relabel so that the plane fits every label."""
+    signs = np.vstack(list(_sides(problem, problem.X, problem.largest, plane[None])))
+    return np.flatnonzero(signs[:, 0] != problem.y)

@@ -1,0 +1,1 @@
+"""Lower bounds: searches for proofs. Their values are hints until checked."""

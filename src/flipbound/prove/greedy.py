@@ -1,0 +1,97 @@
+"""Disjoint conflicts, one after another, for rows with hundreds of dimensions.
+
+There any two conflicts overlap unless they are built not to, so fractional weights gain little. The rows
+that the witness gets wrong run out first, and each conflict is allowed as few of them as will do.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from ..evidence.problem import Problem
+from ..solvers.deadline import Deadline
+from ..solvers.matrices import dense
+from ..solvers.separation import find_conflict, fit_hinge
+
+FIRST_SHARE = 1 / 32  # of the rank: wrong rows that the first conflict may use
+GROWTH = 1.4  # of that allowance, each time the rows turn out separable
+FAMILY_TRIES = 24
+NEWTON_STEPS = (
+    40  # more are needed only at the very edge of separability, where a larger allowance is cheaper
+)
+LARGEST_EXACT_CHECK = 900  # members; an exact solve beyond this can take minutes
+
+
+def quick_to_check(problem: Problem, members: np.ndarray) -> bool:
+    """False for a very large conflict with more equations than the checker's enclosure takes."""
+    x = dense(problem.X[members[members > 0] - 1])
+    return len(members) <= LARGEST_EXACT_CHECK or (x != x[0]).any(axis=0).sum() == len(members) - 2
+
+
+@dataclass(frozen=True, eq=False)
+class Greedy:
+    """Unit rows of shape (n, k), of which a witness gets ``wrong`` wrong. A target has infinite capacity."""
+
+    rows: np.ndarray
+    capacity: np.ndarray
+    wrong: np.ndarray
+    start: np.ndarray  # minimises the squared hinge loss of all rows
+    rng: np.random.Generator
+    deadline: Deadline
+
+    def pack(self, most: int) -> list[tuple[np.ndarray, Fraction]]:
+        """Weighted conflicts whose total, rounded up, is at most ``most``."""
+        left = self.capacity.copy()
+        scarce = self.rng.permutation(np.flatnonzero(self.wrong))
+        allowance = max(1.0, FIRST_SHARE * self.rows.shape[1])
+        packed: list[tuple[np.ndarray, Fraction]] = []
+        while len(packed) < most and len(scarce) and not self.deadline.passed:
+            members = self._conflict(
+                np.append(scarce[: int(allowance)], np.flatnonzero((left > 0) & ~self.wrong))
+            )
+            if members is not None:
+                weight = int(left[members].min())
+                left[members] -= weight
+                packed.append((members, Fraction(weight)))
+                scarce = scarce[left[scarce] > 0]
+            elif allowance >= len(scarce):
+                break
+            else:
+                allowance *= GROWTH
+        if 0 < len(packed) < most:
+            members, weight = packed[-1]
+            family = self._without_common_row(members, np.union1d(members, np.flatnonzero(left > 0)))
+            if family and weight == 1:
+                packed[-1:] = [(members, Fraction(1, len(family) - 1)) for members in family]
+        return packed
+
+    def _without_common_row(self, first: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
+        """Conflicts such that no row is in all, or none. j of them weigh j / (j - 1), which rounds up to 2.
+
+        So the rows that are too few for one more disjoint conflict can still add 1 to the bound.
+        """
+        family, common = [first], self.rng.permutation(first[self.capacity[first] < np.inf])
+        avoided = len(common) // 4 + 1
+        for _ in range(FAMILY_TRIES):
+            members = self._conflict(np.setdiff1d(allowed, common[:avoided]))
+            if members is not None:
+                family.append(members)
+                common = common[np.isin(common, members)]
+                if not len(common):
+                    return family
+            elif avoided == 1 or self.deadline.passed:
+                break
+            else:
+                avoided = max(1, min(avoided, len(common)) // 3)
+        return []
+
+    def _conflict(self, chosen: np.ndarray) -> np.ndarray | None:
+        """At the least squared hinge loss, the rows that score under 1 hold a conflict if any rows do."""
+        rows = self.rows[chosen]
+        scores = rows @ fit_hinge(rows, self.start, NEWTON_STEPS, self.deadline)
+        shortfall = np.maximum(1 - scores, 0)
+        if scores.min() > 0 or np.linalg.norm(shortfall @ rows) > 1e-7 * shortfall.sum():
+            return None
+        conflict = find_conflict(rows[scores < 1])
+        return None if conflict is None else chosen[scores < 1][conflict]

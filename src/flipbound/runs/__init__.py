@@ -1,0 +1,1 @@
+"""Many targets: scheduling, results and the run folder."""

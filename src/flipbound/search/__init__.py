@@ -1,0 +1,1 @@
+"""Upper bounds: searches for a plane with few wrong rows. Their counts are hints until checked."""

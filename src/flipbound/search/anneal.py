@@ -1,0 +1,132 @@
+"""Anneal a smooth 0-1 loss for many planes at once, in float32, with two matrix products a step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..solvers.deadline import Deadline
+from ..solvers.jit import compiled
+from ..solvers.matrices import Matrix
+
+MOMENTUM = 0.9
+ROWS_AT_ONCE = 1024  # scores of this many rows stay in the cache between the two products
+REFRESH = 20  # steps between passes over all rows
+REACH = 6.0  # a right row this many widths from every plane has no pull (under 1e-3)
+TARGET_MARGIN = 1e-5  # well above float32 rounding, well below the gap between neighbouring rows
+SCALE_SAMPLE = 512  # rows whose median score sets a plane's scale
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The temperature falls geometrically; each step moves ``pace`` temperatures along the sphere."""
+
+    hot: float
+    cold: float
+    steps: int
+    pace: float
+
+
+@compiled
+def _weigh(
+    scores: np.ndarray, copies: np.ndarray, right_gain: np.ndarray, wrong_gain: np.ndarray, errors: np.ndarray
+) -> None:
+    """Turn scores into each row's pull on each plane, in place, and count the errors."""
+    zero, one = np.float32(0), np.float32(1)
+    for i in range(scores.shape[0]):
+        count = copies[i]
+        for j in range(scores.shape[1]):
+            score, on_right, on_wrong = scores[i, j], right_gain[j], wrong_gain[j]
+            wrong = score <= 0
+            u = score * (on_wrong if wrong else on_right)
+            pull = one / (one + u * u)
+            errors[j] += count if wrong else zero
+            scores[i, j] = count * pull * (one if wrong else pull)
+
+
+def anneal(
+    rows: Matrix,
+    copies: np.ndarray,
+    starts: np.ndarray,
+    targets: np.ndarray | None,
+    skews: np.ndarray,
+    schedule: Schedule,
+    deadline: Deadline,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best direction seen from each start, and its number of wrong rows.
+
+    Parameters
+    ----------
+    rows, copies : float32 arrays of shape (m, k) and (m,)
+        Preconditioned rows, and how many training rows each stands for.
+    starts, targets : arrays of shape (n, k)
+        Plane j starts at ``starts[j]`` and keeps the unit vector ``targets[j]`` on its right side.
+    skews : array of shape (n,)
+        How many times further the loss reaches on the wrong side than on the right. No one value
+        suits all data: wide tables with few errors want 4, noisy narrow ones 1/2.
+    """
+    theta = np.array(starts, np.float32)
+    targets = np.zeros_like(theta) if targets is None else targets.astype(np.float32)
+    velocity = np.zeros_like(theta)
+    best, fewest = theta.copy(), np.full(len(theta), np.inf)
+    sample = rows[:: -(-len(copies) // SCALE_SAMPLE)]
+    skew = np.sqrt(skews, dtype=np.float32)
+    temperatures = np.geomspace(schedule.hot, schedule.cold, schedule.steps, dtype=np.float32)
+    stride = schedule.pace * rows.shape[1] ** 0.5  # a unit step changes a typical score by 1/√k
+    everything = _pieces(rows, copies)
+    theta = _project(theta, targets)
+
+    for first in range(0, schedule.steps, REFRESH):
+        # Temperatures are relative to a typical score. A plane that leans on a few odd rows scores
+        # all others near zero, and would never cool on an absolute scale.
+        scale = np.median(np.abs(sample @ theta.T), axis=0) + np.float32(1e-6)
+        scaled = theta / (REACH * temperatures[first] * scale / np.minimum(skew, 1.0))[:, None]
+        near = np.flatnonzero(np.concatenate([(scaled @ piece.T).min(axis=0) < 1 for piece, _ in everything]))
+        pieces = _pieces(rows[near], copies[near])
+        leader, lead = theta.copy(), np.full(len(theta), np.inf)
+        for temperature in temperatures[first : first + REFRESH]:
+            width = temperature * scale
+            gains = skew / width, 1 / (skew * width)
+            columns = np.ascontiguousarray(theta.T)
+            errors, gradient = np.zeros(len(theta), np.float32), np.zeros_like(theta)
+            for piece, piece_copies in pieces:
+                pull = piece @ columns
+                _weigh(pull, piece_copies, *gains, errors)
+                gradient += pull.T @ piece
+            better = errors < lead
+            leader[better], lead[better] = theta[better], errors[better]
+            velocity = MOMENTUM * velocity + _unit_tangent(gradient, theta, targets)
+            theta = _project(theta + stride * width[:, None] * velocity, targets)
+        # Rows that were left out may have crossed, so the count that decides is taken on all rows.
+        lead = sum((counts @ (piece @ leader.T <= 0) for piece, counts in everything), np.zeros(len(theta)))
+        better = lead < fewest
+        best[better], fewest[better] = leader[better], lead[better]
+        if deadline.passed:
+            break
+    return best, fewest
+
+
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)[:, None]
+
+
+def _normalise(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.sqrt(_dots(vectors, vectors)) + np.float32(1e-30))
+
+
+def _project(theta: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return _normalise(theta + np.maximum(TARGET_MARGIN - _dots(theta, targets), 0) * targets)
+
+
+def _unit_tangent(gradient: np.ndarray, theta: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The part of the gradient that runs along the sphere and does not push through the target."""
+    gradient = gradient - _dots(gradient, theta) * theta
+    held = _dots(theta, targets) < 3 * TARGET_MARGIN
+    return _normalise(gradient - held * np.minimum(_dots(gradient, targets), 0) * targets)
+
+
+def _pieces(rows: Matrix, copies: np.ndarray) -> list[tuple[Matrix, np.ndarray]]:
+    if not isinstance(rows, np.ndarray):
+        return [(rows, copies)]
+    return [
+        (rows[i : i + ROWS_AT_ONCE], copies[i : i + ROWS_AT_ONCE]) for i in range(0, len(rows), ROWS_AT_ONCE)
+    ]

@@ -1,0 +1,1 @@
+"""Numerical tools under both search and proof. Nothing they return is trusted."""
