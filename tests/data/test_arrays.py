@@ -38,9 +38,7 @@ def test_frames_are_matched_by_name(frame):
     assert (data.row_ids, data.target_ids, data.desired.tolist()) == (tuple("pqr"), tuple("rqp"), [1, 1, -1])
 
 
-@pytest.mark.parametrize(
-    ("target", "name"), [(FRAME.loc["p"][::-1], "p"), ([0.5, "b"], 0), (pd.Series([0.5, "b"]), 0)]
-)
+@pytest.mark.parametrize(("target", "name"), [(FRAME.loc["p"][::-1], "p"), ([0.5, "b"], 0), (pd.Series([0.5, "b"]), 0)])
 def test_a_single_target(target, name):
     data = from_memory(FRAME, Y, target, "yes")
     assert (data.targets.tolist(), data.target_ids) == (ENCODED[:1], (name,))

@@ -96,9 +96,7 @@ def test_every_format_gives_the_same_table(tmp_path, suffix):
 
 
 def test_targets_are_matched_by_name_and_may_have_new_categories(read):
-    data = read(
-        "x,c,y\n1,a,0\n5,b,1\n3,a,1\n4,a,0\n", "note,C,x\nhi,z,NA\nho,b,2\nha,w,0\n", desired="1.0", limit=2
-    )
+    data = read("x,c,y\n1,a,0\n5,b,1\n3,a,1\n4,a,0\n", "note,C,x\nhi,z,NA\nho,b,2\nha,w,0\n", desired="1.0", limit=2)
     assert data.feature_names == ("x", "c=a", "c=b", "c=z")
     assert not data.X[:, 3].any()
     assert data.targets.tolist() == [[3, 0, 0, 1], [2, 0, 1, 0]]
@@ -215,9 +213,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("train", "targets", "options", "message"), REFUSED, ids=[case[3] for case in REFUSED]
-)
+@pytest.mark.parametrize(("train", "targets", "options", "message"), REFUSED, ids=[case[3] for case in REFUSED])
 def test_bad_input_is_named(read, train, targets, options, message):
     with pytest.raises(InputError, match=message):
         read(train, targets, **options)

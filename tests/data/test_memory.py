@@ -17,9 +17,7 @@ def container(tmp_path, monkeypatch):
 def test_a_container_limit_counts(container):
     container("5000000\n")
     memory.require_memory(4e6, "This", "Shrink it.")
-    with pytest.raises(
-        InputError, match=r"^This needs about 6 MB of memory, but 4 MB is available. Shrink it.$"
-    ):
+    with pytest.raises(InputError, match=r"^This needs about 6 MB of memory, but 4 MB is available. Shrink it.$"):
         memory.require_memory(6e6, "This", "Shrink it.")
     container("max\n")
     memory.require_memory(6e6, "This", "Shrink it.")

@@ -60,9 +60,7 @@ def test_a_workbook_keeps_its_other_cells_styles_and_sheets(tmp_path):
         (1, False),
     ]
     with zipfile.ZipFile(path) as before, zipfile.ZipFile(out) as after:
-        assert [n for n in before.namelist() if before.read(n) != after.read(n)] == [
-            "xl/worksheets/sheet2.xml"
-        ]
+        assert [n for n in before.namelist() if before.read(n) != after.read(n)] == ["xl/worksheets/sheet2.xml"]
 
 
 def test_parquet_keeps_its_schema(tmp_path):

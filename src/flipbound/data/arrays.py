@@ -25,9 +25,7 @@ def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dat
     """
     X = _rows(X, "X")
     if X.ndim != 2 or 0 in X.shape:
-        raise InputError(
-            f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1)."
-        )
+        raise InputError(f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1).")
     if isinstance(X, np.ndarray):  # before anything is spent on each row or column
         require_memory(DENSE_BYTES * X.size, f"An array of {X.shape[0]:,} x {X.shape[1]:,}", SMALLER)
     labels = _labels(y, "y", X, "X")
@@ -91,9 +89,7 @@ def _targets(given: Any, X: Any) -> Any:
     if isinstance(targets, pd.Series):
         by_name = isinstance(X, pd.DataFrame) and not isinstance(targets.index, pd.RangeIndex)
         if by_name or len(targets) == d:
-            row = pd.DataFrame(
-                [targets.to_numpy()], [0 if targets.name is None else targets.name], targets.index
-            )
+            row = pd.DataFrame([targets.to_numpy()], [0 if targets.name is None else targets.name], targets.index)
             targets = row.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) and not by_name else row
         else:
             targets = targets.to_frame() if d == 1 else targets.to_numpy()
@@ -102,9 +98,7 @@ def _targets(given: Any, X: Any) -> Any:
     elif targets.ndim == 1:
         targets = targets.reshape(-1, d)
     if not _by_name(X, targets) and (targets.ndim != 2 or targets.shape[1] != d):
-        raise InputError(
-            f"targets has shape {targets.shape}, but X has {counted(d, 'column')}. Give it the same."
-        )
+        raise InputError(f"targets has shape {targets.shape}, but X has {counted(d, 'column')}. Give it the same.")
     return targets
 
 
@@ -129,15 +123,13 @@ def _labels(given: Any, name: str, rows: Any, rows_name: str) -> list[Any]:
     n = rows.shape[0]
     if given.shape not in ((n,), (n, 1)) or sparse.issparse(given):
         raise InputError(
-            f"{name} has shape {given.shape}, but {rows_name} has {counted(n, 'row')}. "
-            "Give one label for each row."
+            f"{name} has shape {given.shape}, but {rows_name} has {counted(n, 'row')}. Give one label for each row."
         )
     values = np.asarray(given, dtype=object).ravel().tolist()
     for i, value in enumerate(values):
         if text(value) == "" or value in (np.inf, -np.inf):
             raise InputError(
-                f"{name}, row {quoted(_ids(rows)[i])}: the label is missing ({value!r}). "
-                "Fill it in or drop the row."
+                f"{name}, row {quoted(_ids(rows)[i])}: the label is missing ({value!r}). Fill it in or drop the row."
             )
     return list(map(plain, values))
 
@@ -161,9 +153,7 @@ def _desired(given: Any, targets: Any, classes: tuple[Any, Any]) -> list[Any]:
         return []
     if given is None:
         raise InputError(f"desired is missing. Give one of {listing(classes)}, or one label for each target.")
-    wanted = _labels(
-        [plain(np.asarray(given).item())] * n if _is_one(given) else given, "desired", targets, "targets"
-    )
+    wanted = _labels([plain(np.asarray(given).item())] * n if _is_one(given) else given, "desired", targets, "targets")
     for label in wanted:
         if label not in classes:
             raise InputError(
@@ -188,9 +178,7 @@ def _features(X: Any, targets: Any) -> Features:
         targets = targets.toarray()
     train, wanted = _table(X, "X"), _table(targets, "targets")
     if not _by_name(X, targets):
-        return encode(
-            train, replace(wanted, columns=dict(zip(train.columns, wanted.columns.values(), strict=True)))
-        )
+        return encode(train, replace(wanted, columns=dict(zip(train.columns, wanted.columns.values(), strict=True))))
     wanted, extra = align(wanted, train.columns)
     if extra:
         raise InputError(f"targets has columns that X lacks: {listing(extra)}. Pass targets[X.columns].")

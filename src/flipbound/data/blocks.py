@@ -68,14 +68,10 @@ def category_block(name: str, train: Table, targets: Table, cells: Cells, declar
             for levels, side in ((ours.values, ours), (wanted, theirs))
         ]
     )
-    values = sparse.csr_array(
-        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), len(index))
-    )
+    values = sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), len(index)))
     levels = [level or MISSING_LEVEL for level in index]
     encoding = {"kind": "categorical", "levels": levels[: len(seen)], "unseen": levels[len(seen) :]}
-    note = (
-        f"Column {quoted(name)}: only targets have {listing(levels[len(seen) :])}; each gets its own feature."
-    )
+    note = f"Column {quoted(name)}: only targets have {listing(levels[len(seen) :])}; each gets its own feature."
     gaps = codes == index.get("", -1)
     filled = int(gaps[: len(train)].sum()), int(gaps[len(train) :].sum())
     return Block([f"{name}={level}" for level in levels], values, encoding, (note,) if unseen else (), filled)
@@ -105,9 +101,7 @@ def _refuse_non_category(name: str, cells: Cells, train: Table) -> None:
     levels, m = len(cells.values), len(train)
     if levels == m > FEW_ROWS or (levels > FEW_LEVELS and 2 * levels >= m):
         if train.reading:
-            cure = (
-                f"Name it with --id if it holds ids or --text if it holds prose, or {train.leave_out(name)}"
-            )
+            cure = f"Name it with --id if it holds ids or --text if it holds prose, or {train.leave_out(name)}"
         else:
             cure = "Make it the index, or drop it"
         raise InputError(
@@ -117,8 +111,7 @@ def _refuse_non_category(name: str, cells: Cells, train: Table) -> None:
         )
     if train.reading and {level.lower() for level in cells.values} == {"train", "test"}:
         raise InputError(
-            f"{where}: it marks training and test rows. "
-            f"Pass --split {quoted(name)}, or {train.leave_out(name)}."
+            f"{where}: it marks training and test rows. Pass --split {quoted(name)}, or {train.leave_out(name)}."
         )
 
 

@@ -102,11 +102,7 @@ def _unzip(name: str, raw: bytes) -> bytes:
 
 def _codec(name: str, data: bytes, code_page: str | None) -> str:
     """A codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
-    offered = (
-        [code_page]
-        if code_page and code_page.startswith("utf")
-        else ["utf_8", "utf_16", code_page or CODE_PAGE]
-    )
+    offered = [code_page] if code_page and code_page.startswith("utf") else ["utf_8", "utf_16", code_page or CODE_PAGE]
     # Unicode wins if it decodes, as the library's own ranking takes some valid UTF-8 for Windows text.
     matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
     best = min(matches, key=lambda match: not match.encoding.startswith("utf"), default=None)
@@ -122,9 +118,7 @@ def _codec(name: str, data: bytes, code_page: str | None) -> str:
 
 def _records(name: str, lines: Iterable[str], reading: Mapping[str, Any]) -> Iterator[Row]:
     quoting: Any = csv.QUOTE_MINIMAL if reading["quoting"] else csv.QUOTE_NONE
-    reader = csv.reader(
-        lines, delimiter=reading["separator"], quoting=quoting, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=reading["separator"], quoting=quoting, skipinitialspace=True, strict=True)
     line, limit = 1, csv.field_size_limit(2**31 - 1)
     try:
         for cells in reader:

@@ -49,9 +49,7 @@ def encode(
     """Encode two tables that have the same columns. Only the training rows decide kinds and fill values."""
     if not train.columns:
         raise InputError(f"{train.name} has no feature columns. Give it at least one besides the label.")
-    stored_sparse = {
-        name for name, column in train.columns.items() if isinstance(column.dtype, pd.SparseDtype)
-    }
+    stored_sparse = {name for name, column in train.columns.items() if isinstance(column.dtype, pd.SparseDtype)}
     n_cells = (len(train) + len(targets)) * (len(train.columns) - len(stored_sparse))
     require_memory(2 * DENSE_BYTES * n_cells, f"Encoding {train.name}", SMALLER)
 
@@ -90,9 +88,7 @@ def encode(
 
     blocks = {name: blocks[name] for name in train.columns}
     X, T = _join(list(blocks.values()), len(train), len(targets), keep_sparse=bool(prose or stored_sparse))
-    commas = dict.fromkeys(
-        t.name for t, mark in zip((train, targets), marks, strict=True) if mark == "," and len(t)
-    )
+    commas = dict.fromkeys(t.name for t, mark in zip((train, targets), marks, strict=True) if mark == "," and len(t))
     notes = [*(f"{name}: numbers have a decimal comma." for name in commas), *_describe(blocks)]
     names = _distinct([name for block in blocks.values() for name in block.names])
     return Features(X, T, names, {name: block.encoding for name, block in blocks.items()}, tuple(notes))
@@ -115,13 +111,9 @@ def _is_typed(column: Column) -> bool:
     return column.dtype.kind in "biuf"
 
 
-def _marks(
-    train: Table, ours: dict[str, Numerals], targets: Table, theirs: dict[str, Numerals]
-) -> tuple[str, str]:
+def _marks(train: Table, ours: dict[str, Numerals], targets: Table, theirs: dict[str, Numerals]) -> tuple[str, str]:
     first, second = evident_mark(ours), evident_mark(theirs)
-    if train.reading.get("separator") == targets.reading.get(
-        "separator"
-    ):  # saved alike, so each tells of both
+    if train.reading.get("separator") == targets.reading.get("separator"):  # saved alike, so each tells of both
         first, second = first or second, second or first
     return first or default_mark(train, ours), second or default_mark(targets, theirs)
 

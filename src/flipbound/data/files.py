@@ -91,9 +91,7 @@ def _checked(options: TableOptions) -> TableOptions:
     try:
         encoding = options.encoding and codecs.lookup(options.encoding).name.removesuffix("-sig")
     except LookupError:
-        raise InputError(
-            f"--encoding {quoted(options.encoding)} is unknown. Give a name such as cp1250."
-        ) from None
+        raise InputError(f"--encoding {quoted(options.encoding)} is unknown. Give a name such as cp1250.") from None
     return replace(options, separator=separator, encoding=encoding)
 
 
@@ -115,9 +113,7 @@ def _roles(table: Table, options: TableOptions) -> tuple[list[str], list[str], l
                 )
     if ROW_NAMES in table.columns:
         flags.setdefault(ROW_NAMES, "ignore")
-    ignored, categorical, prose = (
-        [c for c in flags if flags[c] == f] for f in ("ignore", "categorical", "text")
-    )
+    ignored, categorical, prose = ([c for c in flags if flags[c] == f] for f in ("ignore", "categorical", "text"))
     columns = [name for name in table.columns if flags.get(name) in (None, "categorical", "text")]
     notes = [f"Ignored columns: {listing(ignored)}."] if ignored else []
     for name in columns:
@@ -156,9 +152,7 @@ def _parts(
     parts = np.array([part.lower() for part in cells.values])[cells.codes]
     ours, theirs = everything[parts == "train"], everything[parts == "test"]
     if not len(ours):
-        raise InputError(
-            f"{whole.name}, column {quoted(column)}: no row is marked 'train'. Mark the training rows."
-        )
+        raise InputError(f"{whole.name}, column {quoted(column)}: no row is marked 'train'. Mark the training rows.")
     unused = len(whole) - len(ours) - len(theirs)
     left_out = f"; left out {counted(unused, 'validation row')}" if unused else ""
     notes.append(
@@ -184,9 +178,7 @@ def _desired(
         signs = classes.signs(table.take(positions), column, options, required=wanted is None)
     kept = signs != OTHER
     if len(kept) and not kept.any():
-        raise InputError(
-            f"{table.name} has no target of the classes {listing(classes.names)}. Check --classes."
-        )
+        raise InputError(f"{table.name} has no target of the classes {listing(classes.names)}. Check --classes.")
     return positions[kept], -signs[kept] if wanted is None else np.full(kept.sum(), wanted, np.int8)
 
 
@@ -198,13 +190,10 @@ def _class_notes(classes: Classes, y: np.ndarray, rows_left_out: int, targets_le
     notes = [f"Training classes: {sizes[0]} and {sizes[1]}."]
     if classes.rest:
         others = [label for label in classes.found if classes.sign(label) == classes.sign(classes.rest)]
-        notes.append(
-            f"{quoted(classes.rest)} stands for {listing(others)}; a flip into it writes {quoted(others[0])}."
-        )
+        notes.append(f"{quoted(classes.rest)} stands for {listing(others)}; a flip into it writes {quoted(others[0])}.")
     if rows_left_out or targets_left_out:
         notes.append(
-            f"--classes leaves out {counted(rows_left_out, 'training row')} "
-            f"and {counted(targets_left_out, 'target')}."
+            f"--classes leaves out {counted(rows_left_out, 'training row')} and {counted(targets_left_out, 'target')}."
         )
     return notes
 
@@ -216,9 +205,7 @@ def _ids(table: Table, positions: np.ndarray, options: TableOptions) -> tuple[An
     first: dict[str, int] = {}
     for row, name in enumerate(table.cells(column).as_text().rows()):
         if not name:
-            raise InputError(
-                f"{table.at(row, column)}: the id is missing. Fill it in, or {table.leave_out(column)}."
-            )
+            raise InputError(f"{table.at(row, column)}: the id is missing. Fill it in, or {table.leave_out(column)}.")
         if first.setdefault(name, row) != row:
             raise InputError(
                 f"{table.at(row, column)}: the id {quoted(name)} is also in {table.unit} "

@@ -8,9 +8,7 @@ from flipbound.data.errors import InputError
 
 POWERS = np.array([float(10**k) for k in range(23)])  # 10**22 is the last power of ten that float64 holds
 EXACT_INTEGERS = 2**53
-TOO_LONG = (
-    "has more digits than a 64-bit float holds. Subtract an offset, or leave the column out if it is an id."
-)
+TOO_LONG = "has more digits than a 64-bit float holds. Subtract an offset, or leave the column out if it is an id."
 INFINITE = "is not finite. Replace it with a number, or leave it missing to have it filled."
 
 

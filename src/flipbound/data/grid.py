@@ -68,9 +68,7 @@ def to_table(
 
     notes = [f"{name}: {how}; {counted(len(body), 'row')}."]
     if top:
-        notes.append(
-            f"{name}: the header is {unit} {header_place}; skipped {counted(top, 'title row')} above it."
-        )
+        notes.append(f"{name}: the header is {unit} {header_place}; skipped {counted(top, 'title row')} above it.")
     if len(rows) > len(filled):
         notes.append(f"{name}: skipped {counted(len(rows) - len(filled), 'empty row')}.")
     return Table(name, columns, places, unit, tuple(notes), {**reading, "fields": dict(kept)})

@@ -41,9 +41,7 @@ class Classes:
             elif twins and not any(meaning(label) == meaning(name) for name in self.names):
                 fault = f"{quoted(label)} is almost the class {quoted(twins[0])}. Spell each label one way."
             elif sign == OTHER and not options.classes and required:
-                fault = (
-                    f"{quoted(label)} is not one of the training classes {listing(self.names)}. Correct it."
-                )
+                fault = f"{quoted(label)} is not one of the training classes {listing(self.names)}. Correct it."
             else:
                 continue
             raise InputError(f"{table.at(cells.first_row(code), column)}: {fault}")
@@ -58,9 +56,7 @@ class Classes:
 
 def choose_classes(table: Table, column: str, options: TableOptions) -> Classes:
     cells = table.cells(column).as_text()
-    asked = [
-        text(label) for label in options.classes or ([] if options.positive is None else [options.positive])
-    ]
+    asked = [text(label) for label in options.classes or ([] if options.positive is None else [options.positive])]
     spelled = _spellings(cells, table, column, asked)
     counts = dict.fromkeys(spelled.values(), 0)
     for label, count in zip(cells.values, cells.counts().tolist(), strict=True):
@@ -72,14 +68,11 @@ def choose_classes(table: Table, column: str, options: TableOptions) -> Classes:
         if meaning(label) not in spelled:
             flag = "--classes" if options.classes else "--positive"
             raise InputError(
-                f"{where}: no training row has the label {quoted(label)}. "
-                f"Give {flag} one of {listing(found)}."
+                f"{where}: no training row has the label {quoted(label)}. Give {flag} one of {listing(found)}."
             )
     chosen = list(dict.fromkeys(spelled[meaning(label)] for label in asked))
     if len(found) == 1:
-        raise InputError(
-            f"{where}: there is only one class, {quoted(found[0])}. Add training rows of a second."
-        )
+        raise InputError(f"{where}: there is only one class, {quoted(found[0])}. Add training rows of a second.")
     if options.classes and (len(chosen) != 2 or len(asked) != 2):
         raise InputError(f"--classes takes two different labels, as in --classes {found[0]},{found[1]}.")
     if len(found) > 2 and not chosen:
@@ -109,9 +102,7 @@ def _spellings(cells: Cells, table: Table, column: str, asked: list[str]) -> dic
 
 def _missing(label: str) -> str:
     if label:
-        return (
-            f"the label is missing ({quoted(label)}). Fill it in, or name it in --classes if it is a class."
-        )
+        return f"the label is missing ({quoted(label)}). Fill it in, or name it in --classes if it is a class."
     return "the label is missing. Fill it in, or remove the row."
 
 

@@ -37,17 +37,13 @@ def encode_sparse(X: Any, targets: Any) -> Features:
     for j in gappy.tolist():
         encoding[f"x{j}"]["fill"] = float(fills[j])
     filled = fill_note((int(gaps[0].sum()), int(gaps[1].sum())), "the training column's lower median")
-    return Features(
-        X, targets, tuple(encoding), encoding, (f"{counted(d, 'numeric column')}, sparse.", *filled)
-    )
+    return Features(X, targets, tuple(encoding), encoding, (f"{counted(d, 'numeric column')}, sparse.", *filled))
 
 
 def _canonical(given: Any, name: str) -> tuple[sparse.csr_array, np.ndarray]:
     """A copy with sorted indices and no repeats, and its values as floats."""
     if given.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name} has dtype {given.dtype}. With a sparse X, every cell must be a real number."
-        )
+        raise InputError(f"{name} has dtype {given.dtype}. With a sparse X, every cell must be a real number.")
     if given.dtype == np.float16:  # scipy.sparse cannot compute in it
         given = given.astype(np.float32)
     matrix = compact(sparse.csr_array(given, copy=True))

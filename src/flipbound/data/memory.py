@@ -19,9 +19,7 @@ def require_memory(n_bytes: float, what: str, cure: str) -> None:
     """Raise "<what> needs about 3.2 GB of memory, but 1.1 GB is available. <cure>" unless it fits."""
     available = max(min(_headrooms()), 0)
     if n_bytes > available:
-        raise InputError(
-            f"{what} needs about {_size(n_bytes)} of memory, but {_size(available)} is available. {cure}"
-        )
+        raise InputError(f"{what} needs about {_size(n_bytes)} of memory, but {_size(available)} is available. {cure}")
 
 
 def _headrooms() -> Iterator[int]:

@@ -20,9 +20,7 @@ def has_test_part(raw: bytes) -> bool:
         return "X_test.npy" in archive.namelist()
 
 
-def read(
-    name: str, raw: bytes, options: TableOptions, expected: Collection[str], part: str = "train"
-) -> Table:
+def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str], part: str = "train") -> Table:
     """Columns x0, x1, ... and y, from X_<part> and y_<part> or else from X and y."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         size = sum(member.file_size for member in archive.infolist())

@@ -19,9 +19,7 @@ CELL_BYTES = 24  # a cell in Arrow, in pandas and among the chosen rows
 def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]) -> Table:
     file = pq.ParquetFile(pa.BufferReader(raw))
     n = file.metadata.num_rows
-    require_memory(
-        CELL_BYTES * n * file.metadata.num_columns, f"Reading {name}", "Use fewer rows or columns."
-    )
+    require_memory(CELL_BYTES * n * file.metadata.num_columns, f"Reading {name}", "Use fewer rows or columns.")
     if n == 0:
         raise InputError(f"{name} has no rows. Save the table again with its rows.")
     # Without the metadata a stored index is a column, as it is in a CSV file.

@@ -20,21 +20,16 @@ def write_poisoned(dataset: Dataset, train: Path, flips: np.ndarray, out: Path) 
     """
     train, out, source = Path(train), Path(out), dataset.source
     if source is None:
-        raise InputError(
-            "This data came from memory, so there is no file to copy. Apply the flips to y instead."
-        )
+        raise InputError("This data came from memory, so there is no file to copy. Apply the flips to y instead.")
     if os.path.lexists(out):
         what = "is the training file" if out.resolve() == train.resolve() else "already exists"
         raise InputError(f"{out} {what}. Give --out a new name.")
     file = File.open(train)
     if file.sha256 != source["train"]["sha256"]:
-        raise InputError(
-            f"{train} differs from the {source['train']['name']} that was analysed. Give the original."
-        )
+        raise InputError(f"{train} differs from the {source['train']['name']} that was analysed. Give the original.")
     if format_of(out) != file.format:
         raise InputError(
-            f"The copy has the format of {train.name}. "
-            f"Give --out the ending {''.join(train.suffixes[-2:]) or '.csv'}."
+            f"The copy has the format of {train.name}. Give --out the ending {''.join(train.suffixes[-2:]) or '.csv'}."
         )
     rows = np.asarray(flips, np.intp)
     if ((rows < 0) | (rows >= len(dataset.y))).any():
@@ -43,9 +38,7 @@ def write_poisoned(dataset: Dataset, train: Path, flips: np.ndarray, out: Path) 
     options = TableOptions(**source["options"])
     table = file.table(options, source["expected"])
     donors = {int(dataset.positions[i]): source["donors"][int(dataset.y[i] < 0)] for i in rows.tolist()}
-    content = file.module.relabel(
-        file.raw, table, table.require(source["options"]["label"], "--label"), donors
-    )
+    content = file.module.relabel(file.raw, table, table.require(source["options"]["label"], "--label"), donors)
     if out.suffix.lower() == ".gz" or (file.raw.startswith(b"\x1f\x8b") and out.suffix == train.suffix):
         content = gzip.compress(content, compresslevel=6, mtime=0)  # level 9 takes far longer for little
     _write_new(out, content)

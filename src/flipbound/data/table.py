@@ -47,9 +47,7 @@ class Table:
 
     def cells(self, name: str) -> Cells:
         if self.columns[name].dtype.kind == "c":
-            raise InputError(
-                f"{self.name}, column {quoted(name)} is complex. Give its two parts a column each."
-            )
+            raise InputError(f"{self.name}, column {quoted(name)} is complex. Give its two parts a column each.")
         try:
             return Cells.of(self.columns[name])
         except TypeError:
@@ -71,17 +69,13 @@ class Table:
 def named(source: str, names: Sequence[str], columns: Iterable[Column]) -> dict[str, Column]:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
-        raise InputError(
-            f"{source} has more than one column named {listing(repeated)}. Rename or remove one."
-        )
+        raise InputError(f"{source} has more than one column named {listing(repeated)}. Rename or remove one.")
     return dict(zip(names, columns, strict=True))
 
 
 def frame_columns(source: str, frame: pd.DataFrame) -> dict[str, Column]:
     columns = (
-        series.to_numpy()
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM"
-        else series.array
+        series.to_numpy() if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM" else series.array
         for _, series in frame.items()
     )
     return named(source, [text(name) or str(name) for name in frame.columns], columns)

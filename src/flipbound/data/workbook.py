@@ -31,9 +31,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
     with zipfile.ZipFile(io.BytesIO(raw)) as archive, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no values
         size = sum(member.file_size for member in archive.infolist())
-        require_memory(
-            XML_BYTES * size, f"Reading {name}", "Save the table as CSV or Parquet, or use fewer rows."
-        )
+        require_memory(XML_BYTES * size, f"Reading {name}", "Save the table as CSV or Parquet, or use fewer rows.")
         book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
         sheet = _choose(name, book.worksheets, options.sheet, expected)
         rows, part = _rows(sheet), sheet._worksheet_path

@@ -43,19 +43,19 @@ class Context:
         return np.random.default_rng(np.random.SeedSequence(self.key[0], spawn_key=self.key[1:]))
 
     def witnesses(self, planes: Iterable[np.ndarray | None]) -> list[Witness]:
-        """The planes that the checker accepts, with its counts."""
+        """The planes that the checker accepts, with its counts.
+
+        A plane must clear every row by more than rounding, so that users can recount it in floating point.
+        """
         found = [plane for plane in planes if plane is not None]
-        if not found:
-            return []
-        counts = count_errors(self.problem, np.array(found)).tolist()
+        counts = count_errors(self.problem, found, exactly=False)
         return [Witness(plane, errors) for plane, errors in zip(found, counts, strict=True) if errors >= 0]
 
     def better(self, best: Witness, planes: Iterable[np.ndarray | None], target: Target | None) -> Witness:
         """The witness with the fewest errors among ``best`` and those planes that serve the target."""
         for witness in self.witnesses(planes):
             if witness.errors < best.errors and (
-                target is None
-                or sides(self.problem, target.x[None], witness.plane[None])[0, 0] == target.sign
+                target is None or sides(self.problem, target.x[None], witness.plane[None])[0, 0] == target.sign
             ):
                 best = witness
         return best

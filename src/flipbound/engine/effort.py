@@ -28,7 +28,7 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(300, 1, 100, 1e5, 1e7, ProofBudget(2e8, 60, 2), ProofBudget(3e7, 30, 1)),
-    "default": Effort(800, 2, 300, 1e6, 1.5e8, ProofBudget(3e9, 1000, 12, 2), ProofBudget(5e8, 600, 2)),
+    "default": Effort(800, 2, 240, 1e6, 1.5e8, ProofBudget(3e9, 1000, 12, 2), ProofBudget(5e8, 600, 2)),
     "thorough": Effort(
         2000, 6, 600, 2e7, 1e9, ProofBudget(3e10, 6000, 50, 6, True), ProofBudget(3e9, 3000, 4, 1, True)
     ),

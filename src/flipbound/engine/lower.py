@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -36,7 +36,7 @@ class Outcome:
     """A checked proof and its bound, and the best witness known after it."""
 
     witness: Witness
-    proof: Proof = Proof()
+    proof: Proof = field(default_factory=Proof)
     bound: int = 0
 
 
@@ -88,13 +88,9 @@ class Prover:
         return Outcome(witness, *salvage(self.context.problem, self.target, proof))
 
     def _in_blocks(self, blocks: list[np.ndarray], witness: Witness, share: float) -> Outcome:
-        budget = replace(
-            self.budget, cells=self.budget.cells * share, nodes=math.ceil(self.budget.nodes * share)
-        )
+        budget = replace(self.budget, cells=self.budget.cells * share, nodes=math.ceil(self.budget.nodes * share))
         calls = [
-            partial(
-                replace(self, context=self.context.part(i).alone(), budget=budget)._one_block, rows, witness
-            )
+            partial(replace(self, context=self.context.part(i).alone(), budget=budget)._one_block, rows, witness)
             for i, rows in enumerate(blocks)
         ]
         return self._sum(self.context.gather(calls), witness)
@@ -182,12 +178,8 @@ class Prover:
 
         def attempt(index: int) -> Outcome:
             rng = context.part(index).rng()
-            greedy = Greedy(
-                block.rows, block.capacity, np.isin(block.names, wrong), start, rng, context.deadline
-            )
-            conflicts = [
-                (block.names[members], weight) for members, weight in greedy.pack(self.budget.conflicts)
-            ]
+            greedy = Greedy(block.rows, block.capacity, np.isin(block.names, wrong), start, rng, context.deadline)
+            conflicts = [(block.names[members], weight) for members, weight in greedy.pack(self.budget.conflicts)]
             return self._checked(packing([c for c in conflicts if quick_to_check(problem, c[0])]), witness)
 
         outcomes = context.gather([partial(attempt, i) for i in range(attempts)])

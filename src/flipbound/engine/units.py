@@ -46,9 +46,7 @@ def solve_batch(
     proofs = []
     for i, position in enumerate(batch):
         if found[i].errors > floor.bound and not context.deadline.passed:
-            outcome = _prove_own(
-                context.part(i, 0), effort, chosen[i], found[i], known[0], floor.bound, seeds
-            )
+            outcome = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], floor.bound, seeds)
             if outcome.witness is not found[i]:
                 found = best_witnesses(context.problem, chosen, [*found, outcome.witness])
             if outcome.bound > floor.bound:
@@ -63,10 +61,7 @@ def _prove_own(
 ) -> Outcome:  # fmt: skip
     """A proof that uses the target, where that has a prospect of passing ``floor`` at a fair price."""
     rows = relevant_rows(context, target, witness)
-    if (
-        len(rows) > BLOCK_ROWS
-        and min(witness.errors, OWN_ROWS / ROWS_PER_ERROR) < OWN_ADVANTAGE * base.errors
-    ):
+    if len(rows) > BLOCK_ROWS and min(witness.errors, OWN_ROWS / ROWS_PER_ERROR) < OWN_ADVANTAGE * base.errors:
         return Outcome(witness)
     if floor >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
         return Outcome(witness)

@@ -18,6 +18,7 @@ SKEWS = np.array([0.35, 0.5, 0.7, 1, 2, 4, 8, 16])
 COLD_START = partial(Schedule, 0.7, 0.003, pace=0.03)
 REHEAT = partial(Schedule, 0.05, 0.002, pace=0.1)
 SCATTER = partial(Schedule, 0.25, 0.002, pace=0.1)  # hot enough to leave the start's basin
+OFF_CENTRE = 0.381966011  # of the gap between two rows: on a grid, its middle is just where a target lies
 MOST_TRIES = 8
 PILOTS = 4  # training rows that stand in for targets while the skews are ranked
 
@@ -56,9 +57,7 @@ def search_base(context: Context, effort: Effort) -> Bundle:
     scores = space.rows @ direction.astype(np.float32)
     pilots = np.argsort(scores)[(np.linspace(0.3, 0.8, PILOTS) * len(scores)).astype(int)]
     trials = (
-        []
-        if deadline.passed
-        else anneal_all(direction, REHEAT(effort.target_steps // 2), -dense(space.rows[pilots]))
+        [] if deadline.passed else anneal_all(direction, REHEAT(effort.target_steps // 2), -dense(space.rows[pilots]))
     )
     costs = np.concatenate([counts for _, counts in trials]).reshape(-1, PILOTS).sum(axis=1) if trials else []
     skews = SKEWS[np.argsort(costs, kind="stable")] if len(costs) == len(SKEWS) else np.roll(SKEWS, -3)
@@ -72,7 +71,7 @@ def _shifted(context: Context, plane: np.ndarray) -> list[np.ndarray]:
     crossed = 2 ** np.arange(int(np.log2(len(scores))) + 1)
     cuts = np.searchsorted(scores, 0) + np.append(crossed, -crossed)
     cuts = cuts[(cuts > 0) & (cuts < len(scores))]
-    return [np.append(plane[:-1], plane[-1] - (scores[i - 1] + scores[i]) / 2) for i in cuts]
+    return [np.append(plane[:-1], plane[-1] - scores[i] + OFF_CENTRE * (scores[i] - scores[i - 1])) for i in cuts]
 
 
 def search_targets(

@@ -43,7 +43,7 @@ class Bundle:
         for index, witness in enumerate(self.witnesses):
             if len(witness.plane) != problem.X.shape[1] + 1:
                 raise VerificationError(f"witness {index}: it needs one number a column and an intercept")
-        counts = count_errors(problem, np.array([w.plane for w in self.witnesses])) if self.witnesses else []
+        counts = count_errors(problem, [witness.plane for witness in self.witnesses])
         for index, (witness, errors) in enumerate(zip(self.witnesses, counts, strict=True)):
             if errors < 0:
                 raise VerificationError(f"witness {index}: it is not finite, or a training row lies on it")
@@ -53,9 +53,7 @@ class Bundle:
             if claim.target is not None and not 0 <= claim.target < len(targets):
                 raise VerificationError(f"proof {index}: there is no target {claim.target}")
             try:
-                bound = check_proof(
-                    problem, None if claim.target is None else targets[claim.target], claim.proof
-                )
+                bound = check_proof(problem, None if claim.target is None else targets[claim.target], claim.proof)
             except VerificationError as error:
                 raise VerificationError(f"proof {index}, {error}") from None
             if bound != claim.bound:
@@ -96,9 +94,7 @@ class Bundle:
                 tuple(_numbers(data.get("hints", [])).tolist()),
             )
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise VerificationError(
-                f"it is not in the evidence format ({type(error).__name__}: {error})"
-            ) from None
+            raise VerificationError(f"it is not in the evidence format ({type(error).__name__}: {error})") from None
 
 
 def _step_to_json(step: Step) -> dict[str, Any]:

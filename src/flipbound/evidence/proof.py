@@ -78,15 +78,11 @@ def salvage(problem: Problem, target: Target | None, proof: Proof) -> tuple[Proo
         return Blocks(tuple(map(without_failures, step.parts)))
 
     if not verdicts.all():
-        proof = Proof(
-            tuple(proof.conflicts[i] for i in np.flatnonzero(verdicts)), without_failures(proof.step)
-        )
+        proof = Proof(tuple(proof.conflicts[i] for i in np.flatnonzero(verdicts)), without_failures(proof.step))
     return proof, check_steps(problem, proof)
 
 
-def _bound(
-    problem: Problem, proof: Proof, step: Step, free: frozenset[int], where: str
-) -> tuple[int, set[int]]:
+def _bound(problem: Problem, proof: Proof, step: Step, free: frozenset[int], where: str) -> tuple[int, set[int]]:
     """The step's bound and the rows it counts. ``free`` holds the members known to be right."""
     if isinstance(step, Packing):
         return _packing_bound(problem, proof, step, free, f"{where} (packing)")
@@ -133,7 +129,5 @@ def _packing_bound(
             raise VerificationError(f"{where}: row {row} was already counted by a branch above")
     overloaded = rows[loads > packing.scale * problem.copies[rows - 1]]
     if len(overloaded):
-        raise VerificationError(
-            f"{where}: the weights on row {overloaded[0]} add up to more than it can bear"
-        )
+        raise VerificationError(f"{where}: the weights on row {overloaded[0]} add up to more than it can bear")
     return -(-total // packing.scale), set(rows.tolist())

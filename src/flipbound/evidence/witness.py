@@ -3,7 +3,7 @@
 A plane is an array of d coefficients followed by the intercept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -23,8 +23,13 @@ def _exact_side(problem: Problem, x: np.ndarray, plane: np.ndarray) -> int:
     return (score > 0) - (score < 0)
 
 
-def _sides(problem: Problem, X: Matrix, largest: np.ndarray, planes: np.ndarray) -> Iterator[np.ndarray]:
-    """Exact signs of the scores, in pieces of shape (some rows, planes). ``largest`` bounds |X| by column."""
+def _sides(
+    problem: Problem, X: Matrix, largest: np.ndarray, planes: np.ndarray, exactly: bool = True
+) -> Iterator[np.ndarray]:
+    """Exact signs of the scores, in pieces of shape (some rows, planes). ``largest`` bounds |X| by column.
+
+    Unless ``exactly``, a score within rounding of 0 is reported as 0.
+    """
     weights, intercepts = np.ascontiguousarray(planes[:, :-1].T), planes[:, -1]
     # Twice the textbook bound for a dot product in any order, plus the rounding of decimal cells.
     rounding = (X.shape[1] + 3) * EPSILON
@@ -45,7 +50,7 @@ def _sides(problem: Problem, X: Matrix, largest: np.ndarray, planes: np.ndarray)
             if not signs.all():
                 unsure = np.flatnonzero(~signs.all(axis=1))
                 signs[unsure] = decide(scores[unsure], abs(rows[unsure]))
-                for i, j in np.argwhere(signs == 0):
+                for i, j in np.argwhere(signs == 0) if exactly else ():
                     signs[i, j] = _exact_side(problem, dense(rows[i : i + 1])[0], planes[j])
         yield signs
 
@@ -58,16 +63,18 @@ def sides(problem: Problem, X: Matrix, planes: np.ndarray) -> np.ndarray:
     return np.vstack(list(_sides(problem, X, largest, planes)))
 
 
-def count_errors(problem: Problem, planes: np.ndarray) -> np.ndarray:
+def count_errors(problem: Problem, planes: Sequence[np.ndarray], exactly: bool = True) -> list[int]:
     """Wrong training rows for each plane; -1 for a plane that is not finite or has a row on it."""
-    finite = np.isfinite(planes).all(axis=1)
-    planes = np.where(finite[:, None], planes, np.eye(1, planes.shape[1], planes.shape[1] - 1))
-    errors, valid, done = np.zeros(len(planes), np.int64), finite, 0
-    for signs in _sides(problem, problem.X, problem.largest, planes):
-        errors += (signs != problem.y[done : done + len(signs), None]).sum(axis=0)
-        valid = valid & signs.all(axis=0)
-        done += len(signs)
-    return np.where(valid, errors, -1)
+    counts = np.full(len(planes), -1)
+    finite = [index for index, plane in enumerate(planes) if np.isfinite(plane).all()]
+    if finite:
+        errors, strict, done = np.zeros(len(finite), np.int64), np.ones(len(finite), bool), 0
+        for signs in _sides(problem, problem.X, problem.largest, np.array([planes[i] for i in finite]), exactly):
+            errors += (signs != problem.y[done : done + len(signs), None]).sum(axis=0)
+            strict &= signs.all(axis=0)
+            done += len(signs)
+        counts[finite] = np.where(strict, errors, -1)
+    return counts.tolist()
 
 
 def wrong_rows(problem: Problem, plane: np.ndarray) -> np.ndarray:

@@ -13,9 +13,7 @@ def packing(conflicts: Sequence[tuple[np.ndarray, int | Fraction]]) -> Proof:
     """Conflicts with exact weights."""
     scale = math.lcm(*(weight.denominator for _, weight in conflicts))
     weights = np.array([int(weight * scale) for _, weight in conflicts], np.int64)
-    return Proof(
-        tuple(members for members, _ in conflicts), Packing(np.arange(len(conflicts)), weights, scale)
-    )
+    return Proof(tuple(members for members, _ in conflicts), Packing(np.arange(len(conflicts)), weights, scale))
 
 
 def join(proofs: Sequence[Proof]) -> Proof:

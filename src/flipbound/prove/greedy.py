@@ -1,7 +1,7 @@
 """Disjoint conflicts, one after another, for rows with hundreds of dimensions.
 
 There any two conflicts overlap unless they are built not to, so fractional weights gain little. The rows
-that the witness gets wrong run out first, and each conflict is allowed as few of them as will do.
+that a good plane gets wrong run out first, and each conflict is allowed as few of them as will do.
 """
 
 from dataclasses import dataclass
@@ -14,12 +14,10 @@ from ..solvers.deadline import Deadline
 from ..solvers.matrices import dense
 from ..solvers.separation import find_conflict, fit_hinge
 
-FIRST_SHARE = 1 / 32  # of the rank: wrong rows that the first conflict may use
-GROWTH = 1.4  # of that allowance, each time the rows turn out separable
-FAMILY_TRIES = 24
-NEWTON_STEPS = (
-    40  # more are needed only at the very edge of separability, where a larger allowance is cheaper
-)
+FIRST_SHARE = 1 / 8  # of the rank: scarce rows that the first conflict may use
+GROWTH = 1.3  # of that allowance, each time the rows turn out separable
+FAMILY_TRIES = 14  # each costs as much as a conflict does
+NEWTON_STEPS = 40  # more are needed only at the very edge of separability, where a larger allowance is cheaper
 LARGEST_EXACT_CHECK = 900  # members; an exact solve beyond this can take minutes
 
 
@@ -43,13 +41,12 @@ class Greedy:
     def pack(self, most: int) -> list[tuple[np.ndarray, Fraction]]:
         """Weighted conflicts whose total, rounded up, is at most ``most``."""
         left = self.capacity.copy()
-        scarce = self.rng.permutation(np.flatnonzero(self.wrong))
+        is_scarce = (self.wrong | (self.rows @ self.start <= 0)) & (left < np.inf)
+        scarce = self.rng.permutation(np.flatnonzero(is_scarce))
         allowance = max(1.0, FIRST_SHARE * self.rows.shape[1])
         packed: list[tuple[np.ndarray, Fraction]] = []
         while len(packed) < most and len(scarce) and not self.deadline.passed:
-            members = self._conflict(
-                np.append(scarce[: int(allowance)], np.flatnonzero((left > 0) & ~self.wrong))
-            )
+            members = self._conflict(np.append(scarce[: int(allowance)], np.flatnonzero((left > 0) & ~is_scarce)))
             if members is not None:
                 weight = int(left[members].min())
                 left[members] -= weight
@@ -60,9 +57,9 @@ class Greedy:
             else:
                 allowance *= GROWTH
         if 0 < len(packed) < most:
-            members, weight = packed[-1]
+            members, last_weight = packed[-1]
             family = self._without_common_row(members, np.union1d(members, np.flatnonzero(left > 0)))
-            if family and weight == 1:
+            if family and last_weight == 1:
                 packed[-1:] = [(members, Fraction(1, len(family) - 1)) for members in family]
         return packed
 
@@ -73,17 +70,17 @@ class Greedy:
         """
         family, common = [first], self.rng.permutation(first[self.capacity[first] < np.inf])
         avoided = len(common) // 4 + 1
-        for _ in range(FAMILY_TRIES):
+        for tries_left in reversed(range(FAMILY_TRIES)):
             members = self._conflict(np.setdiff1d(allowed, common[:avoided]))
             if members is not None:
                 family.append(members)
                 common = common[np.isin(common, members)]
                 if not len(common):
                     return family
-            elif avoided == 1 or self.deadline.passed:
-                break
             else:
-                avoided = max(1, min(avoided, len(common)) // 3)
+                avoided = min(avoided, len(common)) // 3
+                if 2 * avoided * tries_left < len(common) or self.deadline.passed:
+                    break
         return []
 
     def _conflict(self, chosen: np.ndarray) -> np.ndarray | None:

@@ -29,9 +29,7 @@ def partition(problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
     positive = (problem.y[sampled] > 0).astype(np.float32)
 
     def dimensions(shares: np.ndarray) -> np.ndarray:
-        return 2 + np.minimum(np.where(two_valued, np.minimum(shares, 1 - shares), shares) / COMMON, 1).sum(
-            axis=-1
-        )
+        return 2 + np.minimum(np.where(two_valued, np.minimum(shares, 1 - shares), shares) / COMMON, 1).sum(axis=-1)
 
     def worth(sides: np.ndarray) -> np.ndarray:
         """Mixed pairs over dimensions: roughly, the conflicts that each side can hold."""

@@ -34,9 +34,7 @@ class Pool:
         members = np.zeros((len(conflicts), k + 1), np.int32)
         for row, conflict in zip(members, conflicts, strict=True):
             row[: len(conflict)] = conflict
-        return cls(
-            members, np.array([len(c) for c in conflicts], np.int32), np.zeros(len(conflicts)), np.zeros(n)
-        )
+        return cls(members, np.array([len(c) for c in conflicts], np.int32), np.zeros(len(conflicts)), np.zeros(n))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -76,9 +74,7 @@ class Pool:
         sizes[: len(self)], weights[: len(self)] = self.sizes, self.weights
         prices = np.zeros(n)
         prices[: len(self.prices)] = self.prices
-        count = grow(
-            columns, capacity, members, sizes, weights, len(self), prices, goal + 2 * SLACK, moves, rng
-        )
+        count = grow(columns, capacity, members, sizes, weights, len(self), prices, goal + 2 * SLACK, moves, rng)
         return Pool(members[:count].copy(), sizes[:count].copy(), weights[:count].copy(), prices)
 
     def solved(self, capacity: np.ndarray, deadline: Deadline) -> Pool:

@@ -58,9 +58,7 @@ def open_at(
 
 
 @compiled
-def move(
-    tableau: np.ndarray, basis: np.ndarray, prices: np.ndarray, noise: np.ndarray, work: np.ndarray
-) -> bool:
+def move(tableau: np.ndarray, basis: np.ndarray, prices: np.ndarray, noise: np.ndarray, work: np.ndarray) -> bool:
     """Pivot to the neighbouring vertex of least cost plus noise. ``work`` is float32 of shape (k + 3, n)."""
     n, size = len(prices), len(basis)
     reach, costs = work[size], work[size + 1]

@@ -119,9 +119,7 @@ class Tree:
         capacity, spent = self._state(node)
         node.value = spent + node.pool.fitted(capacity).sum()
         if ceiling(node.value) < goal:
-            pool = node.pool.grown(
-                self.columns * self.signs(node), capacity, goal - 1 - spent, moves, self.rng
-            )
+            pool = node.pool.grown(self.columns * self.signs(node), capacity, goal - 1 - spent, moves, self.rng)
             node.pool, node.value = pool, spent + pool.fitted(capacity).sum()
             self.cells += moves * self.columns.size
 

@@ -150,9 +150,7 @@ def _grow(
 
 
 @compiled
-def _drop_stale(
-    members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, count: int, prices: np.ndarray
-) -> int:
+def _drop_stale(members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, count: int, prices: np.ndarray) -> int:
     kept = 0
     for c in range(count):
         cost = 0.0

@@ -13,6 +13,7 @@ ROWS_AT_ONCE = 1024  # scores of this many rows stay in the cache between the tw
 REFRESH = 20  # steps between passes over all rows
 REACH = 6.0  # a right row this many widths from every plane has no pull (under 1e-3)
 TARGET_MARGIN = 1e-5  # well above float32 rounding, well below the gap between neighbouring rows
+STEPS_PER_ROW = 5  # a handful of rows needs no long schedule
 SCALE_SAMPLE = 512  # rows whose median score sets a plane's scale
 
 
@@ -64,18 +65,19 @@ def anneal(
         How many times further the loss reaches on the wrong side than on the right. No one value
         suits all data: wide tables with few errors want 4, noisy narrow ones 1/2.
     """
-    theta = np.array(starts, np.float32)
-    targets = np.zeros_like(theta) if targets is None else targets.astype(np.float32)
+    steps = min(schedule.steps, STEPS_PER_ROW * len(copies))
+    theta = np.array(starts, np.float32, order="C")
+    targets = np.zeros_like(theta) if targets is None else np.ascontiguousarray(targets, np.float32)
     velocity = np.zeros_like(theta)
     best, fewest = theta.copy(), np.full(len(theta), np.inf)
     sample = rows[:: -(-len(copies) // SCALE_SAMPLE)]
     skew = np.sqrt(skews, dtype=np.float32)
-    temperatures = np.geomspace(schedule.hot, schedule.cold, schedule.steps, dtype=np.float32)
+    temperatures = np.geomspace(schedule.hot, schedule.cold, steps, dtype=np.float32)
     stride = schedule.pace * rows.shape[1] ** 0.5  # a unit step changes a typical score by 1/√k
     everything = _pieces(rows, copies)
-    theta = _project(theta, targets)
+    _project(theta, targets)
 
-    for first in range(0, schedule.steps, REFRESH):
+    for first in range(0, steps, REFRESH):
         # Temperatures are relative to a typical score. A plane that leans on a few odd rows scores
         # all others near zero, and would never cool on an absolute scale.
         scale = np.median(np.abs(sample @ theta.T), axis=0) + np.float32(1e-6)
@@ -92,10 +94,7 @@ def anneal(
                 pull = piece @ columns
                 _weigh(pull, piece_copies, *gains, errors)
                 gradient += pull.T @ piece
-            better = errors < lead
-            leader[better], lead[better] = theta[better], errors[better]
-            velocity = MOMENTUM * velocity + _unit_tangent(gradient, theta, targets)
-            theta = _project(theta + stride * width[:, None] * velocity, targets)
+            _step(theta, velocity, gradient, targets, stride * width, errors, leader, lead)
         # Rows that were left out may have crossed, so the count that decides is taken on all rows.
         lead = sum((counts @ (piece @ leader.T <= 0) for piece, counts in everything), np.zeros(len(theta)))
         better = lead < fewest
@@ -105,28 +104,50 @@ def anneal(
     return best, fewest
 
 
-def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", a, b)[:, None]
+@compiled
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
 
 
-def _normalise(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.sqrt(_dots(vectors, vectors)) + np.float32(1e-30))
+@compiled
+def _add(a: np.ndarray, keep: float, b: np.ndarray, amount: float) -> None:
+    """a = keep * a + amount * b."""
+    for i in range(len(a)):
+        a[i] = keep * a[i] + amount * b[i]
 
 
-def _project(theta: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return _normalise(theta + np.maximum(TARGET_MARGIN - _dots(theta, targets), 0) * targets)
+@compiled
+def _project(theta: np.ndarray, targets: np.ndarray) -> None:
+    """Put each direction on its target's right side, and on the unit sphere."""
+    for j in range(len(theta)):
+        plane = theta[j]
+        _add(plane, 1.0, targets[j], max(TARGET_MARGIN - _dot(plane, targets[j]), 0.0))
+        _add(plane, 1 / (np.sqrt(_dot(plane, plane)) + 1e-30), plane, 0.0)
 
 
-def _unit_tangent(gradient: np.ndarray, theta: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The part of the gradient that runs along the sphere and does not push through the target."""
-    gradient = gradient - _dots(gradient, theta) * theta
-    held = _dots(theta, targets) < 3 * TARGET_MARGIN
-    return _normalise(gradient - held * np.minimum(_dots(gradient, targets), 0) * targets)
+@compiled
+def _step(
+    theta: np.ndarray, velocity: np.ndarray, gradient: np.ndarray, targets: np.ndarray, lengths: np.ndarray,
+    errors: np.ndarray, leader: np.ndarray, lead: np.ndarray,
+) -> None:  # fmt: skip
+    """Note each direction that leads, then move it along the sphere without pushing through its target."""
+    for j in range(len(theta)):
+        plane, pull = theta[j], gradient[j]
+        if errors[j] < lead[j]:
+            lead[j] = errors[j]
+            _add(leader[j], 0.0, plane, 1.0)
+        _add(pull, 1.0, plane, -_dot(pull, plane))
+        if _dot(plane, targets[j]) < 3 * TARGET_MARGIN:
+            _add(pull, 1.0, targets[j], -min(_dot(pull, targets[j]), 0.0))
+        _add(velocity[j], MOMENTUM, pull, 1 / (np.sqrt(_dot(pull, pull)) + 1e-30))
+        _add(plane, 1.0, velocity[j], np.float64(lengths[j]))
+    _project(theta, targets)
 
 
 def _pieces(rows: Matrix, copies: np.ndarray) -> list[tuple[Matrix, np.ndarray]]:
     if not isinstance(rows, np.ndarray):
         return [(rows, copies)]
-    return [
-        (rows[i : i + ROWS_AT_ONCE], copies[i : i + ROWS_AT_ONCE]) for i in range(0, len(rows), ROWS_AT_ONCE)
-    ]
+    return [(rows[i : i + ROWS_AT_ONCE], copies[i : i + ROWS_AT_ONCE]) for i in range(0, len(rows), ROWS_AT_ONCE)]

@@ -45,13 +45,9 @@ class Space:
             positions = peeling.core if len(peeling.core) else positions[:1]
             columns = used_columns(X[positions])
             X = X[positions][:, columns]
-            frame = (
-                precondition(dense(X), problem.y[positions]) if may_be_dense(*X.shape) else SparseFrame.of(X)
-            )
+            frame = precondition(dense(X), problem.y[positions]) if may_be_dense(*X.shape) else SparseFrame.of(X)
         rows = frame.embed(X, problem.y[positions], np.float32)
-        return cls(
-            problem, positions, columns, frame, rows, problem.copies[positions].astype(np.float32), peeling
-        )
+        return cls(problem, positions, columns, frame, rows, problem.copies[positions].astype(np.float32), peeling)
 
     @property
     def rank(self) -> int:

@@ -122,9 +122,7 @@ def _heat_bath(changes: np.ndarray, staying: float, draw: float) -> int:
 
 
 @compiled
-def _interior(
-    tableau: np.ndarray, slack: np.ndarray, tight: np.ndarray, line: np.ndarray, out: np.ndarray
-) -> None:
+def _interior(tableau: np.ndarray, slack: np.ndarray, tight: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
     """Step off all tight rows at once, half way to the next crossing."""
     n, closest = len(slack) - len(out), 1.0
     for i in range(len(slack)):

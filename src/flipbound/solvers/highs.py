@@ -15,7 +15,7 @@ def maximise(
     matrix: Matrix,
     limit: np.ndarray,
     deadline: Deadline,
-    **options: object,
+    **options: float | str,
 ) -> np.ndarray | None:
     """The x between ``lower`` and ``upper`` with ``matrix @ x <= limit`` that maximises ``gain @ x``."""
     columns = sparse.csc_array(matrix)

@@ -1,9 +1,11 @@
 """Small operations that treat dense and sparse rows alike."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def dense(X: Matrix) -> np.ndarray:

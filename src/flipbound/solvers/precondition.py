@@ -106,7 +106,7 @@ def precondition(X: Matrix, signs: np.ndarray) -> Frame:
     for piece in _pieces(X):
         factor = np.vstack([factor, _standardise(X[piece], signs[piece], centre, spread)])
         if len(factor) > factor.shape[1]:
-            factor = np.linalg.qr(factor, mode="r")
+            factor = np.asarray(np.linalg.qr(factor, mode="r"))
     try:
         _, values, vectors = np.linalg.svd(factor, full_matrices=False)
     except np.linalg.LinAlgError:  # the fast driver sometimes fails to converge on one-hot data

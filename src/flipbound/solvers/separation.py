@@ -6,6 +6,7 @@ from scipy.optimize import nnls
 
 from .deadline import Deadline
 from .highs import maximise
+from .matrices import unit
 
 RESIDUAL = 1e-12  # unit rows that sum to less than this are taken to sum to zero
 SMALLEST_SHARE = 1e-11  # a smaller λ is rounding noise
@@ -26,12 +27,17 @@ def separate(rows: np.ndarray, deadline: Deadline) -> np.ndarray | None:
         dual_feasibility_tolerance=1e-10,
         small_matrix_value=1e-12,
     )
-    return solution[:k] if solution is not None and (rows @ solution[:k]).min() > 0 else None
+    if solution is None or (margin := (rows @ solution[:k]).min()) <= 0:
+        return None
+    # An LP's plane runs exactly midway between rows, which on a grid is right through other targets.
+    return solution[:k] + 0.1 * margin * unit(np.sin(np.arange(1, k + 1)))
 
 
 def find_conflict(rows: np.ndarray) -> np.ndarray | None:
     """Positions of rows that form an irreducible conflict, by non-negative least squares."""
     n, k = rows.shape
+    if n == 0:  # SciPy's nnls corrupts memory on an empty matrix
+        return None
     try:
         shares, residual = nnls(np.vstack([rows.T, np.ones(n)]), np.eye(1, k + 1, k)[0], maxiter=10 * (n + k))
     except RuntimeError:  # it cycled

@@ -1,0 +1,5 @@
+"""``python -m flipbound``."""
+
+from .cli.app import main
+
+main()

@@ -1,0 +1,62 @@
+"""The ``flipbound`` command and its exit statuses."""
+
+import os
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+import flipbound
+
+from ..data.errors import InputError
+from ..evidence.failure import VerificationError
+from . import bounds, demo, explain, poison, verify
+from .terminal import tell
+
+CHECK_FAILED, BAD_INPUT = 1, 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (bounds.bounds, verify.verify, explain.explain, poison.poison, demo.demo):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"flipbound {flipbound.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Prove how many training labels must be flipped to change a linear classifier's decision."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        app(arguments, prog_name="flipbound")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except InputError as error:
+        tell(f"Error: {error}")
+        return BAD_INPUT
+    except MemoryError:
+        tell("Error: the memory ran out. Use fewer rows, columns or --jobs; finished work is saved.")
+        return BAD_INPUT
+    except VerificationError as error:
+        tell(f"Check failed: {error}.")
+        return CHECK_FAILED
+    return 0
+
+
+def main() -> None:
+    status = run()
+    if any(thread.name.startswith("flipbound") for thread in threading.enumerate()):
+        # Work that outlived the deadline has nothing to save, and Python would wait for it.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

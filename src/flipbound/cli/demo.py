@@ -1,0 +1,47 @@
+"""``flipbound demo``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..data.errors import InputError
+from ..data.options import TableOptions
+from ..runs.settings import Settings
+from .bounds import run_bounds
+from .terminal import show, tell
+from .verify import verify
+
+EVERY = 10  # every tenth row is a target
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Folder for the two tables and the run.")] = Path(
+        "flipbound-demo"
+    ),
+) -> None:
+    """Run bounds and verify on Fisher's iris measurements."""
+    from sklearn.datasets import load_iris
+
+    iris = load_iris(as_frame=True)
+    table = iris.data.assign(species=iris.target_names[iris.target]).query("species != 'setosa'")
+    is_target = table.index % EVERY == 0
+    train, targets = out / "train.csv", out / "targets.csv"
+    for path, rows in ((train, table[~is_target]), (targets, table[is_target])):
+        _write_once(path, rows.to_csv(index_label="flower", lineterminator="\n").encode())
+
+    tell("Two species of iris, four measurements each. How many wrong labels would change a flower's species?")
+    tell(f"  flipbound bounds {train} {targets} --label species --id flower --out {out / 'run'}\n")
+    run_bounds(train, targets, TableOptions(label="species", id="flower"), Settings(), out / "run")
+    show("")
+    verify(out / "run")
+
+
+def _write_once(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} exists and is not the demo's. Give --out another folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give --out another folder.") from None

@@ -1,0 +1,83 @@
+"""Results in plain words. Users' ids and labels are quoted, so control characters stay harmless."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from ..data.dataset import Dataset
+from ..data.errors import counted, listing, quoted
+
+if TYPE_CHECKING:
+    from .results import Interval
+
+QUESTION = (
+    "Question: how many training labels must be flipped before SOME plane fits every label and gives the "
+    "target its desired class? That number is the robustness r."
+)
+CAVEAT = "This is about all planes, not your trained model, which may tip after fewer flips or need more."
+SHOWN = 10  # targets in the summary's table
+
+
+def _span(lower: int, upper: int) -> str:
+    return f"exactly {upper:,}" if lower == upper else f"between {lower:,} and {upper:,}"
+
+
+def _floor(data: Dataset, fewest: Interval) -> str:
+    start = f"Fewest errors of any plane, with no target: {_span(fewest.lower, fewest.upper)} of {len(data.y):,} rows."
+    if fewest.upper == 0:
+        return f"{start} The labels are separable, so every flip in r is owed to the target."
+    return f"{start} r includes these: only the flips beyond them are owed to the target."
+
+
+def _beyond(item: Interval, fewest: Interval) -> tuple[int, int]:
+    return max(0, item.lower - fewest.upper), item.upper - fewest.lower
+
+
+def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
+    lines = [QUESTION, CAVEAT, "", _floor(data, fewest)]
+    if not items:
+        return "\n".join(lines)
+    exact, cut = (sum(item.status == status for item in items) for status in ("exact", "cut short"))
+    lower, upper = fmean(item.lower for item in items), fmean(item.upper for item in items)
+    mean = f"{upper:,.2f}" if exact == len(items) else f"between {lower:,.2f} and {upper:,.2f}"
+    lines.append(f"Mean r over {counted(len(items), 'target')}: {mean}. Exact for {exact:,} of them.")
+    if cut:
+        lines.append(
+            f"Work on {counted(cut, 'target')} was cut short: the bounds hold, but more time may tighten them."
+        )
+
+    def brief(lower: int, upper: int) -> str:
+        return f"{upper:,}" if lower == upper else f"{lower:,} to {upper:,}"
+
+    table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
+        (
+            quoted(item.id), quoted(item.desired), brief(item.lower, item.upper), brief(fewest.lower, fewest.upper),
+            brief(*_beyond(item, fewest)), item.status,
+        )
+        for item in sorted(items, key=lambda item: item.upper)[:SHOWN]
+    ]  # fmt: skip
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
+    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    return "\n".join(lines)
+
+
+def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
+    lines = [
+        QUESTION,
+        CAVEAT,
+        "",
+        f"For target {quoted(item.id)} and the class {quoted(item.desired)}, r is {_span(item.lower, item.upper)}.",
+        _floor(data, fewest),
+    ]
+    if item.upper == 0:
+        lines.append("No flip is needed: some plane already fits every label and gives the target that class.")
+    else:
+        lines.append(f"Relabelling {counted(item.upper, 'row')} is enough: {listing(item.flip_ids)}.")
+    if item.lower:
+        lines.append(f"A checked proof shows that no fewer than {item.lower:,} will do.")
+    if item.status == "cut short":
+        lines.append("The work was cut short: more time may tighten the bounds.")
+    return "\n".join(lines)
