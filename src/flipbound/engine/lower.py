@@ -16,16 +16,15 @@ from ..prove.block import Block, fits_a_block
 from ..prove.greedy import Greedy, quick_to_check
 from ..prove.narrow import core, narrowed, twins
 from ..prove.partition import partition
-from ..prove.tree import Tree
+from ..prove.tree import TREE_COLUMNS, Tree
 from ..solvers.matrices import used_columns
-from ..solvers.separation import fit_hinge, separate
+from ..solvers.separation import separate
 from .context import Context
 from .effort import ProofBudget
 
 ROWS_PER_ERROR = 14  # right rows further from the witness than this many per wrong row are seldom of use
-TREE_COLUMNS = 160  # wider rows make each move slow and need more moves: they are packed greedily
 ENLARGEMENTS = 30  # times that rows may be added because one plane fitted those at hand
-HINGE_STEPS = 200  # Newton steps allowed to settle whether wide rows are separable
+SEEDED_RANK = 60  # from here on a walk is slow to get away from its first conflict, and starts from disjoint ones
 CLOSABLE_GAP = 5  # a tree this near its goal gets more work, since it may well reach it
 CLOSING_WORK = 5
 HARD_BLOCK_BOUND = 15  # the bound that a block is cut to: about where branching still makes headway
@@ -109,7 +108,7 @@ class Prover:
 
     def _try(self, block: Block, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
         """Offer a plane that fits the block as a witness. Also returns its wrong rows outside the block."""
-        problem, rows = self.context.problem, block.names[block.names > 0] - 1
+        problem, rows = self.context.problem, block.positions
         plane = self.context.space.lift(block.plane(direction, problem.X.shape[1]), self.target, rows)
         if not np.isfinite(plane).all():
             return witness, rows[:0]
@@ -125,7 +124,10 @@ class Prover:
             return Outcome(witness)
         block = Block.of(problem, self.target, rows)
         seeds = block.locate([*self.seeds, *(pair for pair, _ in twins(problem, rows))])
-        tree = Tree(block.rows, block.capacity, seeds, self.context.rng())
+        (n, k), rng = block.rows.shape, self.context.rng()
+        if k >= SEEDED_RANK and len(seeds) < n // k and not (greedy := self._greedy_on(block, witness)).is_separable:
+            seeds += [members for members, _ in greedy.disjoint(n // k, rng)]
+        tree = Tree(block.rows, block.capacity, seeds, rng)
         goal = witness.errors if whole else int(problem.copies[rows] @ self._wrong(rows, witness))
         for _ in range(ENLARGEMENTS):
             leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
@@ -163,27 +165,29 @@ class Prover:
         context, problem = self.context, self.context.problem
         if not len(rows) or context.deadline.passed or not fits_a_block(problem, rows):
             return Outcome(witness)
-        wrong = rows[self._wrong(rows, witness)] + 1
 
-        def prepare() -> tuple[Block, np.ndarray]:
+        def prepare() -> tuple[Block, Greedy]:
             block = Block.of(problem, self.target, rows)
-            return block, fit_hinge(block.rows, np.zeros(block.rows.shape[1]), HINGE_STEPS, context.deadline)
+            return block, self._greedy_on(block, witness)
 
         prepared = context.gather([prepare])
         if not prepared:
             return Outcome(witness)
-        block, start = prepared[0]
-        if (block.rows @ start).min() > 0:
-            return Outcome(self._try(block, start, witness)[0])
+        block, greedy = prepared[0]
+        if greedy.is_separable:
+            return Outcome(self._try(block, greedy.start, witness)[0])
 
         def attempt(index: int) -> Outcome:
-            rng = context.part(index).rng()
-            greedy = Greedy(block.rows, block.capacity, np.isin(block.names, wrong), start, rng, context.deadline)
-            conflicts = [(block.names[members], weight) for members, weight in greedy.pack(self.budget.conflicts)]
+            packed = greedy.pack(self.budget.conflicts, context.part(index).rng())
+            conflicts = [(block.names[members], weight) for members, weight in packed]
             return self._checked(packing([c for c in conflicts if quick_to_check(problem, c[0])]), witness)
 
         outcomes = context.gather([partial(attempt, i) for i in range(attempts)])
         return max(outcomes, key=lambda outcome: outcome.bound, default=Outcome(witness))
+
+    def _greedy_on(self, block: Block, witness: Witness) -> Greedy:
+        wrong = np.isin(block.names, block.positions[self._wrong(block.positions, witness)] + 1)
+        return Greedy.of(block.rows, block.capacity, wrong, self.context.deadline)
 
     def _sum(self, parts: Sequence[Outcome], witness: Witness) -> Outcome:
         proof = join([part.proof for part in parts if part.bound])

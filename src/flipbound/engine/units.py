@@ -7,14 +7,15 @@ import numpy as np
 from ..evidence.bundle import Bundle, LowerBound, Witness
 from ..evidence.pooling import best_witnesses
 from ..evidence.problem import Target, Targets
-from ..prove.partition import BLOCK_ROWS
+from ..prove.partition import WHOLE_ROWS
+from ..prove.tree import TREE_COLUMNS
 from .context import Context
 from .effort import EFFORTS, Effort
-from .lower import ROWS_PER_ERROR, TREE_COLUMNS, Outcome, Prover, relevant_rows, width
+from .lower import Outcome, Prover, relevant_rows, width
 from .upper import search_targets
 
-OWN_ROWS = 8 * BLOCK_ROWS  # the most that one target's proof draws on
-OWN_ADVANTAGE = 1.3  # a proof in blocks beats the shared one only for a target this much dearer than the base
+OWN_ROWS = 8 * WHOLE_ROWS  # the most that one target's proof draws on
+WORTHWHILE = 0.05  # of the gap: a costly proof that promises to close less is not tried
 MOST_SEEDS = 2000  # conflicts of the shared proof that a target's proof starts from
 
 
@@ -61,7 +62,10 @@ def _prove_own(
 ) -> Outcome:  # fmt: skip
     """A proof that uses the target, where that has a prospect of passing ``floor`` at a fair price."""
     rows = relevant_rows(context, target, witness)
-    if len(rows) > BLOCK_ROWS and min(witness.errors, OWN_ROWS / ROWS_PER_ERROR) < OWN_ADVANTAGE * base.errors:
+    # A proof in blocks recovers about the share of a witness's errors that the shared one did.
+    share = floor / base.errors if floor else 1.0
+    prospect = share * witness.errors * min(1.0, OWN_ROWS / max(len(rows), 1))
+    if len(rows) > WHOLE_ROWS and prospect - floor < WORTHWHILE * (witness.errors - floor):
         return Outcome(witness)
     if floor >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
         return Outcome(witness)

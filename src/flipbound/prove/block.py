@@ -46,6 +46,11 @@ class Block:
         frame = precondition(X, signs)
         return cls(names, frame.embed(X, signs), capacity, columns, frame)
 
+    @property
+    def positions(self) -> np.ndarray:
+        """Of the training rows."""
+        return self.names[self.names > 0] - 1
+
     def plane(self, direction: np.ndarray, d: int) -> np.ndarray:
         plane = np.zeros(d + 1)
         plane[np.append(self.columns, d)] = self.frame.plane(direction)

@@ -16,7 +16,8 @@ from ..solvers.separation import find_conflict, fit_hinge
 
 FIRST_SHARE = 1 / 8  # of the rank: scarce rows that the first conflict may use
 GROWTH = 1.3  # of that allowance, each time the rows turn out separable
-FAMILY_TRIES = 14  # each costs as much as a conflict does
+FIRST_STEPS = 200  # Newton steps allowed to settle whether all the rows are separable
+FAMILY_TRIES = 9  # each costs as much as a conflict does
 NEWTON_STEPS = 40  # more are needed only at the very edge of separability, where a larger allowance is cheaper
 LARGEST_EXACT_CHECK = 900  # members; an exact solve beyond this can take minutes
 
@@ -35,14 +36,22 @@ class Greedy:
     capacity: np.ndarray
     wrong: np.ndarray
     start: np.ndarray  # minimises the squared hinge loss of all rows
-    rng: np.random.Generator
     deadline: Deadline
 
-    def pack(self, most: int) -> list[tuple[np.ndarray, Fraction]]:
-        """Weighted conflicts whose total, rounded up, is at most ``most``."""
+    @classmethod
+    def of(cls, rows: np.ndarray, capacity: np.ndarray, wrong: np.ndarray, deadline: Deadline) -> "Greedy":
+        return cls(rows, capacity, wrong, fit_hinge(rows, np.zeros(rows.shape[1]), FIRST_STEPS, deadline), deadline)
+
+    @property
+    def is_separable(self) -> bool:
+        """If so, ``start`` gets every row right."""
+        return bool((self.rows @ self.start).min() > 0)
+
+    def disjoint(self, most: int, rng: np.random.Generator) -> list[tuple[np.ndarray, Fraction]]:
+        """Up to ``most`` conflicts with whole weights."""
         left = self.capacity.copy()
         is_scarce = (self.wrong | (self.rows @ self.start <= 0)) & (left < np.inf)
-        scarce = self.rng.permutation(np.flatnonzero(is_scarce))
+        scarce = rng.permutation(np.flatnonzero(is_scarce))
         allowance = max(1.0, FIRST_SHARE * self.rows.shape[1])
         packed: list[tuple[np.ndarray, Fraction]] = []
         while len(packed) < most and len(scarce) and not self.deadline.passed:
@@ -56,19 +65,25 @@ class Greedy:
                 break
             else:
                 allowance *= GROWTH
-        if 0 < len(packed) < most:
-            members, last_weight = packed[-1]
-            family = self._without_common_row(members, np.union1d(members, np.flatnonzero(left > 0)))
-            if family and last_weight == 1:
+        return packed
+
+    def pack(self, most: int, rng: np.random.Generator) -> list[tuple[np.ndarray, Fraction]]:
+        """The disjoint conflicts, with the last one traded for a heavier family where there is one."""
+        packed = self.disjoint(most, rng)
+        if 0 < len(packed) < most and packed[-1][1] == 1:
+            left = self.capacity.copy()
+            for members, weight in packed[:-1]:
+                left[members] -= int(weight)
+            if family := self._without_common_row(packed[-1][0], np.flatnonzero(left > 0), rng):
                 packed[-1:] = [(members, Fraction(1, len(family) - 1)) for members in family]
         return packed
 
-    def _without_common_row(self, first: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
+    def _without_common_row(self, first: np.ndarray, allowed: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         """Conflicts such that no row is in all, or none. j of them weigh j / (j - 1), which rounds up to 2.
 
         So the rows that are too few for one more disjoint conflict can still add 1 to the bound.
         """
-        family, common = [first], self.rng.permutation(first[self.capacity[first] < np.inf])
+        family, common = [first], rng.permutation(first[self.capacity[first] < np.inf])
         avoided = len(common) // 4 + 1
         for tries_left in reversed(range(FAMILY_TRIES)):
             members = self._conflict(np.setdiff1d(allowed, common[:avoided]))
@@ -79,7 +94,7 @@ class Greedy:
                     return family
             else:
                 avoided = min(avoided, len(common)) // 3
-                if 2 * avoided * tries_left < len(common) or self.deadline.passed:
+                if avoided * tries_left < len(common) or self.deadline.passed:
                     break
         return []
 

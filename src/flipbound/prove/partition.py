@@ -8,9 +8,11 @@ import numpy as np
 
 from ..evidence.problem import Problem
 from ..solvers.matrices import dense, used_columns
+from .tree import TREE_COLUMNS
 
-BLOCK_ROWS = 1500  # larger blocks pack a little better, but the walk needs longer than in proportion
-ROWS_PER_DIMENSION = 20  # below this, blocks of noisy rows come close to being separable
+WHOLE_ROWS = 1500  # up to here the rows stay together, as only then can a proof be exact
+BLOCK_ROWS = 800  # larger blocks pack a little better, but the walk needs longer than in proportion
+ROWS_PER_DIMENSION = 12  # below this, blocks of noisy rows come close to being separable; twice it for greedy packing
 SAMPLE = 2000  # rows that judge a split
 SMALLEST_SIDE = 0.15
 COMMON = 0.25  # a column that varies on this share of the rows counts as a whole dimension
@@ -18,6 +20,10 @@ COMMON = 0.25  # a column that varies on this share of the rows counts as a whol
 
 def partition(problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
     """Blocks of the given rows, in their order."""
+    return [rows] if len(rows) <= WHOLE_ROWS else _split(problem, rows)
+
+
+def _split(problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
     if len(rows) <= BLOCK_ROWS:
         return [rows]
     sampled = rows[:: -(-len(rows) // SAMPLE)]
@@ -36,7 +42,8 @@ def partition(problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
         size, positives = sides.sum(axis=0) + 1e-9, positive @ sides
         return positives * (size - positives) / size / dimensions(sides.T @ varies / size[:, None])
 
-    if len(rows) <= ROWS_PER_DIMENSION * dimensions(varies.mean(axis=0)):
+    needed = dimensions(varies.mean(axis=0))
+    if len(rows) <= needed * (ROWS_PER_DIMENSION if needed <= TREE_COLUMNS else 2 * ROWS_PER_DIMENSION):
         return [rows]
     sides = np.hstack([sample < median, sample > median]).astype(np.float32)
     splits = np.flatnonzero(np.abs(sides.mean(axis=0) - 0.5) < 0.5 - SMALLEST_SIDE)
@@ -47,4 +54,4 @@ def partition(problem: Problem, rows: np.ndarray) -> list[np.ndarray]:
         first = values > median[j] if above else values < median[j]
     else:
         first = np.arange(len(rows)) % 2 == 0
-    return partition(problem, rows[first]) + partition(problem, rows[~first])
+    return _split(problem, rows[first]) + _split(problem, rows[~first])

@@ -18,12 +18,14 @@ from ..solvers.deadline import Deadline
 from .pool import Pool, ceiling
 from .weights import loads_of
 
+TREE_COLUMNS = 160  # wider rows make each move slow and need more moves: they are packed greedily
 SCALE = 1 << 24  # weights are rounded down to this denominator; a thousand of them lose less than SLACK
 DEEPEST = 200  # keeps a proof within every JSON reader's nesting limit
 ROOT_SLICE = 0.4  # times the tableau's cells: moves between looks at the root's progress
 ROOT_GAIN = 0.25  # a slice that adds less than this to the root would be better spent on branching
 NODE_MOVES = 7  # times the rank and the gap: a wide gap is best served by few, well-solved nodes
 WIDEST_GAP = 25
+SWEEP_CELLS = 8  # what reweighing one conflict costs for each move; it dominates in few dimensions
 LONGEST_CALL = 2e8  # cells: a fraction of a second, so that a deadline is seen promptly
 SPARE = 0.5  # weight kept beyond what a leaf needs, in case the checker rejects one of its conflicts
 PAD = np.iinfo(np.int32).max
@@ -121,7 +123,7 @@ class Tree:
         if ceiling(node.value) < goal:
             pool = node.pool.grown(self.columns * self.signs(node), capacity, goal - 1 - spent, moves, self.rng)
             node.pool, node.value = pool, spent + pool.fitted(capacity).sum()
-            self.cells += moves * self.columns.size
+            self.cells += moves * (self.columns.size + SWEEP_CELLS * len(pool))
 
     def _branch(self, node: Node, goal: int, moves: int) -> None:
         """On the dearest row: it holds the packing back the most, so freeing it gains the most."""

@@ -1,0 +1,40 @@
+"""What each effort buys, on all cores."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+import pandas as pd
+from sklearn.datasets import load_iris
+
+import flipbound
+
+from .sets import CASES
+
+HEADER = ("Question", "Effort", "Mean lower", "Mean upper", "Exact", "Seconds")
+
+
+def efforts(folder: Path) -> Iterator[tuple[str, ...]]:
+    haberman, iris = pd.read_csv(folder / "haberman.csv"), load_iris()
+    questions = {
+        "haberman, fewest errors": (haberman.iloc[:, :-1], haberman.iloc[:, -1]),
+        "iris versicolor, fewest errors": (iris.data, iris.target == 1),
+        "pendigits_4_0, all targets": CASES["pendigits_4_0"].load(folder),
+        "letter_d_o, all targets": CASES["letter_d_o"].load(folder),
+    }
+    for question, data in questions.items():
+        for effort in ("quick", "default", "thorough"):
+            start = time.perf_counter()
+            if len(data) == 2:
+                items = [flipbound.fewest_errors(*data, effort=effort)]
+            else:
+                items = list(flipbound.bounds(*data, effort=effort))
+            yield (
+                question,
+                effort,
+                f"{fmean(item.lower for item in items):.2f}",
+                f"{fmean(item.upper for item in items):.2f}",
+                f"{fmean(item.exact for item in items):.0%}",
+                f"{time.perf_counter() - start:.1f}",
+            )

@@ -1,0 +1,81 @@
+"""The command as users run it: time, memory and disk, on more targets, rows and cores."""
+
+import csv
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+import psutil
+
+HEADER = (
+    "Run", "Targets", "Cores", "Mean lower", "Mean upper", "Seconds", "Peak MB", "Folder MB", "Seconds to verify"
+)  # fmt: skip
+
+
+def _command(*arguments: object) -> tuple[float, float]:
+    """Wall seconds and peak resident megabytes."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "flipbound", *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(command, stdout=log, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
+    return time.perf_counter() - start, peak / 1e6
+
+
+def _run(title: str, out: Path, jobs: int, *arguments: object) -> tuple[str, ...]:
+    seconds, peak = _command("bounds", *arguments, "--out", out, "--jobs", jobs)
+    verifying, _ = _command("verify", out)
+    rows = list(csv.DictReader((out / "results.csv").read_text().splitlines()))
+    means = (f"{fmean(int(row[end]) for row in rows):,.2f}" for end in ("lower", "upper"))
+    size = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
+    return (
+        title,
+        f"{len(rows):,}",
+        str(jobs),
+        *means,
+        f"{seconds:.0f}",
+        f"{peak:,.0f}",
+        f"{size:.1f}",
+        f"{verifying:.1f}",
+    )
+
+
+def scale(folder: Path) -> Iterator[tuple[str, ...]]:
+    census = folder / "census_kdd.npz"
+    letter = folder / "letter_d_o.train.csv", folder / "letter_d_o.test.csv", "--label", "letter"
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        with np.load(census) as arrays:
+            tenth = {key: values[::10] if key.endswith("train") else values for key, values in arrays.items()}
+        np.savez(scratch / "tenth.npz", **tenth)
+        yield _run("census_kdd.npz, a tenth of the rows", scratch / "tenth", 1, scratch / "tenth.npz", "--limit", 512)
+        for title, arguments in {"census_kdd.npz": (census, "--limit", 512), "letter_d_o": letter}.items():
+            outs = [scratch / f"{title}-{jobs}" for jobs in (1, 2)]
+            for jobs, out in enumerate(outs, 1):
+                yield _run(title, out, jobs, *arguments)
+            if len({(out / "results.csv").read_bytes() for out in outs}) > 1:
+                raise RuntimeError(f"One core and two gave different answers on {title}")
+        yield _run("census_kdd.npz", scratch / "all", 2, census)
+
+        tweets = folder / "tweet.csv.gz", "--label", "label", "--text", "text", "--split", "split"
+        yield _run("tweet, as TF-IDF", scratch / "tweet", 2, *tweets)
+        for table in ("adult", "census_kdd"):
+            files = folder / f"{table}.train.csv.gz", folder / f"{table}.test.csv.gz"
+            yield _run(f"{table}, one-hot", scratch / table, 2, *files, "--label", "income", "--limit", 64)
+        credit = pd.read_csv(folder / "german_credit.csv", dtype=str, keep_default_na=False)
+        credit.assign(split=np.where(credit.index < 64, "test", "train")).to_csv(scratch / "credit.csv", index=False)
+        arguments = scratch / "credit.csv", "--label", "credit_risk", "--split", "split"
+        yield _run("german_credit, one-hot", scratch / "credit", 2, *arguments)
