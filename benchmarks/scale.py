@@ -1,7 +1,6 @@
 """The command as users run it: time, memory and disk, on more targets, rows and cores."""
 
 import csv
-import subprocess
 import sys
 import tempfile
 import time
