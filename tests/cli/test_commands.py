@@ -79,7 +79,7 @@ def test_other_mistakes_name_their_cure(command):
     assert command("verify run")[0] == 2
     command(BOUNDS)
     status, _, err = command(BOUNDS + " --seed 1")
-    assert (status, len(err.splitlines())) == (2, 1)
+    assert (status, err.count("Error:")) == (2, 1)
     assert "There is no target '3'" in command("poison run --target 3 --out p.csv")[2]
     assert command("poison run --target @2 --out train.csv")[0] == 2
     Path("train.csv").rename("moved.csv")

@@ -129,13 +129,13 @@ def test_no_random_proof_that_passes_exceeds_brute_force():
         drawn = [members * np.where(rng.random(len(members)) < 0.1, -1, 1) for members in drawn]
         conflicts = tuple(c for c, ok in zip(drawn, are_conflicts(problem, target, drawn), strict=True) if ok)
 
-        def step(depth, rng=rng, m=len(y), conflicts=conflicts):
+        def step(depth, rng=rng, y=y, conflicts=conflicts):
             kind = rng.integers(3) if depth else 0
             if kind == 0:
                 n = rng.integers(3) if conflicts else 0
                 return packing(rng.integers(max(len(conflicts), 1), size=n), rng.integers(1, 4, n), 2)
             parts = step(depth - 1), step(depth - 1)
-            return Blocks(parts) if kind == 1 else Branch(int(rng.integers(1, m + 1)), *parts)
+            return Blocks(parts) if kind == 1 else Branch(int(rng.integers(1, len(y) + 1)), *parts)
 
         truth = robustness(X, y, target.x, target.sign)
         for _ in range(100):

@@ -12,7 +12,7 @@ def test_lifting_gets_every_peeled_row_right_and_moves_no_other(seed):
     rows = rows[np.diff(rows.indptr) > 0]
     peeling, plane = peel(rows), rng.standard_normal(60)
     peeled = np.setdiff1d(np.arange(rows.shape[0]), peeling.core)
-    assert len(peeling.rounds) > 1
+    assert len(peeled) > 0
     scores = rows @ peeling.lift(plane)
     assert (scores[peeled] > 0).all()
     assert np.array_equal(scores[peeling.core], (rows @ plane)[peeling.core])

@@ -7,8 +7,7 @@ from typer import Argument, Option
 
 import flipbound
 
-from ..data.spreadsheet import csv_text
-from .terminal import show
+from .terminal import show, show_table
 
 
 def explain(
@@ -23,4 +22,4 @@ def explain(
         return
     data = results.dataset
     flips = [(data.row_ids[i], *data.classes[:: -int(data.y[i])]) for i in results.find(target).flips]
-    show(csv_text(("id", "label", "flipped_label"), flips).removesuffix("\n"))
+    show_table(("id", "label", "flipped_label"), flips)

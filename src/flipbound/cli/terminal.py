@@ -3,9 +3,11 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
+
+from ..data.spreadsheet import csv_bytes, csv_text
 
 
 def _write(text: str, stream: TextIO) -> None:
@@ -22,6 +24,16 @@ def _write(text: str, stream: TextIO) -> None:
 
 def show(text: str) -> None:
     _write(text, sys.stdout)
+
+
+def show_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+    """As CSV. A file or a pipe gets every cell as it is, in UTF-8; only a terminal needs escapes."""
+    text = csv_text(header, rows)
+    if sys.stdout.isatty():
+        show(text.removesuffix("\n"))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(csv_bytes(text))
 
 
 def tell(text: str) -> None:

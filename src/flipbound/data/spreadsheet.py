@@ -21,6 +21,11 @@ def csv_text(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     return "".join(map(_line, [header, *rows]))
 
 
+def csv_bytes(text: str) -> bytes:
+    """Excel reads UTF-8 only after a byte-order mark; plain ASCII is spared one."""
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
 def _line(row: Iterable[object]) -> str:
     out = io.StringIO()
     csv.writer(out).writerow(map(cell, row))  # with its own CRLF, the writer quotes both kinds of line break

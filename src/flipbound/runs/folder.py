@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from ..data.errors import InputError
-from ..data.spreadsheet import csv_text
+from ..data.spreadsheet import csv_bytes, csv_text
 from ..evidence.failure import VerificationError
 from . import archive
 from .ledger import Entry, parse
@@ -101,9 +101,7 @@ class RunFolder:
         self._write(f"evidence/{name}{SUFFIX}", lambda file: file.write(entry.content))
 
     def write_results(self, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-        text = csv_text(header, rows)
-        # Excel reads UTF-8 only after a byte-order mark; plain ASCII is spared one.
-        self._write("results.csv", lambda file: file.write(text.encode("ascii" if text.isascii() else "utf-8-sig")))
+        self._write("results.csv", lambda file: file.write(csv_bytes(csv_text(header, rows))))
 
     def read_manifest(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():
