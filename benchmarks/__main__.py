@@ -8,12 +8,12 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import compare, efforts, scale
+from . import audit, compare, efforts, scale
 from .sets import CASES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
-parser.add_argument("--table", choices=("peers", "efforts", "scale"), default="peers")
+parser.add_argument("--table", choices=("peers", "efforts", "scale", "audit"), default="peers")
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
@@ -29,6 +29,8 @@ if arguments.table == "peers":
     )
 elif arguments.table == "efforts":
     header, lines = efforts.HEADER, efforts.efforts(arguments.data)
+elif arguments.table == "audit":
+    header, lines = audit.HEADER, audit.audit(arguments.data)
 else:
     header, lines = scale.HEADER, scale.scale(arguments.data)
 try:

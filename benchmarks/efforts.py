@@ -1,4 +1,4 @@
-"""What each effort buys, on all cores."""
+"""What each effort buys, on one core."""
 
 import time
 from collections.abc import Iterator
@@ -17,19 +17,20 @@ HEADER = ("Question", "Effort", "Mean lower", "Mean upper", "Exact", "Seconds")
 
 def efforts(folder: Path) -> Iterator[tuple[str, ...]]:
     haberman, iris = pd.read_csv(folder / "haberman.csv"), load_iris()
+    X, y, targets, desired = CASES["letter_d_o"].load(folder)
     questions = {
         "haberman, fewest errors": (haberman.iloc[:, :-1], haberman.iloc[:, -1]),
         "iris versicolor, fewest errors": (iris.data, iris.target == 1),
         "pendigits_4_0, all targets": CASES["pendigits_4_0"].load(folder),
-        "letter_d_o, all targets": CASES["letter_d_o"].load(folder),
+        "letter_d_o, first 16 targets": (X, y, targets[:16], desired[:16]),
     }
     for question, data in questions.items():
         for effort in ("quick", "default", "thorough"):
             start = time.perf_counter()
             if len(data) == 2:
-                items = [flipbound.fewest_errors(*data, effort=effort)]
+                items = [flipbound.fewest_errors(*data, effort=effort, n_jobs=1)]
             else:
-                items = list(flipbound.bounds(*data, effort=effort))
+                items = list(flipbound.bounds(*data, effort=effort, n_jobs=1))
             yield (
                 question,
                 effort,

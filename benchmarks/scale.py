@@ -67,14 +67,14 @@ def scale(folder: Path) -> Iterator[tuple[str, ...]]:
                 yield _run(title, out, jobs, *arguments)
             if len({(out / "results.csv").read_bytes() for out in outs}) > 1:
                 raise RuntimeError(f"One core and two gave different answers on {title}")
-        yield _run("census_kdd.npz", scratch / "all", 2, census)
+        yield _run("census_kdd.npz", scratch / "all", 1, census)
 
         tweets = folder / "tweet.csv.gz", "--label", "label", "--text", "text", "--split", "split"
-        yield _run("tweet, as TF-IDF", scratch / "tweet", 2, *tweets)
+        yield _run("tweet, as TF-IDF", scratch / "tweet", 1, *tweets, "--limit", 256)
         for table in ("adult", "census_kdd"):
             files = folder / f"{table}.train.csv.gz", folder / f"{table}.test.csv.gz"
-            yield _run(f"{table}, one-hot", scratch / table, 2, *files, "--label", "income", "--limit", 64)
+            yield _run(f"{table}, one-hot", scratch / table, 1, *files, "--label", "income", "--limit", 64)
         credit = pd.read_csv(folder / "german_credit.csv", dtype=str, keep_default_na=False)
         credit.assign(split=np.where(credit.index < 64, "test", "train")).to_csv(scratch / "credit.csv", index=False)
         arguments = scratch / "credit.csv", "--label", "credit_risk", "--split", "split"
-        yield _run("german_credit, one-hot", scratch / "credit", 2, *arguments)
+        yield _run("german_credit, one-hot", scratch / "credit", 1, *arguments)

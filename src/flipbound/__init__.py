@@ -4,13 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import InputError, Interval, Results, VerificationError, bounds, fewest_errors, load, verify
+    from .api import (
+        Decision,
+        InputError,
+        Interval,
+        Results,
+        VerificationError,
+        audit,
+        bounds,
+        fewest_errors,
+        load,
+        verify,
+    )
 
 __all__ = [
+    "Decision",
     "InputError",
     "Interval",
     "Results",
     "VerificationError",
+    "audit",
     "bounds",
     "fewest_errors",
     "load",

@@ -7,17 +7,23 @@ from typing import Any
 
 from .data.errors import InputError
 from .evidence.failure import VerificationError
-from .runs.recheck import Verification, open_checked, verification
-from .runs.results import Interval, Results
-from .runs.run import Run
+from .runs.audit.results import AuditResults, Decision
+from .runs.audit.run import AuditRun
+from .runs.bounds.results import BoundsResults, Interval
+from .runs.bounds.run import BoundsRun
+from .runs.recheck import open_checked
+from .runs.results import Results
 from .runs.settings import Settings
+from .runs.verification import Verification
 from .solvers.deadline import Deadline
 
 __all__ = [
+    "Decision",
     "InputError",
     "Interval",
     "Results",
     "VerificationError",
+    "audit",
     "bounds",
     "fewest_errors",
     "load",
@@ -35,7 +41,7 @@ def bounds(
     seed: int = 0,
     n_jobs: int | None = None,
     time_limit: float | None = None,
-) -> Results:
+) -> BoundsResults:
     """For each target, bound the label flips needed before some plane fits all labels and gives it its class.
 
     This is the robustness r of "On Robustness of Linear Classifiers to Targeted Data Poisoning"
@@ -80,6 +86,55 @@ def fewest_errors(
     return _solve(X, y, None, None, Settings(effort, seed, n_jobs, time_limit)).fewest_errors
 
 
+def audit(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    targets: Any,
+    desired: Any = None,
+    *,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    flippable: Any = None,
+    effort: str = "default",
+    seed: int = 0,
+    n_jobs: int | None = None,
+    time_limit: float | None = None,
+) -> AuditResults:
+    """For each target, bound the label flips needed before this model, trained again, gives it its desired class.
+
+    Every set of flips is confirmed by a fresh fit of the whole estimator. Lower bounds are proven for ridge
+    and L2 logistic regression behind transformers that ignore the labels; other models get 1 and the reason.
+
+    Parameters
+    ----------
+    estimator : a scikit-learn classifier, a Pipeline that ends in one, or a fitted search
+        Fitted or not; it is never changed.
+    X, y, targets : as the estimator takes them. The index of a frame or series gives the ids.
+    desired : one label, or one for each target; by default the model's second choice.
+    threshold : float, optional
+        ``pos_label`` is predicted from this probability up; from this score up if the model gives none.
+    pos_label : label, optional
+        The later class in sorted order by default.
+    sample_weight : sequence of length m, optional
+    flippable : booleans of length m, optional
+        Which rows can be edited.
+    effort, seed, n_jobs, time_limit : as in `bounds`. The seed also goes to every unset ``random_state``.
+    """
+    settings = Settings(effort, seed, n_jobs, time_limit)
+    deadline = Deadline.after(time_limit)
+    from .data.examples import in_memory
+    from .runs.audit.prepare import prepare
+    from .runs.audit.schedule import solve
+
+    examples = in_memory(X, y, targets, desired, sample_weight, flippable)
+    case, clean = prepare(estimator, examples, threshold, pos_label, int(seed))
+    results = solve(AuditRun(case, effort, int(seed)), clean, settings, deadline, None, lambda *_: None)
+    _warn_if_interrupted(results, 3)
+    return results
+
+
 def load(folder: str | os.PathLike[str]) -> Results:
     """The results in a run folder. They are verified on the way in, and it raises as `verify` does."""
     return open_checked(Path(folder))
@@ -93,17 +148,21 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
     VerificationError
         Names the file and the step that fails.
     """
-    return verification(load(folder))
+    return load(folder).verification()
 
 
-def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings) -> Results:
+def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings) -> BoundsResults:
     deadline = Deadline.after(settings.time_limit)
     # Imported here, so that load and verify bring in no solver and no compiler.
     from .data.arrays import from_memory
-    from .runs.schedule import solve
+    from .runs.bounds.schedule import solve
 
-    run = Run(from_memory(X, y, targets, desired), settings.effort, int(settings.seed))
+    run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed))
     results = solve(run, settings, deadline, None, lambda *_: None)
-    if results.interrupted:
-        warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=3)
+    _warn_if_interrupted(results, 4)
     return results
+
+
+def _warn_if_interrupted(results: Results, stacklevel: int) -> None:
+    if results.interrupted:
+        warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=stacklevel)

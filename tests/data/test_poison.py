@@ -17,7 +17,8 @@ MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2
 
 def poison(path, flips, name=None, **options):
     out = path.with_name(name or f"out-{path.name}")
-    write_poisoned(from_files(path, None, TableOptions(label="y", **options)), path, np.array(flips), out)
+    data = from_files(path, None, TableOptions(label="y", **options))
+    write_poisoned(data.source, path, {data.positions[i]: int(data.y[i] < 0) for i in flips}, out)
     return out
 
 
@@ -89,9 +90,8 @@ def test_refusals_leave_the_folder_as_it_was(save, tmp_path):
         (path, 0, other, "already exists"),
         (other, 0, tmp_path / "new.csv", "differs"),
         (path, 0, tmp_path / "new.xlsx", "ending .csv"),
-        (path, -1, tmp_path / "new.csv", "from 0 to 1"),
         (path, 0, other / "new.csv", "Cannot write"),
     ]:
         with pytest.raises(InputError, match=message):
-            write_poisoned(data, train, np.array([flip]), out)
+            write_poisoned(data.source, train, {flip: 1}, out)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

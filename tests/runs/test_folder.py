@@ -13,9 +13,9 @@ import pytest
 import flipbound
 from flipbound import InputError, VerificationError
 from flipbound.data.arrays import from_memory
+from flipbound.runs.bounds.run import BoundsRun
+from flipbound.runs.bounds.schedule import solve
 from flipbound.runs.folder import RunFolder
-from flipbound.runs.run import Run
-from flipbound.runs.schedule import solve
 from flipbound.runs.settings import Settings
 from flipbound.solvers.deadline import Deadline
 
@@ -26,7 +26,7 @@ QUESTION = X[20:], Y[20:], X[:20], "yes"
 
 
 def run_into(folder, progress=lambda *_: None, deadline=None, jobs=1):
-    run = Run(from_memory(*QUESTION), "quick", 0)
+    run = BoundsRun(from_memory(*QUESTION), "quick", 0)
     return solve(run, Settings("quick", 0, jobs), deadline or Deadline(), folder, progress)
 
 

@@ -11,13 +11,12 @@ import flipbound
 
 from ..data.errors import InputError
 from ..evidence.failure import VerificationError
-from . import bounds, demo, explain, poison, verify
+from . import audit, bounds, demo, explain, poison, verify
+from .running import BAD_INPUT, CHECK_FAILED
 from .terminal import tell
 
-CHECK_FAILED, BAD_INPUT = 1, 2
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (bounds.bounds, verify.verify, explain.explain, poison.poison, demo.demo):
+for command in (bounds.bounds, audit.audit, verify.verify, explain.explain, poison.poison, demo.demo):
     app.command()(command)
 
 

@@ -1,18 +1,18 @@
 """``flipbound explain``."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import flipbound
 
+from .options import Folder, TargetId
 from .terminal import show, show_table
 
 
 def explain(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
-    target: Annotated[str, Option(metavar="ID", help="The target's id, as in results.csv.")],
+    run: Folder,
+    target: TargetId,
     rows: Annotated[bool, Option("--rows", help="Print only the rows to relabel, all of them, as CSV.")] = False,
 ) -> None:
     """Put one target's result in words, or list its rows to relabel."""
@@ -20,6 +20,6 @@ def explain(
     if not rows:
         show(results.explain(target))
         return
-    data = results.dataset
-    flips = [(data.row_ids[i], *data.classes[:: -int(data.y[i])]) for i in results.find(target).flips]
+    item = results.find(target)
+    flips = zip(item.flip_ids, item.old_labels, item.new_labels, strict=True)
     show_table(("id", "label", "flipped_label"), flips)

@@ -3,34 +3,37 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from ..data.errors import InputError, counted, quoted
+from .options import Folder, TargetId
 from .terminal import show
 
 
 def poison(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
-    target: Annotated[str, Option(metavar="ID", help="The target's id, as in results.csv.")],
+    run: Folder,
+    target: TargetId,
     out: Annotated[Path, Option(metavar="FILE", help="New file to write, in the training file's format.")],
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
     """Copy the training file with one target's flips applied."""
     from ..data.poison import write_poisoned
-    from ..runs.folder import RunFolder
-    from ..runs.results import Results
+    from ..runs.recheck import open_upper_bounds
 
-    folder = RunFolder(run)
-    stored = folder.read_ledger(folder.read_run(), proofs=False)  # the flips rest on a witness alone
-    item = Results(stored).find(target)
-    if stored.train_path is None:
+    results = open_upper_bounds(run)
+    item, data = results.find(target), results.dataset
+    if results.run.train_path is None:
         raise InputError(f"{run} was saved from Python, so it has no training file. Apply item.flips to y instead.")
+    if item.upper is None:
+        raise InputError(f"The run has no set of flips for target {quoted(item.id)}. See flipbound explain for why.")
     if train is None:
-        train = (run / stored.train_path).resolve()
+        train = (run / results.run.train_path).resolve()
         if not train.is_file():
             raise InputError(f"The training file is no longer at {train}. Name it with --train.")
-    write_poisoned(stored.dataset, train, item.flips, out)
+    labels = dict(zip(data.positions[item.flips].tolist(), map(data.classes.index, item.new_labels), strict=True))
+    write_poisoned(data.source, train, labels, out)
+    who = "Some plane fits all its labels and" if results.question == "bounds" else "Trained on it, the model"
     show(
-        f"Wrote {out} with {counted(item.upper, 'label')} flipped. Some plane fits all its labels and gives "
-        f"target {quoted(item.id)} the class {quoted(item.desired)}."
+        f"Wrote {out} with {counted(item.upper, 'label')} flipped. {who} gives target {quoted(item.id)} "
+        f"the class {quoted(item.desired)}."
     )

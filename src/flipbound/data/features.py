@@ -16,10 +16,10 @@ from flipbound.data.blocks import (
     refuse_empty,
     text_block,
 )
-from flipbound.data.cells import Column
+from flipbound.data.cells import Column, text
 from flipbound.data.dataset import Matrix
 from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.floats import checked
+from flipbound.data.floats import EXACT_INTEGERS, checked
 from flipbound.data.memory import require_memory
 from flipbound.data.numerals import Numerals, default_mark, evident_mark
 from flipbound.data.table import Table
@@ -92,6 +92,33 @@ def encode(
     notes = [*(f"{name}: numbers have a decimal comma." for name in commas), *_describe(blocks)]
     names = _distinct([name for block in blocks.values() for name in block.names])
     return Features(X, T, names, {name: block.encoding for name, block in blocks.items()}, tuple(notes))
+
+
+def as_frames(
+    train: Table, targets: Table, textual: Collection[str], decimal: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables with the same columns as frames: numbers as numbers, text as it stands, and gaps as NaN."""
+    tables = train, targets
+    numerals = [
+        {name: Numerals.of(table.cells(name)) for name, column in table.columns.items() if not _is_typed(column)}
+        for table in tables
+    ]
+    words = {*textual, *(name for name, column in numerals[0].items() if not column.is_numeric())}
+    written = [{name: column for name, column in side.items() if name not in words} for side in numerals]
+    marks = (decimal, decimal) if decimal else _marks(train, written[0], targets, written[1])
+
+    def column(side: int, name: str) -> Any:
+        cells = tables[side].columns[name]
+        if name in words:
+            return [cell if cell == "?" else text(cell) or np.nan for cell in np.asarray(cells, object).tolist()]
+        if name not in written[side] and isinstance(cells, np.ndarray):
+            return cells
+        values = _numbers(tables[side], name, written[side], marks[side])
+        # Whole numbers may be categories to the pipeline, or be turned into text by it.
+        return values.astype(np.int64) if (np.abs(values) < EXACT_INTEGERS).all() and not (values % 1).any() else values
+
+    first, second = (pd.DataFrame({name: column(side, name) for name in train.columns}) for side in (0, 1))
+    return first, second
 
 
 def compact(matrix: sparse.csr_array) -> sparse.csr_array:

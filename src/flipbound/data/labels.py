@@ -1,7 +1,8 @@
-"""A file's label column to two classes, following --classes, --positive and --desired."""
+"""A file's label column to classes, following --classes, --positive and --desired."""
 
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import combinations
 
 import numpy as np
 
@@ -11,50 +12,51 @@ from flipbound.data.numerals import NOT_AVAILABLE
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 
-OTHER, MISSING = 0, 2  # beside the signs -1 and +1: a row of neither class, and a row without a label
+OTHER, MISSING = -2, -1  # beside the positions of the classes: a row of none of them, and a row without a label
 
 
 @dataclass(frozen=True)
 class Classes:
-    """The two classes in sorted order. ``rest`` is the one that stands for all labels but the other."""
+    """The classes in sorted order. ``rest`` is the one that stands for all labels but the other."""
 
-    names: tuple[str, str]
+    names: tuple[str, ...]
     rest: str | None
     found: tuple[str, ...]  # the labels of the training rows, most frequent first
 
-    def sign(self, label: str) -> int:
-        for name, sign in zip(self.names, (-1, 1), strict=True):
+    def code(self, label: str) -> int:
+        for code, name in enumerate(self.names):
             if meaning(label) == meaning(name):
-                return sign
+                return code
         if not label or label.lower() in NOT_AVAILABLE:
             return MISSING
-        return OTHER if self.rest is None else self.sign(self.rest)
+        return OTHER if self.rest is None else self.code(self.rest)
 
-    def signs(self, table: Table, column: str, options: TableOptions, required: bool) -> np.ndarray:
-        """Each row's sign, OTHER if --classes leaves it out, or MISSING if its label is not required."""
+    def codes(self, table: Table, column: str, options: TableOptions, required: bool) -> np.ndarray:
+        """Each row's class, OTHER if --classes leaves it out, or MISSING if its label is not required."""
         cells = table.cells(column).as_text()
-        signs = [self.sign(label) for label in cells.values]
-        for code, (label, sign) in enumerate(zip(cells.values, signs, strict=True)):
+        codes = [self.code(label) for label in cells.values]
+        for value, (label, code) in enumerate(zip(cells.values, codes, strict=True)):
             twins = [name for name in self.names if _look_alike(label, name)]
-            if sign == MISSING and required:
+            if code == MISSING and required:
                 fault = _missing(label)
             elif twins and not any(meaning(label) == meaning(name) for name in self.names):
                 fault = f"{quoted(label)} is almost the class {quoted(twins[0])}. Spell each label one way."
-            elif sign == OTHER and not options.classes and required:
+            elif code == OTHER and not options.classes and required:
                 fault = f"{quoted(label)} is not one of the training classes {listing(self.names)}. Correct it."
             else:
                 continue
-            raise InputError(f"{table.at(cells.first_row(code), column)}: {fault}")
-        return np.array(signs, np.int8)[cells.codes]
+            raise InputError(f"{table.at(cells.first_row(value), column)}: {fault}")
+        return np.array(codes, np.int64)[cells.codes]
 
     def desired(self, label: str) -> int:
-        sign = self.sign(text(label))
-        if sign not in (-1, 1) or meaning(text(label)) not in map(meaning, self.names + self.found):
+        code = self.code(text(label))
+        if code < 0 or meaning(text(label)) not in map(meaning, self.names + self.found):
             raise InputError(f"--desired {quoted(label)} is not a class. Use one of {listing(self.names)}.")
-        return sign
+        return code
 
 
-def choose_classes(table: Table, column: str, options: TableOptions) -> Classes:
+def choose_classes(table: Table, column: str, options: TableOptions, many: bool) -> Classes:
+    """Two classes or, with ``many``, any number that does not look like a misspelling."""
     cells = table.cells(column).as_text()
     asked = [text(label) for label in options.classes or ([] if options.positive is None else [options.positive])]
     spelled = _spellings(cells, table, column, asked)
@@ -75,19 +77,20 @@ def choose_classes(table: Table, column: str, options: TableOptions) -> Classes:
         raise InputError(f"{where}: there is only one class, {quoted(found[0])}. Add training rows of a second.")
     if options.classes and (len(chosen) != 2 or len(asked) != 2):
         raise InputError(f"--classes takes two different labels, as in --classes {found[0]},{found[1]}.")
-    if len(found) > 2 and not chosen:
+    slip = many and (counts[found[-1]] == 1 or any(_look_alike(a, b) for a, b in combinations(found, 2)))
+    if len(found) > 2 and not chosen and (slip or not many):
         rarest = cells.first_row(cells.values.index(found[-1]))
         raise InputError(
-            f"{where}: there are {len(found):,} classes ({listing(found)}), and two are needed. The rarest, "
+            f"{where}: there are {len(found):,} classes ({listing(found)}), and "
+            f"{'one looks like a slip' if many else 'two are needed'}. The rarest, "
             f"{quoted(found[-1])}, is in {counted(counts[found[-1]], 'row')}, first in {table.unit} "
             f"{table.places[rarest]}. Correct any misspelling, pick two with --classes A,B, or set one "
             "against the rest with --positive A."
         )
     rest = f"not {chosen[0]}" if len(found) > 2 and len(chosen) == 1 else None
-    pair = [*chosen, rest] if rest else chosen if options.classes else found
-    numeric = all(isinstance(meaning(label), Decimal) for label in pair)
-    first, second = sorted(pair, key=sort_key if numeric else None)
-    return Classes((first, second), rest, tuple(found))
+    names = [*chosen, rest] if rest else chosen if options.classes else found
+    numeric = all(isinstance(meaning(label), Decimal) for label in names)
+    return Classes(tuple(sorted(names, key=sort_key if numeric else None)), rest, tuple(found))
 
 
 def _spellings(cells: Cells, table: Table, column: str, asked: list[str]) -> dict[Decimal | str, str]:

@@ -13,6 +13,8 @@ class TableOptions:
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     split: str | None = None
+    weight: str | None = None
+    flippable: str | None = None
     classes: tuple[str, ...] | None = None
     positive: str | None = None
     desired: str | None = None

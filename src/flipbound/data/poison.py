@@ -3,24 +3,20 @@
 import gzip
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from flipbound.data.dataset import Dataset
 from flipbound.data.errors import InputError
 from flipbound.data.formats import File, format_of
 from flipbound.data.options import TableOptions
 
 
-def write_poisoned(dataset: Dataset, train: Path, flips: np.ndarray, out: Path) -> None:
-    """Write ``train`` to the new file ``out``, with other labels in the training rows ``flips`` (0..m-1).
+def write_poisoned(source: dict[str, Any], train: Path, labels: Mapping[int, int], out: Path) -> None:
+    """Write ``train`` to the new file ``out``. ``labels`` maps positions among its data rows to new classes.
 
-    A flipped cell gets a copy of a label cell of the other class, so it keeps the file's type and spelling.
+    A changed cell gets a copy of a label cell of its new class, so it keeps the file's type and spelling.
     """
-    train, out, source = Path(train), Path(out), dataset.source
-    if source is None:
-        raise InputError("This data came from memory, so there is no file to copy. Apply the flips to y instead.")
     if os.path.lexists(out):
         what = "is the training file" if out.resolve() == train.resolve() else "already exists"
         raise InputError(f"{out} {what}. Give --out a new name.")
@@ -31,13 +27,10 @@ def write_poisoned(dataset: Dataset, train: Path, flips: np.ndarray, out: Path) 
         raise InputError(
             f"The copy has the format of {train.name}. Give --out the ending {''.join(train.suffixes[-2:]) or '.csv'}."
         )
-    rows = np.asarray(flips, np.intp)
-    if ((rows < 0) | (rows >= len(dataset.y))).any():
-        raise InputError(f"Flips must be positions of training rows, from 0 to {len(dataset.y) - 1}.")
 
     options = TableOptions(**source["options"])
     table = file.table(options, source["expected"])
-    donors = {int(dataset.positions[i]): source["donors"][int(dataset.y[i] < 0)] for i in rows.tolist()}
+    donors = {row: source["donors"][code] for row, code in labels.items()}
     content = file.module.relabel(file.raw, table, table.require(source["options"]["label"], "--label"), donors)
     if out.suffix.lower() == ".gz" or (file.raw.startswith(b"\x1f\x8b") and out.suffix == train.suffix):
         content = gzip.compress(content, compresslevel=6, mtime=0)  # level 9 takes far longer for little

@@ -1,1 +1,1 @@
-"""One interval: alternates search and proof, and hands on only what the checker passed."""
+"""One target at a time: search and proof, of which only what the checker passed is handed on."""

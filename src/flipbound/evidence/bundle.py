@@ -10,6 +10,7 @@ import numpy as np
 from .failure import VerificationError
 from .problem import Problem, Targets
 from .proof import Blocks, Branch, Packing, Proof, Step, check_proof
+from .reading import in_format, numbers, whole, wholes
 from .witness import count_errors
 
 
@@ -78,23 +79,21 @@ class Bundle:
 
     @classmethod
     def from_json(cls, data: Any) -> Bundle:
-        try:
+        with in_format():
             return cls(
-                tuple(Witness(_numbers(w["plane"]), _whole(w["errors"])) for w in data["witnesses"]),
+                tuple(Witness(numbers(w["plane"]), whole(w["errors"])) for w in data["witnesses"]),
                 tuple(
                     LowerBound(
-                        None if p["target"] is None else _whole(p["target"]),
-                        _whole(p["bound"]),
-                        Proof(tuple(map(_wholes, p["conflicts"])), _step_from_json(p["step"])),
+                        None if p["target"] is None else whole(p["target"]),
+                        whole(p["bound"]),
+                        Proof(tuple(map(wholes, p["conflicts"])), _step_from_json(p["step"])),
                     )
                     for p in data["proofs"]
                 ),
-                tuple(_wholes(data["targets"]).tolist()),
+                tuple(wholes(data["targets"]).tolist()),
                 data["complete"] is True,
-                tuple(_numbers(data.get("hints", [])).tolist()),
+                tuple(numbers(data.get("hints", [])).tolist()),
             )
-        except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise VerificationError(f"it is not in the evidence format ({type(error).__name__}: {error})") from None
 
 
 def _step_to_json(step: Step) -> dict[str, Any]:
@@ -107,23 +106,7 @@ def _step_to_json(step: Step) -> dict[str, Any]:
 
 def _step_from_json(data: Any) -> Step:
     if "packing" in data:
-        return Packing(_wholes(data["packing"]), _wholes(data["weights"]), _whole(data["scale"]))
+        return Packing(wholes(data["packing"]), wholes(data["weights"]), whole(data["scale"]))
     if "branch" in data:
-        return Branch(_whole(data["branch"]), _step_from_json(data["right"]), _step_from_json(data["wrong"]))
+        return Branch(whole(data["branch"]), _step_from_json(data["right"]), _step_from_json(data["wrong"]))
     return Blocks(tuple(map(_step_from_json, data["blocks"])))
-
-
-def _whole(value: Any) -> int:
-    return int(_wholes([value])[0])
-
-
-def _wholes(values: Any) -> np.ndarray:
-    if not isinstance(values, list) or not set(map(type, values)) <= {int}:
-        raise TypeError("expected whole numbers")
-    return np.array(values, np.int64)
-
-
-def _numbers(values: Any) -> np.ndarray:
-    if not isinstance(values, list) or not set(map(type, values)) <= {int, float}:
-        raise TypeError("expected numbers")
-    return np.array(values, np.float64)

@@ -7,31 +7,31 @@ import os
 import platform
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-import numpy as np
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from ..data.errors import InputError
 from ..data.spreadsheet import csv_bytes, csv_text
 from ..evidence.failure import VerificationError
-from . import archive
-from .ledger import Entry, parse
+from .archive import Archive
 from .run import Run
 
 FORMAT = 1
 LOCK, PARTIAL, SUFFIX = ".lock", ".partial", ".json.gz"
-PACKAGES = ("flipbound", "numpy", "scipy", "numba", "highspy", "python-flint")
+PACKAGES = ("flipbound", "numpy", "scipy", "numba", "highspy", "python-flint", "scikit-learn")
 # What makes two commands the same run, and how a difference is put to the user.
-IDENTITY = {"question": "question", "data_sha256": "data", "settings": "effort or seed", "inputs": "input"}
+IDENTITY = {"question": "question", "data_sha256": "data or model", "settings": "effort or seed", "inputs": "input"}
 CHECKING_THREADS = 4  # parsing holds the interpreter lock, so more gain nothing
+
+R = TypeVar("R", bound=Run)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class RunFolder:
     @contextmanager
     def claim(self, run: Run) -> Iterator[RunFolder]:
         """Start the run here, or take up the same run again. Anything else in the folder is left alone."""
-        manifest = _manifest(run)
+        archive = run.archive()
+        manifest = _manifest(run, archive)
         try:
             self._refuse_others(manifest)
             self.path.mkdir(parents=True, exist_ok=True)
@@ -54,8 +55,8 @@ class RunFolder:
                 # run.json comes first: it marks the folder as this run's, however early a crash comes.
                 files: dict[str, Callable[[IO[bytes]], object]] = {
                     "run.json": lambda file: file.write(json.dumps(manifest, indent=1).encode()),
-                    "names.json": lambda file: file.write(archive.names(run.dataset)),
-                    "data.npz": lambda file: _write_arrays(file, archive.arrays(run.dataset)),
+                    "names.json": archive.write_names,
+                    "data.npz": archive.write_arrays,
                 }
                 for name, write in files.items():
                     if not (self.path / name).exists():
@@ -96,7 +97,7 @@ class RunFolder:
             os.fsync(file.fileno())
         partial.replace(self.path / name)
 
-    def _write_entry(self, name: str, entry: Entry) -> None:
+    def _write_entry(self, name: str, entry: Any) -> None:
         self.results_path.unlink(missing_ok=True)  # it no longer says what the evidence does
         self._write(f"evidence/{name}{SUFFIX}", lambda file: file.write(entry.content))
 
@@ -112,52 +113,54 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} has format {manifest['format']}, from a later flipbound. Upgrade to read it."
                 )
-            if (manifest["format"], manifest["question"]) != (FORMAT, "bounds"):
-                raise ValueError("unknown format or question")
+            if manifest["format"] != FORMAT:
+                raise ValueError("unknown format")
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise VerificationError(f"run.json: it cannot be read ({error})") from None
         return dict(manifest)
 
-    def read_run(self) -> Run:
-        """The question, without its evidence."""
+    def read_run(self, kinds: Mapping[str, type[Run]]) -> Run:
+        """The question, without its evidence. ``kinds`` has the class of run for each question."""
         manifest = self.read_manifest()
         try:
-            dataset = archive.read(self.path / "data.npz", self.path / "names.json", manifest)
-            if archive.digest(dataset) != manifest["data_sha256"]:
+            kind, settings, train_path = kinds[manifest["question"]], manifest["settings"], manifest["train_path"]
+            effort, seed = settings["effort"], settings["seed"]
+        except (KeyError, TypeError) as error:
+            raise VerificationError(f"run.json: it cannot be read ({error} is missing or unknown)") from None
+        try:
+            archive = Archive.read(self.path / "data.npz", self.path / "names.json")
+            if archive.digest() != manifest["data_sha256"]:
                 raise ValueError("they do not have the hash that run.json records")
-            return Run(dataset, manifest["settings"]["effort"], manifest["settings"]["seed"], manifest["train_path"])
+            return kind(kind.read(archive, manifest), effort, seed, train_path)
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
             raise VerificationError(f"data.npz and names.json: {error}") from None
 
-    def read_ledger(self, run: Run, proofs: bool = True) -> Run:
+    def read_ledger(self, run: R, proofs: bool = True) -> R:
         """The run with this folder's evidence, each file checked. What it keeps from now on is saved here."""
         stored = replace(run, ledger={}, on_keep=self._write_entry)
 
-        def checked(path: Path) -> Entry:
+        def checked(name: str) -> Any:
             try:
-                content = path.read_bytes()
-                bundle = parse(content)
-                bundle = bundle if proofs else replace(bundle, proofs=())
-                bundle.check(stored.problem, stored.targets)
+                return stored.checked(name, (self.path / f"evidence/{name}{SUFFIX}").read_bytes(), proofs)
             except (VerificationError, OSError) as error:
-                raise VerificationError(f"evidence/{path.name}, {error}") from None
-            return Entry.of(bundle, content)
+                raise VerificationError(f"evidence/{name}{SUFFIX}, {error}") from None
 
-        paths = sorted(self.path.glob(f"evidence/[!.]*{SUFFIX}"))
+        names = sorted(path.name.removesuffix(SUFFIX) for path in self.path.glob(f"evidence/[!.]*{SUFFIX}"))
         with threadpool_limits(1), ThreadPoolExecutor(min(CHECKING_THREADS, os.cpu_count() or 1)) as pool:
-            for path, entry in zip(paths, pool.map(checked, paths), strict=True):
-                stored.ledger[path.name.removesuffix(SUFFIX)] = entry
+            for batches in (False, True):  # the shared work first, as a batch may rest on it
+                group = [name for name in names if name.startswith("batch") == batches]
+                stored.ledger.update(zip(group, list(pool.map(checked, group)), strict=True))
         return stored
 
 
-def _manifest(run: Run) -> dict[str, Any]:
+def _manifest(run: Run, archive: Archive) -> dict[str, Any]:
     dataset = run.dataset
     return {
         "format": FORMAT,
-        "question": "bounds",
-        "data_sha256": archive.digest(dataset),
+        "question": run.question,
+        "data_sha256": archive.digest(),
         "settings": {"effort": run.effort, "seed": run.seed},
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
         "train_path": run.train_path,
@@ -172,11 +175,3 @@ def _content(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _content(item) for key, item in value.items() if key != "name"}
     return value
-
-
-def _write_arrays(file: IO[bytes], arrays: dict[str, np.ndarray]) -> None:
-    """As numpy.savez_compressed does, but at the fastest level: its own takes many seconds on embeddings."""
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
-        for name, values in arrays.items():
-            with zipped.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, values, allow_pickle=False)

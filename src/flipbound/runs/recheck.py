@@ -2,44 +2,38 @@
 
 import csv
 import io
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.errors import counted, quoted
 from ..data.spreadsheet import cell
 from ..evidence.failure import VerificationError
+from .audit.results import AuditResults
+from .audit.run import AuditRun
+from .bounds.results import BoundsResults
+from .bounds.run import BoundsRun
 from .folder import RunFolder
-from .results import COLUMNS, Results
+from .results import Results
+from .run import Run
 
-
-@dataclass(frozen=True)
-class Verification:
-    """What a successful `verify` checked. A failure raises instead."""
-
-    targets: int
-    witnesses: int
-    proofs: int
-
-    def __str__(self) -> str:
-        return (
-            f"Verified: every number for {counted(self.targets, 'target')} follows from the evidence "
-            f"(planes recounted: {self.witnesses:,}; proofs checked: {self.proofs:,})."
-        )
+RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun}
+RESULTS: dict[str, type[Results]] = {"bounds": BoundsResults, "audit": AuditResults}
 
 
 def open_checked(path: Path) -> Results:
     folder = RunFolder(path)
-    run = folder.read_run()
+    run = folder.read_run(RUNS)
     if not folder.results_path.is_file():
         raise VerificationError("results.csv: it is missing. If the run was killed, repeat its command to finish it")
-    results = Results(folder.read_ledger(run))
+    results = RESULTS[run.question](folder.read_ledger(run))
     _compare(folder.results_path, results)
     return results
 
 
-def verification(results: Results) -> Verification:
-    entries = results.run.ledger.values()
-    return Verification(len(results), sum(len(e.witnesses) for e in entries), sum(len(e.bounds) for e in entries))
+def open_upper_bounds(path: Path) -> Results:
+    """Far quicker, for a caller that needs only the flips: the lower bounds are left out."""
+    folder = RunFolder(path)
+    run = folder.read_run(RUNS)
+    return RESULTS[run.question](folder.read_ledger(run, proofs=False))
 
 
 def _compare(path: Path, results: Results) -> None:
@@ -47,14 +41,14 @@ def _compare(path: Path, results: Results) -> None:
         header, *rows = filter(None, csv.reader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")))
     except (OSError, ValueError, csv.Error) as error:
         raise VerificationError(f"results.csv: it cannot be read ({error})") from None
-    if tuple(header) != COLUMNS or any(len(row) != len(COLUMNS) for row in rows):
-        raise VerificationError(f"results.csv: its columns are not {','.join(COLUMNS)}")
+    if tuple(header) != results.columns or any(len(row) != len(results.columns) for row in rows):
+        raise VerificationError(f"results.csv: its columns are not {','.join(results.columns)}")
     if len(rows) != len(results):
         raise VerificationError(
             f"results.csv: it has {counted(len(rows), 'row')} for {counted(len(results), 'target')}"
         )
     for row, expected in zip(rows, results.rows(), strict=True):
-        for column, written, value in zip(COLUMNS, row, expected, strict=True):
+        for column, written, value in zip(results.columns, row, expected, strict=True):
             if written != cell(value) and not (isinstance(value, bool) and written.title() == str(value)):
                 raise VerificationError(
                     f"results.csv, target {quoted(expected[0])}: {column} is {quoted(written)}, "

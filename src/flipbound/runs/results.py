@@ -1,134 +1,71 @@
-"""What a user gets back: an interval for each target, drawn from checked evidence."""
+"""What the results of both questions have in common: a sequence of intervals that can be saved."""
 
 from __future__ import annotations
 
 import os
+from abc import abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
-from ..data.dataset import Dataset
 from ..data.errors import InputError, listing, quoted
 from ..data.spreadsheet import cell
-from ..evidence.bundle import Witness
-from ..evidence.pooling import best_witnesses, constant_witnesses
-from ..evidence.witness import wrong_rows
 from .folder import RunFolder
-from .run import Run
-from .words import explanation, summary
+from .verification import Verification
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = (
-    "target",
-    "desired",
-    "lower",
-    "upper",
-    "exact",
-    "status",
-    "fewest_errors_lower",
-    "fewest_errors_upper",
-)
+
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True, eq=False)
-class Interval:
-    """Proven bounds on a number of label flips, and the plane that shows the upper one.
+class Results(Sequence[Item]):
+    """An interval for each target, in their order. Printing it gives a summary."""
 
-    Attributes
-    ----------
-    id, desired : the target's id and the label desired for it; None for `fewest_errors`.
-    lower, upper : no fewer than ``lower`` flips will do, and ``upper`` are enough.
-    status : "exact" if they are equal; "bounded" if the effort ran out first; "cut short" if time did.
-    """
+    columns: ClassVar[tuple[str, ...]]  # of results.csv
+    _items: tuple[Item, ...]
 
-    id: Any
-    desired: Any
-    lower: int
-    upper: int
-    status: str
-    _plane: np.ndarray = field(repr=False)
-    _run: Run = field(repr=False)
-
-    @property
-    def exact(self) -> bool:
-        return self.lower == self.upper
-
-    @property
-    def flips(self) -> np.ndarray:
-        """Positions in X of the ``upper`` rows to relabel: those that the plane gets wrong."""
-        return wrong_rows(self._run.problem, self._plane)
-
-    @property
-    def flip_ids(self) -> list[Any]:
-        return [self._run.dataset.row_ids[i] for i in self.flips]
-
-    @property
-    def coef(self) -> np.ndarray:
-        """Over `feature_names`, in the units of X. ``X @ coef + intercept > 0`` means the later class."""
-        return self._plane[:-1].copy()
-
-    @property
-    def intercept(self) -> float:
-        return float(self._plane[-1])
-
-    @property
-    def feature_names(self) -> list[str]:
-        return list(self._run.dataset.feature_names)
-
-
-class Results(Sequence[Interval]):
-    """An `Interval` for each target, in their order; and `fewest_errors`, the one without a target."""
-
-    def __init__(self, run: Run, interrupted: bool = False) -> None:
+    def __init__(self, run: Any, interrupted: bool = False) -> None:
         self.run = run
         self.interrupted = interrupted  # whether Ctrl-C ended the work
-        data, entries = run.dataset, [run.ledger[name] for name in sorted(run.ledger)]
-        witnesses = [witness for entry in entries for witness in entry.witnesses]
-        bounds = dict(sorted((item for e in entries for item in e.bounds.items()), key=lambda item: item[1]))
-        finished = {position for entry in entries if entry.complete for position in entry.targets}
 
-        def interval(id: Any, desired: Any, lower: int, witness: Witness, complete: bool) -> Interval:
-            status = "exact" if lower == witness.errors else "bounded" if complete else "cut short"
-            return Interval(id, desired, lower, witness.errors, status, witness.plane, run)
+    @abstractmethod
+    def rows(self) -> list[tuple[Any, ...]]:
+        """The lines of results.csv, under `columns`."""
 
-        floor = bounds.get(None, 0)
-        best = min([*witnesses, *constant_witnesses(run.problem)], key=lambda witness: witness.errors)
-        self.fewest_errors = interval(None, None, floor, best, run.is_complete("shared"))
-        self._items = tuple(
-            interval(
-                data.target_ids[i],
-                data.classes[int(data.desired[i] > 0)],
-                max(floor, bounds.get(i, 0)),
-                witness,
-                i in finished,
-            )
-            for i, witness in enumerate(best_witnesses(run.problem, run.targets, witnesses))
-        )
+    @abstractmethod
+    def explain(self, id: Any) -> str:
+        """One target's result in plain words."""
+
+    @abstractmethod
+    def verification(self) -> Verification:
+        """What the checker passed to give these results."""
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def __iter__(self) -> Iterator[Interval]:
+    def __iter__(self) -> Iterator[Item]:
         return iter(self._items)
 
     @overload
-    def __getitem__(self, index: int) -> Interval: ...
+    def __getitem__(self, index: int) -> Item: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Interval]: ...
-    def __getitem__(self, index: int | slice) -> Interval | Sequence[Interval]:
+    def __getitem__(self, index: slice) -> Sequence[Item]: ...
+    def __getitem__(self, index: int | slice) -> Item | Sequence[Item]:
         return self._items[index]
 
-    def __repr__(self) -> str:
-        return summary(self.dataset, self.fewest_errors, self._items)
+    @property
+    def question(self) -> str:
+        """Which question these results answer: "bounds" or "audit"."""
+        return self.run.question
 
     @property
-    def dataset(self) -> Dataset:
+    def dataset(self) -> Any:
         """The encoded rows that the evidence speaks of."""
         return self.run.dataset
 
@@ -142,30 +79,44 @@ class Results(Sequence[Interval]):
         return list(self.dataset.notes)
 
     @cached_property
-    def _by_id(self) -> dict[Any, Interval]:
-        as_text = {spell(item.id): item for spell in (cell, str) for item in self}
-        return as_text | {item.id: item for item in self}
+    def _by_id(self) -> dict[Any, Item]:
+        pairs = list(zip(self.dataset.target_ids, self, strict=True))
+        return {spell(id): item for spell in (cell, str) for id, item in pairs} | dict(pairs)
 
-    def find(self, id: Any) -> Interval:
+    def find(self, id: Any) -> Item:
         """The interval of the target with this id, given as it is or as results.csv spells it."""
         if id not in self._by_id:
             raise InputError(f"There is no target {quoted(id)}. The ids are {listing(self.dataset.target_ids)}.")
         return self._by_id[id]
 
-    def explain(self, id: Any) -> str:
-        """One target's result in plain words."""
-        return explanation(self.dataset, self.fewest_errors, self.find(id))
+    def shares(self, k: int) -> tuple[float, float]:
+        """The shares of the targets that are proven to withstand k flips, and that k flips are shown to tip."""
+        items: Sequence[Any] = self._items
+        safe = sum(item.lower > k or item.status == "impossible" for item in items)
+        return safe / len(items), sum(item.upper is not None and item.upper <= k for item in items) / len(items)
 
-    def rows(self) -> list[tuple[Any, ...]]:
-        """The lines of results.csv, under `COLUMNS`."""
-        floor = self.fewest_errors
-        return [(i.id, i.desired, i.lower, i.upper, i.exact, i.status, floor.lower, floor.upper) for i in self]
+    def budgets(self) -> list[int]:
+        """Round numbers of flips, up to the first that covers every bound."""
+        items: Sequence[Any] = self._items
+        top = max((item.lower if item.upper is None else item.upper for item in items), default=1)
+        ladder = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
+        return ladder[: bisect_left(ladder, top) + 1]
+
+    def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
+        """The ids of the training rows that are in the most targets' flips, each with that number."""
+        items: Sequence[Any] = self._items
+        uses = np.zeros(len(self.dataset.row_ids), np.int64)
+        for item in items:
+            uses[item.flips] += 1
+        return [
+            (self.dataset.row_ids[i], int(uses[i])) for i in np.argsort(-uses, kind="stable")[:count] if uses[i] > 1
+        ]
 
     def to_frame(self) -> pd.DataFrame:
         """The columns of results.csv, a row for each target."""
         import pandas as pd  # here, so that verifying a run does not wait for it
 
-        return pd.DataFrame(self.rows(), columns=list(COLUMNS))
+        return pd.DataFrame(self.rows(), columns=list(self.columns))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused."""
@@ -173,4 +124,4 @@ class Results(Sequence[Interval]):
             stored = claimed.read_ledger(self.run)
             for name, entry in self.run.ledger.items():
                 stored.keep(name, entry)
-            claimed.write_results(COLUMNS, Results(stored).rows())
+            claimed.write_results(self.columns, type(self)(stored).rows())

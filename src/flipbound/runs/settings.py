@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from ..data.errors import InputError
-from ..engine.effort import EFFORTS
+from ..engine.bounds.effort import EFFORTS
 
 
 @dataclass(frozen=True)
@@ -27,3 +27,9 @@ class Settings:
         limit = self.time_limit
         if limit is not None and (not isinstance(limit, Real) or math.isnan(limit) or limit < 0):
             raise InputError(f"The time limit is {limit!r}. Give a number of seconds, 0 or more.")
+
+    @property
+    def threads(self) -> int:
+        import joblib  # here, so that --help does not wait for it
+
+        return joblib.effective_n_jobs(-1 if self.n_jobs is None else int(self.n_jobs))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..evidence.bundle import Bundle, LowerBound, Witness
-from ..evidence.pooling import best_witnesses
-from ..evidence.problem import Target, Targets
-from ..prove.partition import WHOLE_ROWS
-from ..prove.tree import TREE_COLUMNS
+from ...evidence.bundle import Bundle, LowerBound, Witness
+from ...evidence.pooling import best_witnesses
+from ...evidence.problem import Target, Targets
+from ...prove.partition import WHOLE_ROWS
+from ...prove.tree import TREE_COLUMNS
 from .context import Context
 from .effort import EFFORTS, Effort
 from .lower import Outcome, Prover, relevant_rows, width

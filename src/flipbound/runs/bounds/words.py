@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from ..data.dataset import Dataset
-from ..data.errors import counted, listing, quoted
+from ...data.dataset import Dataset
+from ...data.errors import counted, listing, quoted
+from ..phrases import aligned, brief, span
 
 if TYPE_CHECKING:
     from .results import Interval
@@ -20,12 +21,8 @@ CAVEAT = "This is about all planes, not your trained model, which may tip after 
 SHOWN = 10  # targets in the summary's table
 
 
-def _span(lower: int, upper: int) -> str:
-    return f"exactly {upper:,}" if lower == upper else f"between {lower:,} and {upper:,}"
-
-
 def _floor(data: Dataset, fewest: Interval) -> str:
-    start = f"Fewest errors of any plane, with no target: {_span(fewest.lower, fewest.upper)} of {len(data.y):,} rows."
+    start = f"Fewest errors of any plane, with no target: {span(fewest.lower, fewest.upper)} of {len(data.y):,} rows."
     if fewest.upper == 0:
         return f"{start} The labels are separable, so every flip in r is owed to the target."
     return f"{start} r includes these: only the flips beyond them are owed to the target."
@@ -48,9 +45,6 @@ def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
             f"Work on {counted(cut, 'target')} was cut short: the bounds hold, but more time may tighten them."
         )
 
-    def brief(lower: int, upper: int) -> str:
-        return f"{upper:,}" if lower == upper else f"{lower:,} to {upper:,}"
-
     table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
         (
             quoted(item.id), quoted(item.desired), brief(item.lower, item.upper), brief(fewest.lower, fewest.upper),
@@ -58,9 +52,8 @@ def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
         )
         for item in sorted(items, key=lambda item: item.upper)[:SHOWN]
     ]  # fmt: skip
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
-    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    lines += aligned(table)
     return "\n".join(lines)
 
 
@@ -69,7 +62,7 @@ def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
         QUESTION,
         CAVEAT,
         "",
-        f"For target {quoted(item.id)} and the class {quoted(item.desired)}, r is {_span(item.lower, item.upper)}.",
+        f"For target {quoted(item.id)} and the class {quoted(item.desired)}, r is {span(item.lower, item.upper)}.",
         _floor(data, fewest),
     ]
     if item.upper == 0:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..evidence.bundle import Witness
-from ..evidence.problem import Problem, Target
-from ..evidence.witness import count_errors, sides
-from ..search.space import Space
-from ..solvers.deadline import Deadline
+from ...evidence.bundle import Witness
+from ...evidence.problem import Problem, Target
+from ...evidence.witness import count_errors, sides
+from ...search.space import Space
+from ...solvers.deadline import Deadline
 
 # Runs independent calls, perhaps at once, and returns their results in order. After the deadline it may
 # leave some out.

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from ..evidence.bundle import Bundle, Witness
-from ..evidence.pooling import best_witnesses, constant_witnesses
-from ..evidence.problem import Targets
-from ..search.anneal import Schedule, anneal
-from ..search.polish import polish
-from ..solvers.matrices import dense
+from ...evidence.bundle import Bundle, Witness
+from ...evidence.pooling import best_witnesses, constant_witnesses
+from ...evidence.problem import Targets
+from ...search.anneal import Schedule, anneal
+from ...search.polish import polish
+from ...solvers.matrices import dense
 from .context import Context
 from .effort import Effort
 

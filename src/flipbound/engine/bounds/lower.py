@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from ..evidence.bundle import Witness
-from ..evidence.problem import Target
-from ..evidence.proof import Proof, check_steps, salvage
-from ..evidence.witness import wrong_rows
-from ..prove.assemble import join, packing
-from ..prove.block import Block, fits_a_block
-from ..prove.greedy import Greedy, quick_to_check
-from ..prove.narrow import core, narrowed, twins
-from ..prove.partition import partition
-from ..prove.tree import TREE_COLUMNS, Tree
-from ..solvers.matrices import used_columns
-from ..solvers.separation import separate
+from ...evidence.bundle import Witness
+from ...evidence.problem import Target
+from ...evidence.proof import Proof, check_steps, salvage
+from ...evidence.witness import wrong_rows
+from ...prove.assemble import join, packing
+from ...prove.block import Block, fits_a_block
+from ...prove.greedy import Greedy, quick_to_check
+from ...prove.narrow import core, narrowed, twins
+from ...prove.partition import partition
+from ...prove.tree import TREE_COLUMNS, Tree
+from ...solvers.matrices import used_columns
+from ...solvers.separation import separate
 from .context import Context
 from .effort import ProofBudget
 

@@ -1,0 +1,88 @@
+"""``flipbound audit``."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from ..data.errors import InputError, counted, listing
+from ..data.options import TableOptions
+from ..runs.settings import Settings
+from ..solvers.deadline import Deadline
+from .groups import with_groups
+from .options import Limit, ModelFile, Names, Out, Targets, Train, Trust, names, run_settings, table_options
+from .running import CHECK_FAILED, conclude, require_targets, seen_from
+from .terminal import progress_bar, show, tell
+
+
+@with_groups(table=table_options, settings=run_settings)
+def audit(
+    train: Train,
+    out: Out,
+    table: TableOptions,
+    settings: Settings,
+    targets: Targets = None,
+    model: Annotated[str | None, Option(metavar="logistic|ridge|svm|sgd", help="A scikit-learn model.")] = None,
+    param: Annotated[Names, Option(metavar="NAME=VALUE", help="A parameter of --model, such as C=1.")] = None,
+    scale: Annotated[bool, Option(help="Whether --model gets standardised numeric columns.")] = True,
+    model_file: ModelFile = None,
+    trust: Trust = None,
+    desired: Annotated[
+        str | None, Option(metavar="LABEL", help="Class for every target. Default: the model's second choice.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="Predict --pos-label from this probability up (or score, if it has none)."),
+    ] = None,
+    pos_label: Annotated[str | None, Option(metavar="LABEL", help="Default: the later class in sorted order.")] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="Column of sample weights.")] = None,
+    flippable: Annotated[str | None, Option(metavar="COL", help="Column that says which rows can be edited.")] = None,
+    require: Annotated[
+        int | None,
+        Option(metavar="K", min=0, help="Exit with 1 unless every target is proven to need K flips or more."),
+    ] = None,
+    limit: Limit = None,
+) -> None:
+    """Bound the flips that change your own model's decisions.
+
+    How many training labels must be flipped before this model, trained again, changes its decision on the
+    target? Writes an interval for each target, with its rows and evidence, to the folder RUN.
+    """
+    deadline = Deadline.after(settings.time_limit)
+    if (model is None) == (model_file is None) or (param and model is None):
+        raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
+    from ..data.parts import read_parts
+    from ..pipelines.presets import for_table, load_model, named_model
+    from ..runs.audit.prepare import prepare
+    from ..runs.audit.run import AuditRun
+    from ..runs.audit.schedule import solve
+
+    estimator = load_model(model_file, names(trust)) if model_file else named_model(model or "", param or ())
+    options = replace(table, desired=desired, limit=limit, weight=weight, flippable=flippable)
+    parts = read_parts(train, targets, options, for_model=True)
+    require_targets(parts.target_ids, targets or train)
+    estimator, examples = for_table(estimator, parts, own=model_file is not None, scale=scale)
+    positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
+    case, clean = prepare(estimator, examples, threshold, positive, settings.seed)
+    for note in case.notes:
+        tell(note)
+    run = AuditRun(case, settings.effort, settings.seed, seen_from(out, train))
+    with progress_bar() as progress:
+        results = solve(run, clean, settings, deadline, out, progress)
+    conclude(results, train, out)
+    if require is not None:
+        _require(results, require)
+
+
+def _require(results: Any, k: int) -> None:
+    short = [item for item in results if item.lower < k and item.status != "impossible"]
+    if not short:
+        show(f"Requirement met: every target is proven to need at least {counted(k, 'flip')}.")
+        return
+    broken = sum(item.upper is not None and item.upper < k for item in short)
+    tell(
+        f"Requirement not met: {len(short):,} of {counted(len(results), 'target')} lack a proof that they need at "
+        f"least {counted(k, 'flip')}, and fewer do change {broken:,} of those: {listing(item.id for item in short)}."
+    )
+    raise typer.Exit(CHECK_FAILED)

@@ -1,0 +1,70 @@
+"""The arguments that several commands share."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..data.options import TableOptions
+from ..runs.settings import Settings
+from .groups import with_groups
+
+Names = list[str] | None
+Train = Annotated[Path, Argument(metavar="TRAIN", help="Labelled rows: CSV or TSV (also .gz), XLSX, Parquet or npz.")]
+Targets = Annotated[
+    Path | None, Argument(metavar="TARGETS", help="Target rows. Not needed with --split or a four-array npz.")
+]
+Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[Path, Option(metavar="RUN", help="Folder for the results and evidence. The same command resumes it.")]
+TargetId = Annotated[str, Option(metavar="ID", help="The target's id, as in results.csv.")]
+Limit = Annotated[int | None, Option(metavar="N", help="Take the first N targets.")]
+Effort = Annotated[str, Option(metavar="quick|default|thorough", help="How hard to try.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same answers.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")]
+ModelFile = Annotated[Path | None, Option(metavar="FILE", help="Your own model or pipeline, saved with skops.")]
+Trust = Annotated[Names, Option(metavar="TYPES", help="Further types to load from that file.")]
+
+
+def names(values: Names) -> tuple[str, ...]:
+    """Each value is one line of CSV, so a name that holds a comma goes in double quotes."""
+    return tuple(name.strip() for row in csv.reader(values or (), skipinitialspace=True) for name in row)
+
+
+def file_options(
+    separator: Annotated[str | None, Option(metavar="CHAR", help="Field separator, if it is not found.")] = None,
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="Decimal mark, if it is ambiguous.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Text encoding, such as cp1250.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Sheet of an XLSX workbook.")] = None,
+) -> TableOptions:
+    return TableOptions(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
+
+
+@with_groups(file=file_options)
+def table_options(
+    file: TableOptions,
+    label: Annotated[str | None, Option(metavar="COL", help="The label column.")] = None,
+    id: Annotated[str | None, Option(metavar="COL", help="Column of ids. Default: row positions, from 0.")] = None,
+    ignore: Annotated[Names, Option(metavar="COLS", help="Columns that are not features, with commas between.")] = None,
+    categorical: Annotated[Names, Option(metavar="COLS", help="Columns of categories, whatever they hold.")] = None,
+    text: Annotated[Names, Option(metavar="COLS", help="Columns of free text.")] = None,
+    split: Annotated[str | None, Option(metavar="COL", help="Column that marks rows 'train' or 'test'.")] = None,
+    classes: Annotated[str | None, Option(metavar="A,B", help="Keep the rows of these two classes.")] = None,
+    positive: Annotated[str | None, Option(metavar="A", help="Set this class against the rest.")] = None,
+) -> TableOptions:
+    return replace(
+        file, label=label, id=id, ignore=names(ignore), categorical=names(categorical), text=names(text), split=split,
+        classes=None if classes is None else names([classes]), positive=positive,
+    )  # fmt: skip
+
+
+def run_settings(
+    effort: Effort = "default",
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop then, with valid bounds for every target.")
+    ] = None,
+) -> Settings:
+    return Settings(effort, seed, jobs, time_limit)

@@ -1,0 +1,42 @@
+"""What `bounds` and `audit` do before and after their work."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ..data.errors import InputError
+from .terminal import show, tell
+
+CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # the last is the shell's convention for Ctrl-C
+
+
+def require_targets(target_ids: tuple[Any, ...], file: Path) -> None:
+    if not target_ids:
+        raise InputError(
+            f"{file.name} gives no target rows. Name a file of targets after the training file, "
+            "or mark some rows 'test' in a column and pass --split."
+        )
+
+
+def seen_from(folder: Path, file: Path) -> str:
+    """A relative path, so that a run folder that is passed on shows as little as possible of this machine."""
+    folder, file = folder.resolve(), file.resolve()
+    return Path(os.path.relpath(file, folder) if folder.drive == file.drive else file).as_posix()
+
+
+def conclude(results: Any, train: Path, out: Path) -> None:
+    """Show the summary and the commands to go on with."""
+    folder, example = shlex.quote(str(out)), min(results, key=lambda item: (not item.upper, item.upper or 0))
+    target = f"--target {shlex.quote(str(example.id))}"
+    commands = [f"verify {folder}", f"explain {folder} {target}"]
+    if example.upper:
+        commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
+    show(f"{results}\n\nEvery target is in {out / 'results.csv'}. Next:")
+    show("\n".join(f"  flipbound {command}" for command in commands))
+    if any(item.status == "cut short" for item in results):
+        tell("The same command resumes this run.")
+    if results.interrupted:
+        raise typer.Exit(INTERRUPTED)

@@ -1,0 +1,20 @@
+"""Budgets of work for an audit. They count fits and cells, never seconds, so runs repeat exactly."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class AuditEffort:
+    exchanges: int  # warm Newton fits for one target
+    set_cells: float  # rows x columns x sets, for sets that are fitted side by side
+    set_numbers: int  # columns x sets: the size of the evidence for one exhausted budget
+    gram_cells: float  # products of rows, for one round of boxes
+    narrowing_rows: int  # up to here each row's box is bounded as a target is
+    rankings: int  # tried on a model that proofs do not cover
+
+
+EFFORTS = {
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 2),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 4),
+    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 8),
+}

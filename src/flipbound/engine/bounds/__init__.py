@@ -1,0 +1,1 @@
+"""All planes: alternates search and proof for one interval."""

@@ -1,0 +1,33 @@
+"""Numbers out of an evidence file's JSON, with nothing coerced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from .failure import VerificationError
+
+
+@contextmanager
+def in_format() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise VerificationError(f"it is not in the evidence format ({type(error).__name__}: {error})") from None
+
+
+def whole(value: Any) -> int:
+    return int(wholes([value])[0])
+
+
+def wholes(values: Any) -> np.ndarray:
+    if not isinstance(values, list) or not set(map(type, values)) <= {int}:
+        raise TypeError("expected whole numbers")
+    return np.array(values, np.int64)
+
+
+def numbers(values: Any) -> np.ndarray:
+    if not isinstance(values, list) or not set(map(type, values)) <= {int, float}:
+        raise TypeError("expected numbers")
+    return np.array(values, np.float64)

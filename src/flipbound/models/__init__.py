@@ -1,0 +1,1 @@
+"""The search for flips and proofs about one model. Nothing here is trusted."""

@@ -1,0 +1,146 @@
+"""From the estimator that the user hands in to a template for repeatable refits, and its rule for deciding."""
+
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..data.errors import InputError, listing, quoted
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """``label`` is predicted where the response for it is ``threshold`` or more; None is the later class."""
+
+    threshold: float
+    label: Any
+    method: str  # "predict_proba" or "decision_function"
+
+
+@dataclass(frozen=True, eq=False)
+class Unwrapped:
+    template: Any  # unfitted, and with every source of randomness seeded
+    fitted: Any | None
+    cut_off: CutOff | None
+    seeded: tuple[str, ...]  # the parameters that the seed went to
+    notes: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        """On one line, and without memory addresses, so that it is the same in every process."""
+        text = " ".join(self.template.__repr__(N_CHAR_MAX=100_000).split())
+        return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
+
+
+def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np.ndarray) -> Unwrapped:
+    if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
+        given = f"the class {estimator.__name__}" if isinstance(estimator, type) else f"a {type(estimator).__name__}"
+        raise InputError(
+            f"The model is {given}, not a scikit-learn classifier. Give one such as LogisticRegression(), "
+            "alone or as the last step of a Pipeline."
+        )
+    if any(isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts(estimator)):
+        raise InputError(
+            "The classifier is a FrozenEstimator, which never retrains, so no flip could reach it. "
+            "Give the estimator inside it instead."
+        )
+    notes: list[str] = []
+    fitted = is_fitted(estimator)
+    core, fixed = _core(estimator, notes)
+    if fixed is not None and (threshold is not None or pos_label is not None):
+        raise InputError(
+            "The model has its own cut-off, in FixedThresholdClassifier. Leave out threshold and pos_label."
+        )
+    if fixed is not None:
+        cut_off = _cut_off(core, fixed.threshold, fixed.pos_label, fixed.response_method, labels)
+    elif threshold is not None:
+        cut_off = _cut_off(core, threshold, pos_label, "auto", labels)
+    else:
+        cut_off = None
+        _require_class(pos_label, labels)
+    if fitted and set(core.classes_.tolist()) != set(labels.tolist()):
+        raise InputError(
+            f"The model was fitted on the classes {listing(core.classes_.tolist())}, but y has "
+            f"{listing(labels.tolist())}. Give the labels that it was trained on."
+        )
+    template = clone(core)
+    return Unwrapped(template, core if fitted else None, cut_off, _seed(template, seed), tuple(notes))
+
+
+def parts(estimator: Any) -> Iterator[Any]:
+    """The estimator, and the value of every parameter at any depth."""
+    yield estimator
+    yield from estimator.get_params(deep=True).values()
+
+
+def is_fitted(estimator: Any) -> bool:
+    if type(estimator) is Pipeline:
+        return is_fitted(estimator[-1])
+    if type(estimator) is FixedThresholdClassifier:  # it also predicts through an estimator fitted beforehand
+        return is_fitted(getattr(estimator, "estimator_", estimator.estimator))
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def _core(estimator: Any, notes: list[str]) -> tuple[Any, FixedThresholdClassifier | None]:
+    """Without a finished search or a fixed cut-off around it; and that cut-off."""
+    if type(estimator) is FixedThresholdClassifier:
+        return _core(getattr(estimator, "estimator_", estimator.estimator), notes)[0], estimator
+    if hasattr(estimator, "cv_results_") and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        if not hasattr(estimator, "best_estimator_"):
+            raise InputError("The search has no best_estimator_. Fit it with refit=True, or give the chosen model.")
+        notes.append(f"Auditing the best estimator of the {type(estimator).__name__}; the search is not repeated.")
+        return _core(estimator.best_estimator_, notes)
+    if type(estimator) is Pipeline:
+        last, fixed = _core(estimator[-1], notes)
+        rebuilt = copy.copy(estimator)
+        rebuilt.steps = [*estimator.steps[:-1], (estimator.steps[-1][0], last)]
+        return rebuilt, fixed
+    return estimator, None
+
+
+def _cut_off(core: Any, threshold: Any, label: Any, method: str, labels: np.ndarray) -> CutOff:
+    if len(labels) != 2:
+        raise InputError(f"A cut-off needs two classes, and there are {len(labels):,}. Leave it out.")
+    _require_class(label, labels)
+    if method == "auto":
+        method = "predict_proba" if hasattr(core, "predict_proba") else "decision_function"
+    if isinstance(threshold, str) and threshold == "auto":
+        threshold = 0.5 if method == "predict_proba" else 0.0
+    if not isinstance(threshold, Real) or not np.isfinite(float(threshold)):
+        raise InputError(f"The threshold is {quoted(threshold)}. Give a number.")
+    if method == "predict_proba" and not 0 < float(threshold) < 1:
+        raise InputError(f"The threshold is {threshold}. It is a probability for this model: give one between 0 and 1.")
+    return CutOff(float(threshold), label, method)
+
+
+def _require_class(label: Any, labels: np.ndarray) -> None:
+    if label is not None and label not in labels.tolist():
+        raise InputError(f"pos_label {quoted(label)} is not a class. Use one of {listing(labels.tolist())}.")
+
+
+def _seed(template: Any, seed: int) -> tuple[str, ...]:
+    """Give the seed to every random_state that is not a number already, those of shuffling splitters too."""
+    seeded = []
+    for name, value in template.get_params(deep=True).items():
+        shuffles = hasattr(value, "split") and getattr(value, "shuffle", True)
+        if name.endswith("random_state") and not isinstance(value, Integral):
+            template.set_params(**{name: seed % 2**32})
+            seeded.append(name)
+        elif shuffles and not isinstance(getattr(value, "random_state", 0), Integral):
+            value.random_state = seed % 2**32  # clone made this splitter our own copy
+            seeded.append(f"{name}.random_state")
+    return tuple(seeded)

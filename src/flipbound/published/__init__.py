@@ -1,0 +1,1 @@
+"""The papers' methods as printed, for reference and comparison."""

@@ -1,0 +1,41 @@
+"""IP-relabel (Yang, Xu and Yu, "Relabeling Minimal Training Subset to Flip a Prediction", 2024).
+
+It ranks the rows by each flip's first-order effect on a logistic model's score, and takes the prefix that
+should cross. It does not refit, so its set may fail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..evidence.model.objective import Form, Objective
+from ..models.newton import clean_fit, curvature_at
+from ..solvers.matrices import Matrix, dense
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    order: np.ndarray  # the rows whose flip helps, most useful first
+    size: int | None  # of the prefix that should cross; None if even all of them should not
+
+    @property
+    def flips(self) -> np.ndarray | None:
+        return None if self.size is None else self.order[: self.size]
+
+
+class IPRelabel:
+    """For ``LogisticRegression(C=C)`` on rows X of shape (m, d) and labels y of ±1."""
+
+    def __init__(self, X: Matrix, y: np.ndarray, C: float = 1.0) -> None:
+        everything = np.ones(len(y), bool)
+        self.objective = Objective.of(Form("logistic", 1 / C, 0.0, 0.0), X, y > 0, np.ones(len(y)), everything)
+        self.plane, self.newton = clean_fit(self.objective)
+
+    def rank(self, target: Matrix, desired: int) -> Ranking:
+        """The size is 0 if the model gives the target the class ``desired`` (±1) already."""
+        objective, t = self.objective, desired * np.append(dense(target), 1.0)
+        direction = self.newton.solve(curvature_at(objective, objective.X @ self.plane), -t[None], 1e-8)[0]
+        gains = objective.y * (objective.X @ direction)
+        order = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
+        crosses = t @ self.plane + np.append(0, gains[order].cumsum()) > 0
+        return Ranking(order, int(crosses.argmax()) if crosses.any() else None)

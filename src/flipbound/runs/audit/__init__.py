@@ -1,0 +1,1 @@
+"""Runs of the question about one model."""

@@ -1,0 +1,86 @@
+"""Fit the user's model on the clean labels, and write down what is being audited."""
+
+import warnings
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from ...data.errors import InputError, counted
+from ...data.examples import Examples
+from ...pipelines.allowed import NotAllowed, provable_form
+from ...pipelines.refit import Fitted, Refitter
+from ...pipelines.unwrap import unwrap
+from .case import Case
+
+
+def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, seed: int) -> tuple[Case, Fitted]:
+    model, labels = unwrap(estimator, seed, threshold, pos_label, examples.labels), examples.labels.tolist()
+    cut_off, n = model.cut_off, len(examples.target_ids)
+    named = cut_off.label if cut_off else pos_label
+    positive = labels.index(max(labels) if named is None else named)
+    refitter, notes = Refitter(model.template, examples, cut_off, positive), [*examples.notes, *model.notes]
+    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        doing = "Fitting the model on the training rows"
+        try:
+            clean = refitter.fit(examples.y)
+            doing = "Applying the model to the targets"
+            refitted = clean.read(range(n))
+            given = refitted if model.fitted is None else Fitted(model.fitted, refitter).read(range(n))
+            X, targets, names = clean.features()
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            words = " ".join(str(error).split())[:400]
+            raise InputError(
+                f"{doing} failed, so correct the model or the data. {type(error).__name__}: {words}"
+            ) from error
+    if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+        notes.append(
+            "The model's solver does not converge, which weakens lower bounds. Scale the features or raise max_iter."
+        )
+    if model.seeded:
+        notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
+    if differ := int((given.predicted != refitted.predicted).sum()):
+        notes.append(f"A clean refit does not reproduce the fitted model's decision for {counted(differ, 'target')}.")
+    try:
+        form, reason = asdict(provable_form(model.template, labels, cut_off)), ""
+    except NotAllowed as refusal:
+        form, reason = None, str(refusal)
+
+    runner_up = np.where(np.arange(len(labels)) == given.predicted[:, None], -np.inf, given.scores).argmax(axis=1)
+    desired = np.where(examples.desired < 0, runner_up, examples.desired).astype(np.int64)
+    states = {key: value for key, value in model.template.get_params().items() if key.endswith("random_state")}
+    case = Case(
+        X=X,
+        targets=targets,
+        y=examples.y.astype(np.int64),
+        weights=np.ones(len(examples.y)) if examples.weights is None else examples.weights,
+        flippable=examples.flippable,
+        positions=examples.positions,
+        desired=desired,
+        prediction=given.predicted.astype(np.int64),
+        refit_prediction=refitted.predicted.astype(np.int64),
+        score=np.array([given.score(i, desired[i]) for i in range(n)]),
+        probability=np.array([given.probability(i, desired[i], positive) for i in range(n)], float),
+        classes=examples.classes,
+        row_ids=examples.row_ids,
+        target_ids=examples.target_ids,
+        feature_names=names,
+        model={
+            "description": model.description,
+            "form": form,
+            "reason": reason,
+            "threshold": cut_off and cut_off.threshold,
+            "response": cut_off and cut_off.method,
+            "positive": positive,
+            "random_states": {key: int(value) for key, value in states.items()},
+        },
+        notes=tuple(notes),
+        encoding=examples.encoding,
+        source=examples.source,
+    )
+    return case, clean

@@ -1,0 +1,101 @@
+"""Run the units in three phases: work shared by all targets, batches of a fixed size, then pooling."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...data.memory import require_memory
+from ...engine.bounds.context import Context
+from ...engine.bounds.effort import EFFORTS
+from ...engine.bounds.units import prove_shared, sketch_batch, solve_batch
+from ...engine.bounds.upper import search_base
+from ...evidence.bundle import Bundle
+from ...evidence.problem import Problem, Targets
+from ...search.space import Space, may_be_dense
+from ...solvers.deadline import Deadline
+from ..run import Progress
+from ..settings import Settings
+from ..solve import complete, each_batch
+from ..workers import Workers
+from .ledger import Entry, parse
+from .results import BoundsResults
+from .run import BoundsRun
+
+SMALL_TABLE = 250_000  # cells; above this annealing dominates, and BLAS wants many planes at once
+SMALL_BATCH, LARGE_BATCH = 4, 32
+# Under a time limit, the share of the remaining time that each early stage may take.
+BASE_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.5, 0.5
+
+
+def _plan_workers(problem: Problem, targets: Targets, settings: Settings) -> int:
+    """The number of threads. Refuses a problem that they could not hold."""
+    count = settings.threads
+    m, d = problem.X.shape
+    if isinstance(problem.X, np.ndarray) or may_be_dense(m, d):
+        rank = min(m, d + 1)
+        block = min(m, 20 * rank) * (d + 1)
+        shared, each = 12 * m * d + 48 * rank * d, 4 * m * rank + 48 * block
+    else:
+        shared, each = 80 * problem.X.nnz + 5e8, 40 * problem.X.nnz + 40 * LARGE_BATCH * (m + d)
+    busy = min(count, max(2, math.ceil(len(targets) / _batch_size(problem))))
+    require_memory(
+        shared + busy * each + 16 * len(targets) * d,
+        f"Searching {m:,} rows x {d:,} columns for {len(targets):,} targets on {busy} cores",
+        "Use fewer rows, columns, targets or jobs.",
+    )
+    return count
+
+
+def _batch_size(problem: Problem) -> int:
+    return SMALL_BATCH if problem.X.shape[0] * problem.X.shape[1] <= SMALL_TABLE else LARGE_BATCH
+
+
+def solve(
+    run: BoundsRun, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
+) -> BoundsResults:
+    count = _plan_workers(run.problem, run.targets, settings)
+    return complete(run, BoundsResults, partial(_run_units, progress=progress), count, deadline, folder)
+
+
+def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
+    effort, targets, deadline = EFFORTS[run.effort], run.targets, pool.deadline
+
+    def stage(name: str, label: str, unit: Callable[[], Bundle]) -> Bundle:
+        if run.is_complete(name):
+            return parse(run.ledger[name].content)
+        progress(label, 0, 0)
+        bundle = unit()
+        run.keep(name, Entry.of(bundle))
+        return bundle
+
+    def in_batches(label: str, context: Context, unit: Callable[..., Bundle], chosen: dict[str, range]) -> None:
+        def work(batch: range) -> Entry | None:
+            if context.deadline.passed:
+                return None
+            return Entry.of(unit(context.part(batch.start).alone(), targets=targets, batch=batch))
+
+        each_batch(run, pool, chosen, work, label, progress)
+
+    batches = run.batches(len(targets), _batch_size(run.problem))
+    if run.is_complete("shared") and not batches:
+        return
+    progress("Preparing the rows", 0, 0)
+    spaces = pool.gather([partial(Space.of, run.problem)])
+    if not spaces:
+        return
+    root = Context(spaces[0], (run.seed,), deadline, pool.gather)
+
+    def early(index: int, share: float) -> Context:
+        return replace(root.part(index), deadline=deadline.share(share))
+
+    base = stage("base", "Searching for the best plane", partial(search_base, early(0, BASE_SHARE), effort))
+    if deadline.at < math.inf:
+        fresh = {name: batch for name, batch in batches.items() if name not in run.ledger}
+        in_batches("First upper bounds", early(1, SKETCH_SHARE), partial(sketch_batch, base=base), fresh)
+    context = early(2, SHARED_SHARE if batches else 1.0)
+    shared = stage("shared", "Proving the shared lower bound", partial(prove_shared, context, effort, base))
+    in_batches("Targets", root.part(3), partial(solve_batch, effort=effort, base=base, shared=shared), batches)

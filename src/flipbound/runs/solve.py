@@ -1,0 +1,44 @@
+"""Do the work that is left of a run, saving it as it goes."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..solvers.deadline import Deadline
+from .folder import RunFolder
+from .results import Results
+from .run import Progress, Run
+from .workers import Workers, workers
+
+R = TypeVar("R", bound=Run)
+Kind = TypeVar("Kind", bound=Results)
+
+
+def complete(
+    run: R, kind: type[Kind], units: Callable[[R, Workers], None], count: int, deadline: Deadline, folder: Path | None
+) -> Kind:
+    """Run the units on ``count`` threads. With a folder, the run is resumed from there."""
+    with workers(count, deadline) as pool, ExitStack() as stack:
+        claimed = None if folder is None else stack.enter_context(RunFolder(folder).claim(run))
+        run = claimed.read_ledger(run) if claimed else run
+        units(run, pool)
+        results = kind(run, deadline.interrupted.is_set())
+        if claimed:
+            claimed.write_results(results.columns, results.rows())
+        return results
+
+
+def each_batch(
+    run: Run, pool: Workers, batches: dict[str, range], work: Callable[[range], Any], label: str, progress: Progress
+) -> None:
+    """Keep the entry that ``work`` gives for each batch, if it gives one."""
+    names, total = list(batches), len(run.dataset.target_ids)
+    done = total - sum(map(len, batches.values()))
+    progress(label, done, total)
+    for index, entry in pool.finished([partial(work, batch) for batch in batches.values()]):
+        if entry is not None:
+            run.keep(names[index], entry)
+            done += len(batches[names[index]])
+            progress(label, done, total)

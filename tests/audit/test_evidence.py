@@ -1,0 +1,158 @@
+"""Saved audits verify, resume, and fail on every kind of forged evidence."""
+
+import gzip
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+
+import flipbound
+from flipbound import InputError, VerificationError
+from flipbound.data.examples import in_memory
+from flipbound.runs.audit.prepare import prepare
+from flipbound.runs.audit.run import AuditRun
+from flipbound.runs.audit.schedule import solve
+from flipbound.runs.settings import Settings
+from flipbound.solvers.deadline import Deadline
+
+rng = np.random.default_rng(1)
+X = rng.standard_normal((130, 4))
+Y = X[:, 0] + rng.logistic(size=130) / 2 > 0
+MODELS = {"logistic": LogisticRegression(), "ridge": RidgeClassifier()}
+MASK = np.arange(120) > 0
+
+
+def run_into(folder, name="logistic", progress=lambda *_: None, jobs=1):
+    case, clean = prepare(MODELS[name], in_memory(X[10:], Y[10:], X[:10], None, None, MASK), None, None, 0)
+    return solve(AuditRun(case, "default", 0), clean, Settings(n_jobs=jobs), Deadline(), folder, progress)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.suffix != ".npz"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    root = tmp_path_factory.mktemp("audits")
+    for name in MODELS:
+        run_into(root / name, name)
+    return root
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_python_jobs_and_a_folder_give_the_same_run(finished, tmp_path, name):
+    results = flipbound.audit(MODELS[name], X[10:], Y[10:], X[:10], flippable=MASK, n_jobs=3)
+    results.save(tmp_path)
+    assert contents(tmp_path) == contents(finished / name)
+    assert flipbound.load(tmp_path).explain(3) == results.explain(3)
+    assert (flipbound.verify(tmp_path).witnesses, flipbound.verify(tmp_path).refits) == (10, 0)
+
+
+def test_the_checker_brings_in_nothing_that_fits(finished):
+    code = "import sys, flipbound; flipbound.verify(sys.argv[1]); print({'sklearn', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code, finished / "logistic"]).strip() == b"set()"
+
+
+@pytest.mark.parametrize("stage", ["Studying", "Bounding", "Targets"])
+def test_ctrl_c_then_resuming(finished, tmp_path, stage):
+    def press(label, done, total):
+        if label.startswith(stage) and done == (4 if total else 0):
+            signal.raise_signal(signal.SIGINT)
+
+    assert "cut short" in {item.status for item in run_into(tmp_path, progress=press)}
+    assert flipbound.verify(tmp_path).targets == 10
+    run_into(tmp_path)
+    assert contents(tmp_path) == contents(finished / "logistic")
+
+
+def test_another_model_is_refused(finished):
+    with pytest.raises(InputError, match="different data or model"):
+        run_into(finished / "ridge", "logistic")
+
+
+def edit(path, change):
+    data = json.loads(gzip.decompress(path.read_bytes()))
+    change(data)
+    path.write_bytes(gzip.compress(json.dumps(data).encode()))
+
+
+def scaled(values, factor):
+    return (np.array(values) * factor).tolist()
+
+
+def raise_floor(f):
+    f["floor"]["bound"] += 1
+    f["flips"] = None
+
+
+def drop_flip(f):
+    f["flips"]["rows"].pop(), f["flips"]["labels"].pop()
+    f["floor"] = None
+
+
+def drop_set(f):
+    f["floor"]["sets"].pop(), f["floor"]["planes"].pop()
+
+
+@pytest.mark.parametrize(
+    ("name", "forge", "message"),
+    [
+        ("ridge", raise_floor, "floor: the rows' effects give"),
+        ("ridge", drop_flip, "not shown to tip"),
+        ("ridge", lambda f: f.update(direction=scaled(f["direction"], 0.5)), "not shown to tip"),
+        ("ridge", lambda f: f["flips"]["rows"].__setitem__(0, 0), "may not be edited"),
+        ("ridge", lambda f: f["flips"]["rows"].__setitem__(0, f["flips"]["rows"][1]), "named twice"),
+        ("ridge", lambda f: f["flips"].update(labels=[1 - v for v in f["flips"]["labels"]]), "keeps its label"),
+        ("ridge", lambda f: f.update(target=99), "no target 99"),
+        ("ridge", lambda f: f["flips"].update(score=7.0), "score_after"),
+        ("ridge", lambda f: f["floor"].update(bound=2.5), "evidence format"),
+        ("logistic", raise_floor, "neither ruled out|no boxes cover"),
+        ("logistic", drop_flip, "not shown to tip"),
+        ("logistic", drop_set, "neither ruled out"),
+        ("logistic", lambda f: f["floor"].update(planes=scaled(f["floor"]["planes"], 2)), "leave the decision"),
+        ("logistic", lambda f: f["floor"].update(budget=None), "neither ruled out"),
+        ("logistic", lambda f: f["floor"].update(budget=999), "no boxes cover"),
+        ("logistic", lambda f: f["floor"].update(multiplier=-1), "negative"),
+        ("logistic", lambda f: f.update(direction=scaled(f["direction"], 0)), "neither ruled out"),
+        ("logistic", lambda f: f.update(direction=scaled(f["direction"], 1e307)), "neither ruled out"),
+        ("logistic", lambda f: f["flips"].update(plane=scaled(f["flips"]["plane"], 3)), "not shown to tip"),
+        ("logistic", lambda f: f["flips"].update(plane=[1.0]), "one finite number for each column"),
+    ],
+)
+def test_forged_findings(finished, tmp_path, name, forge, message):
+    folder = shutil.copytree(finished / name, tmp_path / "run")
+
+    def change(data):
+        for finding in data["findings"]:
+            if finding["floor"] and (name == "ridge" or finding["floor"]["sets"]):
+                forge(finding)
+
+    for path in folder.glob("evidence/batch*"):
+        edit(path, change)
+    with pytest.raises(VerificationError, match=message):
+        flipbound.verify(folder)
+
+
+@pytest.mark.parametrize(
+    ("forge", "message"),
+    [
+        (lambda s: s["boxes"][-1].update(sides=scaled(s["boxes"][-1]["sides"], 0.3)), "not shown to stay"),
+        (lambda s: s["boxes"][0].update(budget=5), "not shown to stay"),
+        (lambda s: s["boxes"][0].update(sides=scaled(s["boxes"][0]["sides"], -1)), "a side is not between"),
+        (lambda s: s["boxes"][0].update(sides=[[1.0], [1.0]]), "two numbers for each row"),
+        (lambda s: s["boxes"][0].update(longest=0), "the budget is not"),
+        (lambda s: s["boxes"][-1].update(multipliers=scaled(s["boxes"][-1]["sides"], -1)), "negative"),
+        (lambda s: s.update(plane=scaled(s["plane"], 2)), "not shown to stay"),
+        (lambda s: s.update(boxes=[]), "no boxes cover"),
+    ],
+)
+def test_forged_boxes(finished, tmp_path, forge, message):
+    folder = shutil.copytree(finished / "logistic", tmp_path / "run")
+    edit(folder / "evidence/shared.json.gz", forge)
+    with pytest.raises(VerificationError, match=message):
+        flipbound.verify(folder)
