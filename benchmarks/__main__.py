@@ -8,12 +8,12 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, compare, efforts, scale
+from . import audit, compare, efforts, resilient, scale
 from .sets import CASES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
-parser.add_argument("--table", choices=("peers", "efforts", "scale", "audit"), default="peers")
+parser.add_argument("--table", choices=("peers", "efforts", "scale", "audit", "milp", "training"), default="peers")
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
@@ -31,6 +31,10 @@ elif arguments.table == "efforts":
     header, lines = efforts.HEADER, efforts.efforts(arguments.data)
 elif arguments.table == "audit":
     header, lines = audit.HEADER, audit.audit(arguments.data)
+elif arguments.table == "milp":
+    header, lines = resilient.MILP_HEADER, resilient.against_milp(arguments.data)
+elif arguments.table == "training":
+    header, lines = resilient.TRAINING_HEADER, resilient.against_logistic(arguments.data)
 else:
     header, lines = scale.HEADER, scale.scale(arguments.data)
 try:

@@ -51,17 +51,17 @@ def _ours(model: Pipeline, X: Any, y: np.ndarray, targets: Any) -> tuple[Any, tu
     colds, marks = [], {}
     with threadpool_limits(1):
         for _ in range(3):
-            start = time.perf_counter()
+            start = time.process_time()
             clone(model).fit(X, y)
-            colds.append(time.perf_counter() - start)
-    start = time.perf_counter()
+            colds.append(time.process_time() - start)
+    start = time.process_time()
     case, clean = prepare(model, in_memory(X, y, targets, None, None, None), None, None, 0)
 
     def progress(stage: str, *_: int) -> None:
-        marks.setdefault(stage, time.perf_counter())
+        marks.setdefault(stage, time.process_time())
 
     results = solve(AuditRun(case, "default", 0), clean, Settings(n_jobs=1), Deadline(), None, progress)
-    each = (time.perf_counter() - marks["Targets"]) / len(results)
+    each = (time.process_time() - marks["Targets"]) / len(results)
     return results, (
         f"{median(item.lower for item in results):g}",
         f"{median(item.lower / item.upper for item in results):.2f}",

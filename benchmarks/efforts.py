@@ -26,7 +26,7 @@ def efforts(folder: Path) -> Iterator[tuple[str, ...]]:
     }
     for question, data in questions.items():
         for effort in ("quick", "default", "thorough"):
-            start = time.perf_counter()
+            start = time.process_time()
             if len(data) == 2:
                 items = [flipbound.fewest_errors(*data, effort=effort, n_jobs=1)]
             else:
@@ -37,5 +37,5 @@ def efforts(folder: Path) -> Iterator[tuple[str, ...]]:
                 f"{fmean(item.lower for item in items):.2f}",
                 f"{fmean(item.upper for item in items):.2f}",
                 f"{fmean(item.exact for item in items):.0%}",
-                f"{time.perf_counter() - start:.1f}",
+                f"{time.process_time() - start:.1f}",
             )

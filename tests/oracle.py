@@ -34,6 +34,27 @@ def independent_columns(rows):
     return pivots
 
 
+def rays(rows):
+    """The rows' scores on each ray of their arrangement. The rows have full column rank."""
+    k = len(rows[0])
+    for tight in itertools.combinations(set(rows), k - 1):
+        ray = [(-1) ** j * determinant([row[:j] + row[j + 1 :] for row in tight]) for j in range(k)]
+        if any(ray):
+            yield [sum(a * b for a, b in zip(row, ray, strict=True)) for row in rows]
+
+
+def cells(rows):
+    """For every cell of the arrangement, the positions of the rows that it gets wrong."""
+    if not rows:
+        return {frozenset()}
+    columns, found = independent_columns(rows), set()
+    for scores in rays([tuple(row[j] for j in columns) for row in rows]):
+        on = [i for i, score in enumerate(scores) if score == 0]
+        for inner, side in itertools.product(cells([rows[i] for i in on]), (1, -1)):
+            found.add(frozenset([*(i for i, s in enumerate(scores) if s * side > 0), *(on[i] for i in inner)]))
+    return found
+
+
 def least_cost(rows, costs):
     """Every cell of the arrangement touches a ray; the rows that hold the ray are settled one rank lower."""
     if not rows:
@@ -43,14 +64,11 @@ def least_cost(rows, costs):
         return 0
     rows = [tuple(row[j] for j in columns) for row in rows]
     best = math.inf
-    for tight in itertools.combinations(set(rows), len(columns) - 1):
-        ray = [(-1) ** j * determinant([row[:j] + row[j + 1 :] for row in tight]) for j in range(len(columns))]
-        if any(ray):
-            scores = [sum(a * b for a, b in zip(row, ray, strict=True)) for row in rows]
-            cost = min(sum(c for c, s in zip(costs, scores, strict=True) if s * side > 0) for side in (1, -1))
-            if cost < best:
-                on = [i for i, score in enumerate(scores) if score == 0]
-                best = min(best, cost + least_cost([rows[i] for i in on], [costs[i] for i in on]))
+    for scores in rays(rows):
+        cost = min(sum(c for c, s in zip(costs, scores, strict=True) if s * side > 0) for side in (1, -1))
+        if cost < best:
+            on = [i for i, score in enumerate(scores) if score == 0]
+            best = min(best, cost + least_cost([rows[i] for i in on], [costs[i] for i in on]))
     return best
 
 

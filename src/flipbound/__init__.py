@@ -3,38 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .api import (
-        Decision,
-        InputError,
-        Interval,
-        Results,
-        VerificationError,
-        audit,
-        bounds,
-        fewest_errors,
-        load,
-        verify,
-    )
-
+_HOMES = {
+    "api.intervals": ("audit", "bounds", "fewest_errors", "load", "verify"),
+    "api.resilience": ("fit", "load_model", "sanitize", "stress"),
+    "data.errors": ("InputError",),
+    "evidence.failure": ("VerificationError",),
+    "resilient.clipping": ("FeatureClipper",),
+    "resilient.estimators": ("MajorityClassifier", "ZeroOneClassifier"),
+    "resilient.guarantees": ("breaking_points", "resilience_bound", "worst_class_error"),
+    "runs.audit.results": ("Decision",),
+    "runs.bounds.results": ("Interval",),
+    "runs.results": ("Results",),
+}
 __all__ = [
-    "Decision",
-    "InputError",
-    "Interval",
-    "Results",
-    "VerificationError",
-    "audit",
-    "bounds",
-    "fewest_errors",
-    "load",
-    "verify",
-]
+    "Decision", "FeatureClipper", "InputError", "Interval", "MajorityClassifier", "Results", "VerificationError",
+    "ZeroOneClassifier", "audit", "bounds", "breaking_points", "fewest_errors", "fit", "load", "load_model",
+    "resilience_bound", "sanitize", "stress", "verify", "worst_class_error",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from .api.intervals import audit, bounds, fewest_errors, load, verify
+    from .api.resilience import fit, load_model, sanitize, stress
+    from .data.errors import InputError
+    from .evidence.failure import VerificationError
+    from .resilient.clipping import FeatureClipper
+    from .resilient.estimators import MajorityClassifier, ZeroOneClassifier
+    from .resilient.guarantees import breaking_points, resilience_bound, worst_class_error
+    from .runs.audit.results import Decision
+    from .runs.bounds.results import Interval
+    from .runs.results import Results
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command's --help does not wait for NumPy."""
-    if name in __all__:
-        return getattr(import_module(".api", __name__), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

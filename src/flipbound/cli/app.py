@@ -11,12 +11,23 @@ import flipbound
 
 from ..data.errors import InputError
 from ..evidence.failure import VerificationError
-from . import audit, bounds, demo, explain, poison, verify
+from . import audit, bounds, demo, explain, fit, poison, predict, sanitize, stress, verify
 from .running import BAD_INPUT, CHECK_FAILED
 from .terminal import tell
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (bounds.bounds, audit.audit, verify.verify, explain.explain, poison.poison, demo.demo):
+for command in (
+    bounds.bounds,
+    audit.audit,
+    verify.verify,
+    explain.explain,
+    poison.poison,
+    fit.fit,
+    predict.predict,
+    stress.stress,
+    sanitize.sanitize,
+    demo.demo,
+):
     app.command()(command)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..data.options import TableOptions
+from ..data.options import Embedding, TableOptions
 from ..runs.settings import Settings
 from .groups import with_groups
 
@@ -41,9 +41,20 @@ def file_options(
     return TableOptions(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
 
 
-@with_groups(file=file_options)
+def embedding_options(
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="Hugging Face model for --text, in place of TF-IDF.")
+    ] = None,
+    vectors: Annotated[str | None, Option(metavar="FILE", help="Word vectors to average for --text.")] = None,
+    pooling: Annotated[str, Option(metavar="mean|cls|pooler", help="Of the encoder's output.")] = "mean",
+    max_tokens: Annotated[int, Option(metavar="N", help="The encoder reads this much of a text.")] = 256,
+) -> Embedding | None:
+    return Embedding(encoder, vectors, pooling, max_tokens) if encoder or vectors else None
+
+
+@with_groups(file=file_options, embedding=embedding_options)
 def table_options(
-    file: TableOptions,
+    *,
     label: Annotated[str | None, Option(metavar="COL", help="The label column.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Column of ids. Default: row positions, from 0.")] = None,
     ignore: Annotated[Names, Option(metavar="COLS", help="Columns that are not features, with commas between.")] = None,
@@ -52,10 +63,12 @@ def table_options(
     split: Annotated[str | None, Option(metavar="COL", help="Column that marks rows 'train' or 'test'.")] = None,
     classes: Annotated[str | None, Option(metavar="A,B", help="Keep the rows of these two classes.")] = None,
     positive: Annotated[str | None, Option(metavar="A", help="Set this class against the rest.")] = None,
+    embedding: Embedding | None,
+    file: TableOptions,
 ) -> TableOptions:
     return replace(
         file, label=label, id=id, ignore=names(ignore), categorical=names(categorical), text=names(text), split=split,
-        classes=None if classes is None else names([classes]), positive=positive,
+        classes=None if classes is None else names([classes]), positive=positive, embedding=embedding,
     )  # fmt: skip
 
 

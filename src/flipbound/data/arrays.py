@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from flipbound.data.dataset import Dataset
-from flipbound.data.errors import InputError, listing, quoted
+from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.features import DENSE_BYTES, SMALLER, Features, encode
 from flipbound.data.matrices import encode_sparse
 from flipbound.data.memory import require_memory
@@ -78,6 +78,20 @@ def _features(X: Any, targets: Any) -> Features:
     if extra:
         raise InputError(f"targets has columns that X lacks: {listing(extra)}. Pass targets[X.columns].")
     return encode(train, wanted)
+
+
+def as_table(rows: Any, columns: list[str]) -> Table:
+    """A frame under its own column names, or anything else under these."""
+    rows = as_rows(rows, "X")
+    if isinstance(rows, pd.DataFrame):
+        return _table(rows, "X")
+    if rows.ndim != 2 or rows.shape[1] != len(columns):
+        raise InputError(
+            f"X has shape {rows.shape}, but the model has {counted(len(columns), 'column')}. Give it those."
+        )
+    if sparse.issparse(rows):
+        return _table(pd.DataFrame.sparse.from_spmatrix(rows, columns=columns).fillna(0), "X")
+    return Table("X", dict(zip(columns, rows.T, strict=True)), np.arange(len(rows)))
 
 
 def _table(rows: Any, name: str) -> Table:

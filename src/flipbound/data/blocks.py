@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.data.cells import Cells, meaning, sort_key
-from flipbound.data.errors import InputError, counted, listing, quoted
+from flipbound.data.errors import InputError, listing, quoted
 from flipbound.data.floats import lower_median, widen
 from flipbound.data.table import Table
 
@@ -19,7 +19,7 @@ FEW_ROWS = 3  # and up to here a level for every row
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """``values`` is a vector for one dense feature, or else a sparse matrix."""
+    """``values`` is a vector for one dense feature, or else a matrix."""
 
     names: list[str]
     values: np.ndarray | sparse.csr_array
@@ -54,10 +54,7 @@ def category_block(name: str, train: Table, targets: Table, cells: Cells, declar
     ours, theirs = cells.as_text(), targets.cells(name).as_text()
     if not declared:
         _refuse_non_category(name, ours, train)
-    # Another program may have written the targets, with 1.0 for 1 or TRUE for True.
-    meanings = Counter(map(meaning, ours.values))
-    respelled = {meaning(level): level for level in ours.values if meanings[meaning(level)] == 1}
-    wanted = [respelled.get(meaning(level), level) for level in theirs.values]
+    wanted = known_levels(theirs.values, ours.values)
     seen, unseen = sorted(ours.values, key=sort_key), sorted(set(wanted) - set(ours.values), key=sort_key)
     if train.reading.get("assumed") != targets.reading.get("assumed"):
         _refuse_garbled(name, seen, unseen, train, targets)
@@ -77,23 +74,11 @@ def category_block(name: str, train: Table, targets: Table, cells: Cells, declar
     return Block([f"{name}={level}" for level in levels], values, encoding, (note,) if unseen else (), filled)
 
 
-def text_block(name: str, train: Table, targets: Table) -> Block:
-    from sklearn.feature_extraction.text import TfidfVectorizer  # takes a second, so only when needed
-
-    vectorizer = TfidfVectorizer()
-    try:
-        parts = [vectorizer.fit_transform(train.cells(name).as_text().rows())]
-    except ValueError:
-        raise InputError(
-            f"{train.name}, column {quoted(name)}: no training row has a word of two or more letters. "
-            "Take it out of --text."
-        ) from None
-    if len(targets):
-        parts.append(vectorizer.transform(targets.cells(name).as_text().rows()))
-    words = vectorizer.get_feature_names_out().tolist()
-    note = f"Text column {quoted(name)}: TF-IDF over the {counted(len(words), 'word')} of the training rows."
-    values = sparse.csr_array(sparse.vstack(parts))
-    return Block([f"{name}:{word}" for word in words], values, {"kind": "text", "levels": words}, (note,))
+def known_levels(levels: list[str], known: list[str]) -> list[str]:
+    """Spelled as the known ones: another program may have written 1.0 for 1, or TRUE for True."""
+    meanings = Counter(map(meaning, known))
+    respelled = {meaning(level): level for level in known if meanings[meaning(level)] == 1}
+    return [respelled.get(meaning(level), level) for level in levels]
 
 
 def _refuse_non_category(name: str, cells: Cells, train: Table) -> None:

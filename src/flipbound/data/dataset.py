@@ -41,3 +41,14 @@ class Dataset:
     encoding: dict[str, Any]
     source: dict[str, Any] | None
     positions: np.ndarray
+
+
+def width(column: dict[str, Any]) -> int:
+    """The number of features of one column of an encoding."""
+    return len(column["levels"]) + len(column.get("unseen", ())) if "levels" in column else column.get("width", 1)
+
+
+def numeric_columns(encoding: dict[str, Any]) -> np.ndarray:
+    """The positions of the features that can take any value: numbers and embeddings."""
+    columns = encoding.values()
+    return np.flatnonzero(np.repeat(["levels" not in column for column in columns], list(map(width, columns))))

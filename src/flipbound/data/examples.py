@@ -10,9 +10,8 @@ import pandas as pd
 
 from flipbound.data.cells import meaning, plain, text
 from flipbound.data.errors import InputError, listing, quoted
-from flipbound.data.features import as_frames
+from flipbound.data.features import as_frames, numbers_of
 from flipbound.data.labels import MISSING
-from flipbound.data.numerals import Numerals, default_mark, evident_mark
 from flipbound.data.parts import Parts
 from flipbound.data.rows import as_rows, by_name, desired_of, distinct_ids, ids_of, labels_of, one_each, targets_like
 
@@ -94,9 +93,8 @@ def _from_parts(parts: Parts, X: Any, targets: Any, known: Any) -> Examples:
     table, options, weights, mask = parts.whole, parts.options, None, np.ones(len(parts.y), bool)
     if options.weight is not None:
         weight = table.require(options.weight, "--weight")
-        written = {weight: Numerals.of(table.cells(weight))}
-        mark = options.decimal or evident_mark(written) or default_mark(table, written)
-        weights = _weights(written[weight].values(mark, table, weight).tolist(), lambda row: table.at(row, weight))
+        values = numbers_of(table, [weight], options.decimal)[weight]
+        weights = _weights(values.tolist(), lambda row: table.at(row, weight))
     if options.flippable is not None:
         flippable = table.require(options.flippable, "--flippable")
         mask = _mask(table.cells(flippable).rows(), lambda row: table.at(row, flippable))

@@ -14,7 +14,6 @@ from flipbound.data.blocks import (
     category_block,
     numeric_block,
     refuse_empty,
-    text_block,
 )
 from flipbound.data.cells import Column, text
 from flipbound.data.dataset import Matrix
@@ -22,7 +21,9 @@ from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.floats import EXACT_INTEGERS, checked
 from flipbound.data.memory import require_memory
 from flipbound.data.numerals import Numerals, default_mark, evident_mark
+from flipbound.data.options import Embedding
 from flipbound.data.table import Table
+from flipbound.data.text import text_block
 
 DENSE_CELLS = 10_000_000  # 80 MB: up to here dense products win, however many zeros there are
 DENSE_SHARE = 0.25  # with more nonzeros than this, sparse storage saves too little to pay for slower products
@@ -45,6 +46,7 @@ def encode(
     categorical: Collection[str] = (),
     prose: Collection[str] = (),
     decimal: str | None = None,
+    embedding: Embedding | None = None,
 ) -> Features:
     """Encode two tables that have the same columns. Only the training rows decide kinds and fill values."""
     if not train.columns:
@@ -57,7 +59,7 @@ def encode(
     written: dict[str, Numerals] = {}
     for name, column in train.columns.items():
         if name in prose:
-            blocks[name] = text_block(name, train, targets)
+            blocks[name] = text_block(name, train, targets, embedding)
         elif name in categorical or isinstance(column.dtype, pd.CategoricalDtype):
             blocks[name] = category_block(name, train, targets, train.cells(name), declared=True)
         elif not _is_typed(column):
@@ -87,7 +89,9 @@ def encode(
         blocks[name] = block
 
     blocks = {name: blocks[name] for name in train.columns}
-    X, T = _join(list(blocks.values()), len(train), len(targets), keep_sparse=bool(prose or stored_sparse))
+    X, T = _join(
+        list(blocks.values()), len(train), len(targets), keep_sparse=bool((prose and not embedding) or stored_sparse)
+    )
     commas = dict.fromkeys(t.name for t, mark in zip((train, targets), marks, strict=True) if mark == "," and len(t))
     notes = [*(f"{name}: numbers have a decimal comma." for name in commas), *_describe(blocks)]
     names = _distinct([name for block in blocks.values() for name in block.names])
@@ -119,6 +123,13 @@ def as_frames(
 
     first, second = (pd.DataFrame({name: column(side, name) for name in train.columns}) for side in (0, 1))
     return first, second
+
+
+def numbers_of(table: Table, names: Collection[str], decimal: str | None) -> dict[str, np.ndarray]:
+    """Columns that must be numeric, with NaN for a gap."""
+    written = {name: Numerals.of(table.cells(name)) for name in names if not _is_typed(table.columns[name])}
+    mark = decimal or evident_mark(written) or default_mark(table, written)
+    return {name: _numbers(table, name, written, mark) for name in names}
 
 
 def compact(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -182,7 +193,7 @@ def _join(blocks: list[Block], m: int, n: int, keep_sparse: bool) -> tuple[Matri
     dense, j = np.zeros((m + n, d)), 0
     for block in blocks:
         if isinstance(block.values, np.ndarray):
-            dense[:, j] = block.values
+            dense[:, j : j + len(block.names)] = block.values.reshape(m + n, -1)
         else:
             entries = block.values.tocoo()
             dense[entries.row, j + entries.col] = entries.data

@@ -6,14 +6,17 @@ import numpy as np
 
 from flipbound.data.dataset import Dataset
 from flipbound.data.options import TableOptions
-from flipbound.data.parts import read_parts
+from flipbound.data.parts import Parts, read_parts
 
 __all__ = ["TableOptions", "from_files"]
 
 
 def from_files(train: Path, targets: Path | None, options: TableOptions) -> Dataset:
     """Read, check and encode a training file and, from it or from a second file, the targets."""
-    parts = read_parts(train, targets, options)
+    return from_parts(read_parts(train, targets, options))
+
+
+def from_parts(parts: Parts) -> Dataset:
     features = parts.encoded()
     return Dataset(
         X=features.X,

@@ -2,6 +2,24 @@
 
 from dataclasses import dataclass
 
+from flipbound.data.errors import InputError
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """How texts become vectors: through a Hugging Face ``encoder``, or as the means of word ``vectors``."""
+
+    encoder: str | None = None
+    vectors: str | None = None
+    pooling: str = "mean"
+    max_tokens: int = 256
+
+    def __post_init__(self) -> None:
+        if (self.encoder is None) == (self.vectors is None):
+            raise InputError("Pass either --encoder NAME or --vectors FILE, not both.")
+        if self.pooling not in ("mean", "cls", "pooler") or self.max_tokens < 3:
+            raise InputError("Give --pooling as mean, cls or pooler, and --max-tokens as 3 or more.")
+
 
 @dataclass(frozen=True)
 class TableOptions:
@@ -12,6 +30,7 @@ class TableOptions:
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    embedding: Embedding | None = None
     split: str | None = None
     weight: str | None = None
     flippable: str | None = None

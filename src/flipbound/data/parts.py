@@ -39,7 +39,9 @@ class Parts:
     positions: np.ndarray
 
     def encoded(self) -> Features:
-        return encode(self.rows, self.targets, self.categorical, self.prose, self.options.decimal)
+        return encode(
+            self.rows, self.targets, self.categorical, self.prose, self.options.decimal, self.options.embedding
+        )
 
 
 def read_parts(train: Path, targets: Path | None, options: TableOptions, for_model: bool = False) -> Parts:
@@ -47,7 +49,7 @@ def read_parts(train: Path, targets: Path | None, options: TableOptions, for_mod
 
     A model may have more than two classes, and its targets need no label: its own decisions stand in.
     """
-    options = _checked(options)
+    options = checked_options(options)
     train_file = File.open(Path(train))
     target_file = None if targets is None else File.open(Path(targets))
     if train_file.format == "npz":
@@ -71,7 +73,7 @@ def read_parts(train: Path, targets: Path | None, options: TableOptions, for_mod
     target_positions, desired = target_positions[: options.limit], desired[: options.limit]
 
     rows, target_rows = whole.take(positions), whole_targets.take(target_positions)
-    row_ids, target_ids = _ids(rows, positions, options), _ids(target_rows, target_positions, options)
+    row_ids, target_ids = ids_in(rows, positions, options), ids_in(target_rows, target_positions, options)
     others = {name.casefold() for name in (*whole.columns, ROW_NAMES) if name not in columns}
     target_rows, extra = align(target_rows, columns, others)
     if extra and whole_targets.reading["format"] == "npz":
@@ -102,9 +104,11 @@ def read_parts(train: Path, targets: Path | None, options: TableOptions, for_mod
     )
 
 
-def _checked(options: TableOptions) -> TableOptions:
+def checked_options(options: TableOptions) -> TableOptions:
     if options.classes and options.positive is not None:
         raise InputError("Pass either --classes A,B or --positive A, not both.")
+    if options.embedding and not options.text:
+        raise InputError("--encoder and --vectors need a column of text. Name it with --text.")
     if options.limit is not None and options.limit < 1:
         raise InputError(f"--limit is {options.limit}. Give 1 or more.")
     if options.decimal not in (None, ".", ","):
@@ -221,7 +225,7 @@ def _class_notes(classes: Classes, y: np.ndarray, rows_left_out: int, targets_le
     return notes
 
 
-def _ids(table: Table, positions: np.ndarray, options: TableOptions) -> tuple[Any, ...]:
+def ids_in(table: Table, positions: np.ndarray, options: TableOptions) -> tuple[Any, ...]:
     if options.id is None:
         return tuple(positions.tolist())
     column = table.require(options.id, "--id")

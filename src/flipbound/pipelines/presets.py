@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+from ..data.dataset import numeric_columns, width
 from ..data.errors import InputError, listing, quoted
 from ..data.examples import Examples, as_written, encoded
 from ..data.parts import Parts
@@ -68,15 +69,11 @@ def for_table(model: Any, parts: Parts, own: bool, scale: bool) -> tuple[Any, Ex
 
 
 def _standardised(model: Any, encoding: dict[str, Any], is_sparse: bool) -> Any:
-    numeric, position = [], 0
-    for column in encoding.values():
-        if column["kind"] == "numeric":
-            numeric.append(position)
-        position += 1 if column["kind"] == "numeric" else len(column["levels"]) + len(column.get("unseen", ()))
+    numeric = numeric_columns(encoding).tolist()
     if not numeric:
         return model
     scaler = StandardScaler(with_mean=not is_sparse)
-    if len(numeric) < position:
+    if len(numeric) < sum(map(width, encoding.values())):
         scaler = ColumnTransformer([("numeric", scaler, numeric)], remainder="passthrough", sparse_threshold=1.0)
     return Pipeline([("scale", scaler), ("model", model)])
 

@@ -36,13 +36,13 @@ class Fitted:
     owner: Refitter
 
     def read(self, targets: range) -> Reading:
-        return self._reading(_safe_indexing(self.owner.examples.targets, list(targets)))
+        return self.reading(_safe_indexing(self.owner.examples.targets, list(targets)))
 
     def training_scores(self) -> np.ndarray:
         with sklearn.config_context(**self.owner.config):
             return self._scores(self.owner.examples.X)
 
-    def _reading(self, rows: Any) -> Reading:
+    def reading(self, rows: Any) -> Reading:
         labels, cut_off = self.owner.examples.labels.tolist(), self.owner.cut_off
         with sklearn.config_context(**self.owner.config):
             scores = self._scores(rows)

@@ -35,6 +35,11 @@ class Unwrapped:
     seeded: tuple[str, ...]  # the parameters that the seed went to
     notes: tuple[str, ...]
 
+    def positive(self, labels: np.ndarray, pos_label: Any) -> int:
+        """The position of the class that the cut-off, or else ``pos_label``, names; by default the later one."""
+        named = self.cut_off.label if self.cut_off else pos_label
+        return labels.tolist().index(max(labels.tolist()) if named is None else named)
+
     @property
     def description(self) -> str:
         """On one line, and without memory addresses, so that it is the same in every process."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from ..solvers.precondition import Frame, SparseFrame, precondition
 
 DENSE_COLUMNS = 1500  # whitening sparse rows fills them in, and takes cubic time in the columns
 DENSE_CELLS = 1 << 27  # half a gigabyte of float32
+DAMPING = 3.0  # times the mean variance, added to every direction's: about the gentlest that stops overfitting
 
 
 def may_be_dense(m: int, d: int) -> bool:
@@ -52,6 +53,14 @@ class Space:
     @property
     def rank(self) -> int:
         return self.rows.shape[1]
+
+    def damped(self) -> Space:
+        """With the directions of low variance left small, so that a search leans on them less."""
+        assert isinstance(self.frame, Frame)
+        X, y = self.problem.X[self.positions][:, self.columns], self.problem.y[self.positions]
+        variances = np.square(replace(self.frame, whitener=self.frame.span).embed(X, y, np.float32)).sum(axis=0)
+        frame = replace(self.frame, whitener=self.frame.span / np.sqrt(variances + DAMPING * variances.mean()))
+        return replace(self, frame=frame, rows=frame.embed(X, y, np.float32))
 
     def embed(self, target: Target) -> np.ndarray:
         return dense(self.frame.embed(target.x[None, self.columns], np.array([target.sign])))[0]

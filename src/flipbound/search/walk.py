@@ -5,6 +5,8 @@ a crossing by heat bath. Each row must clear its own tiny random margin to count
 removes every tie, and only ever errs towards counting a row wrong.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import linalg
 
@@ -15,11 +17,34 @@ CROSSINGS = 16  # looked at in each direction
 TEMPERATURE = 0.35  # in rows: one more error is taken about one time in seventeen
 MARGIN = 1e-8
 SMALLEST_PIVOT = 1e-7
+DECISIVE = 1e9  # in rows: what an error over a cap costs when cells are ranked
+
+
+@dataclass(frozen=True, eq=False)
+class Caps:
+    """The most errors that each of two classes may have."""
+
+    later: np.ndarray  # for each row, whether it is of the second class
+    most: np.ndarray
+    price: float = 1.5  # of an error over a cap while walking: low enough to pass through such cells
+
+    def errors(self, wrong: np.ndarray) -> np.ndarray:
+        """By class, from each row's cost if it is wrong."""
+        return np.bincount(self.later, wrong, minlength=2)
+
+    def cost(self, wrong: np.ndarray) -> float:
+        errors = self.errors(wrong)
+        return float(errors.sum() + DECISIVE * (errors - self.most).clip(0).sum())
+
+    @classmethod
+    def none(cls, n: int) -> "Caps":
+        return cls(np.zeros(n, bool), np.full(2, 1e15))
 
 
 def walk(
-    rows: np.ndarray, costs: np.ndarray, start: np.ndarray, moves: int, floor: float, rng: np.random.Generator
-) -> np.ndarray:
+    rows: np.ndarray, costs: np.ndarray, start: np.ndarray, moves: int, floor: float, rng: np.random.Generator,
+    caps: Caps,
+) -> np.ndarray:  # fmt: skip
     """The cheapest direction found. Stops at a cost of ``floor``.
 
     ``costs[i]`` is paid when ``rows[i]`` is wrong; a target is a row that costs more than all others.
@@ -33,20 +58,27 @@ def walk(
     if k == 1:
         return start
     best, costs = start.copy(), costs.astype(float)
+    wrong = costs * (slack[:n] < 0)
     _walk(
-        tableau, slack, costs, costs[slack[:n] < 0].sum() - floor, rng.random((moves, 2)), best,
-        np.full(k - 1, -1), np.empty(n + k), np.empty(2 * CROSSINGS, np.int64), np.empty(2 * CROSSINGS),
+        tableau, slack, costs, caps.later, caps.errors(wrong) - caps.most, caps.price, wrong.sum() - floor,
+        rng.random((moves, 2)), best, np.full(k - 1, -1), np.empty(n + k), np.empty(2 * CROSSINGS, np.int64),
+        np.empty(2 * CROSSINGS), np.empty((2 * CROSSINGS, 2)),
     )  # fmt: skip
     return best
 
 
 @compiled
 def _walk(
-    tableau: np.ndarray, slack: np.ndarray, costs: np.ndarray, excess: float, draws: np.ndarray, best: np.ndarray,
-    tight: np.ndarray, scratch: np.ndarray, crossed: np.ndarray, changes: np.ndarray,
+    tableau: np.ndarray, slack: np.ndarray, costs: np.ndarray, later: np.ndarray, over: np.ndarray, price: float,
+    excess: float, draws: np.ndarray, best: np.ndarray, tight: np.ndarray, scratch: np.ndarray, crossed: np.ndarray,
+    changes: np.ndarray, by_class: np.ndarray,
 ) -> None:  # fmt: skip
-    """``excess`` is the cost above the floor. ``tight[slot]`` is the row held there, or -1 at the start."""
-    n, slots, lowest = len(costs), len(tableau), excess
+    """``excess`` is the cost above the floor, and ``over`` each class's above its cap.
+
+    ``tight[slot]`` is the row held there, or -1 at the start.
+    """
+    n, slots, breach = len(costs), len(tableau), max(over[0], 0.0) + max(over[1], 0.0)
+    lowest = excess + DECISIVE * breach
     for move in range(len(draws)):
         slot = move if move < slots else int(draws[move, 0] * slots)
         line, released = tableau[slot], tight[slot]
@@ -56,13 +88,17 @@ def _walk(
 
         for side in range(2):
             change = costs[released] if side == 1 and released >= 0 else 0.0
+            second = change if later[released] else 0.0
             for place in range(side * CROSSINGS, (side + 1) * CROSSINGS):
                 i, changes[place] = crossed[place], np.inf
                 if i >= 0:
-                    change -= costs[i] if slack[i] < 0 else 0.0
+                    saved, lost = costs[i] if slack[i] < 0 else 0.0, costs[i] if slack[i] > 0 else 0.0
+                    change, second = change - saved, second - later[i] * saved
                     if abs(line[i]) > SMALLEST_PIVOT:
-                        changes[place] = change
-                    change += costs[i] if slack[i] > 0 else 0.0
+                        by_class[place, 0], by_class[place, 1] = change - second, second
+                        after = max(over[0] + change - second, 0.0) + max(over[1] + second, 0.0)
+                        changes[place] = change + price * (after - breach)
+                    change, second = change + lost, second + later[i] * lost
         choice = _heat_bath(changes, 0.0 if released >= 0 else np.inf, draws[move, 1])
         if choice < 0:
             continue
@@ -74,9 +110,12 @@ def _walk(
         slack[entering] = 0.0
         pivot(tableau, slot, entering)
         tight[slot] = entering
-        excess += changes[choice]
-        if excess < lowest:
-            lowest = excess
+        for group in range(2):
+            over[group] += by_class[choice, group]
+            excess += by_class[choice, group]
+        breach = max(over[0], 0.0) + max(over[1], 0.0)
+        if excess + DECISIVE * breach < lowest:
+            lowest = excess + DECISIVE * breach
             _interior(tableau, slack, tight, scratch, best)
             if lowest <= 0:
                 return

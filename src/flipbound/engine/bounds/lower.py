@@ -89,12 +89,12 @@ class Prover:
     def _in_blocks(self, blocks: list[np.ndarray], witness: Witness, share: float) -> Outcome:
         budget = replace(self.budget, cells=self.budget.cells * share, nodes=math.ceil(self.budget.nodes * share))
         calls = [
-            partial(replace(self, context=self.context.part(i).alone(), budget=budget)._one_block, rows, witness)
+            partial(replace(self, context=self.context.part(i).alone(), budget=budget).one_block, rows, witness)
             for i, rows in enumerate(blocks)
         ]
-        return self._sum(self.context.gather(calls), witness)
+        return self.total(self.context.gather(calls), witness)
 
-    def _one_block(self, rows: np.ndarray, witness: Witness) -> Outcome:
+    def one_block(self, rows: np.ndarray, witness: Witness) -> Outcome:
         if not len(rows) or self.context.deadline.passed:
             return Outcome(witness)
         rows = core(self.context.problem, self.target, rows)
@@ -157,9 +157,9 @@ class Prover:
         pairs = self._checked(packing(twins(problem, rows)), witness)
         rows = rows[~np.isin(rows + 1, pairs.proof.conflicts)]
         if small.bound and not whole:  # a few more would cost more than all the small ones did
-            return self._sum([small, pairs], witness)
+            return self.total([small, pairs], witness)
         large = self._greedy(rows, witness, self.budget.attempts if whole else 1)
-        return self._sum([small, pairs, large], large.witness)
+        return self.total([small, pairs, large], large.witness)
 
     def _greedy(self, rows: np.ndarray, witness: Witness, attempts: int) -> Outcome:
         context, problem = self.context, self.context.problem
@@ -189,6 +189,6 @@ class Prover:
         wrong = np.isin(block.names, block.positions[self._wrong(block.positions, witness)] + 1)
         return Greedy.of(block.rows, block.capacity, wrong, self.context.deadline)
 
-    def _sum(self, parts: Sequence[Outcome], witness: Witness) -> Outcome:
+    def total(self, parts: Sequence[Outcome], witness: Witness) -> Outcome:
         proof = join([part.proof for part in parts if part.bound])
         return Outcome(witness, proof, check_steps(self.context.problem, proof))

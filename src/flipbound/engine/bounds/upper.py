@@ -23,41 +23,49 @@ MOST_TRIES = 8
 PILOTS = 4  # training rows that stand in for targets while the skews are ranked
 
 
-def search_base(context: Context, effort: Effort) -> Bundle:
-    """The best plane without a target, first; then shifted copies. The hints rank the skews for targets."""
+def _anneal_all(context: Context, start: np.ndarray, schedule: Schedule, targets: np.ndarray | None = None) -> list:
+    """One plane for each skew and target, in two halves that may run at once."""
+    space, n = context.space, 1 if targets is None else len(targets)
+    return context.gather(
+        [
+            partial(
+                anneal, space.rows, space.copies, np.tile(start, (len(half) * n, 1)),
+                None if targets is None else np.tile(targets, (len(half), 1)), half.repeat(n), schedule,
+                context.deadline,
+            )
+            for half in np.split(SKEWS, 2)
+        ]
+    )  # fmt: skip
+
+
+def best_plane(context: Context, effort: Effort) -> tuple[Witness, np.ndarray]:
+    """The plane with the fewest errors found, and the annealed direction that led to it."""
     space, deadline = context.space, context.deadline
     best = min(constant_witnesses(context.problem), key=lambda witness: witness.errors)
-
-    def anneal_all(start: np.ndarray, schedule: Schedule, targets: np.ndarray | None = None) -> list:
-        """One plane for each skew and target, in two halves that may run at once."""
-        n = 1 if targets is None else len(targets)
-        return context.gather(
-            [
-                partial(
-                    anneal, space.rows, space.copies, np.tile(start, (len(half) * n, 1)),
-                    None if targets is None else np.tile(targets, (len(half), 1)), half.repeat(n), schedule, deadline,
-                )
-                for half in np.split(SKEWS, 2)
-            ]
-        )  # fmt: skip
-
     direction, errors = space.copies @ space.rows + 1e-3 * context.rng().standard_normal(space.rank), np.inf
     for schedule in [COLD_START(effort.base_steps)] + [REHEAT(effort.target_steps)] * effort.reheats:
         if errors == 0 or (deadline.passed and errors < np.inf):
             break
-        for found, counts in anneal_all(direction, schedule):
+        for found, counts in _anneal_all(context, direction, schedule):
             if counts.min() < errors:
                 direction, errors = found[counts.argmin()], counts.min()
     walks = [
         partial(polish, space, direction, None, 0, 2 * effort.walk_cells, context.part(i).rng(), deadline)
         for i in range(2)
     ]
-    best = context.better(best, [space.plane(d, None) for d in [direction, *context.gather(walks)]], None)
+    return context.better(best, [space.plane(d, None) for d in [direction, *context.gather(walks)]], None), direction
 
+
+def search_base(context: Context, effort: Effort) -> Bundle:
+    """The best plane without a target, first; then shifted copies. The hints rank the skews for targets."""
+    space, deadline = context.space, context.deadline
+    best, direction = best_plane(context, effort)
     scores = space.rows @ direction.astype(np.float32)
     pilots = np.argsort(scores)[(np.linspace(0.3, 0.8, PILOTS) * len(scores)).astype(int)]
     trials = (
-        [] if deadline.passed else anneal_all(direction, REHEAT(effort.target_steps // 2), -dense(space.rows[pilots]))
+        []
+        if deadline.passed
+        else _anneal_all(context, direction, REHEAT(effort.target_steps // 2), -dense(space.rows[pilots]))
     )
     costs = np.concatenate([counts for _, counts in trials]).reshape(-1, PILOTS).sum(axis=1) if trials else []
     skews = SKEWS[np.argsort(costs, kind="stable")] if len(costs) == len(SKEWS) else np.roll(SKEWS, -3)

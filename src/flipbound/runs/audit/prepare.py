@@ -19,8 +19,7 @@ from .case import Case
 def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, seed: int) -> tuple[Case, Fitted]:
     model, labels = unwrap(estimator, seed, threshold, pos_label, examples.labels), examples.labels.tolist()
     cut_off, n = model.cut_off, len(examples.target_ids)
-    named = cut_off.label if cut_off else pos_label
-    positive = labels.index(max(labels) if named is None else named)
+    positive = model.positive(examples.labels, pos_label)
     refitter, notes = Refitter(model.template, examples, cut_off, positive), [*examples.notes, *model.notes]
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -1,34 +1,20 @@
-"""The public functions: the user's data in, checked results out."""
+"""The two questions about label flips, and their run folders."""
 
 import os
 import warnings
 from pathlib import Path
 from typing import Any
 
-from .data.errors import InputError
-from .evidence.failure import VerificationError
-from .runs.audit.results import AuditResults, Decision
-from .runs.audit.run import AuditRun
-from .runs.bounds.results import BoundsResults, Interval
-from .runs.bounds.run import BoundsRun
-from .runs.recheck import open_checked
-from .runs.results import Results
-from .runs.settings import Settings
-from .runs.verification import Verification
-from .solvers.deadline import Deadline
-
-__all__ = [
-    "Decision",
-    "InputError",
-    "Interval",
-    "Results",
-    "VerificationError",
-    "audit",
-    "bounds",
-    "fewest_errors",
-    "load",
-    "verify",
-]
+from ..data.errors import InputError
+from ..runs.audit.results import AuditResults
+from ..runs.audit.run import AuditRun
+from ..runs.bounds.results import BoundsResults, Interval
+from ..runs.bounds.run import BoundsRun
+from ..runs.recheck import open_checked
+from ..runs.results import Results
+from ..runs.settings import Settings
+from ..runs.verification import Verification
+from ..solvers.deadline import Deadline
 
 
 def bounds(
@@ -124,9 +110,9 @@ def audit(
     """
     settings = Settings(effort, seed, n_jobs, time_limit)
     deadline = Deadline.after(time_limit)
-    from .data.examples import in_memory
-    from .runs.audit.prepare import prepare
-    from .runs.audit.schedule import solve
+    from ..data.examples import in_memory
+    from ..runs.audit.prepare import prepare
+    from ..runs.audit.schedule import solve
 
     examples = in_memory(X, y, targets, desired, sample_weight, flippable)
     case, clean = prepare(estimator, examples, threshold, pos_label, int(seed))
@@ -154,8 +140,8 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
 def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings) -> BoundsResults:
     deadline = Deadline.after(settings.time_limit)
     # Imported here, so that load and verify bring in no solver and no compiler.
-    from .data.arrays import from_memory
-    from .runs.bounds.schedule import solve
+    from ..data.arrays import from_memory
+    from ..runs.bounds.schedule import solve
 
     run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed))
     results = solve(run, settings, deadline, None, lambda *_: None)

@@ -1,0 +1,1 @@
+"""The public functions: the user's data in, checked results out."""

@@ -1,0 +1,44 @@
+"""``flipbound fit``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..data.options import TableOptions
+from ..data.output import require_new
+from ..runs.settings import Settings
+from .groups import with_groups
+from .options import Effort, Seed, Train, table_options
+from .terminal import show, tell
+
+
+@with_groups(table=table_options)
+def fit(
+    train: Train,
+    out: Annotated[Path, Option(metavar="MODEL", help="New JSON file for the model and its encoding.")],
+    table: TableOptions,
+    learner: Annotated[str, Option(metavar="majority|zero-one", help="Which classifier.")] = "majority",
+    effort: Effort = "default",
+    seed: Seed = 0,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="Keep the best plane found by then.")] = None,
+) -> None:
+    """Train a classifier that tampered rows cannot take over."""
+    Settings(effort, seed, None, time_limit)
+    require_new(out)
+    from ..data.files import from_parts
+    from ..data.parts import read_parts
+    from ..resilient.model import Model
+
+    parts = read_parts(train, None, table)
+    data = from_parts(replace(parts, targets=parts.targets.take(parts.positions[:0])))  # test rows add no features
+    for note in data.notes:
+        tell(note)
+    model = Model.fit(data, learner, effort, seed, time_limit)
+    model.save(out)
+    show(str(model))
+    if parts.target_ids:
+        right = (model.scores(parts.targets, table.decimal)[0] > 0) != parts.desired
+        show(f"\nAccuracy on the {len(right):,} test rows: {right.mean():.1%}.")
+    show(f"\nWrote {out}.")

@@ -1,0 +1,46 @@
+"""``flipbound predict``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..data.options import TableOptions
+from ..data.output import write_new
+from ..data.spreadsheet import csv_bytes, csv_text
+from .groups import with_groups
+from .options import file_options
+from .terminal import show_table, tell
+
+HEADER = ("id", "prediction", "score")
+
+
+@with_groups(reading=file_options)
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Rows with the model's columns; others are ignored.")],
+    reading: TableOptions,
+    out: Annotated[Path | None, Option(metavar="FILE", help="New CSV file. Default: standard output.")] = None,
+    id: Annotated[str | None, Option(metavar="COL", help="Column of ids. Default: as in fit, or positions.")] = None,
+) -> None:
+    """Apply a saved model to a table."""
+    import numpy as np
+
+    from ..data.formats import File
+    from ..data.parts import checked_options, ids_in
+    from ..resilient.model import Model
+
+    loaded, options, opened = Model.load(model), checked_options(reading), File.open(file)
+    table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")
+    column = id or table.find(loaded.settings.get("id") or "")
+    ids = ids_in(table, np.arange(len(table)), replace(options, id=column))
+    scores, notes = loaded.scores(table, options.decimal)
+    for note in (*table.notes, *notes):
+        tell(note)
+    rows = [(name, loaded.classes[score > 0], score) for name, score in zip(ids, scores.tolist(), strict=True)]
+    if out is None:
+        show_table(HEADER, rows)
+    else:
+        write_new(out, csv_bytes(csv_text(HEADER, rows)))
+        tell(f"Wrote {out}.")

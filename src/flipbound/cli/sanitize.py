@@ -1,0 +1,40 @@
+"""``flipbound sanitize``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..data.options import TableOptions
+from .groups import with_groups
+from .options import Train, table_options
+from .terminal import show_table, tell
+
+
+@with_groups(table=table_options)
+def sanitize(
+    train: Train,
+    out: Annotated[Path, Option(metavar="FILE", help="New file to write, in the training file's format.")],
+    table: TableOptions,
+    k: Annotated[int, Option("--neighbours", "--k", metavar="K", help="How many other rows vote.")] = 10,
+    threshold: Annotated[float, Option(metavar="SHARE", help="Of them, needed to change a label.")] = 0.7,
+    scale: Annotated[bool, Option(help="Whether numeric columns count in units of their spread.")] = True,
+) -> None:
+    """Relabel rows that their nearest neighbours outvote.
+
+    Copies the training file with those labels changed, and lists the changes as CSV.
+    """
+    from ..data.files import from_files
+    from ..data.poison import require_copy, write_poisoned
+    from ..resilient.neighbours import Sanitized
+
+    require_copy(train, out)
+    data = from_files(train, None, table)
+    result = Sanitized.of(data, k, threshold, scale)
+    assert data.source is not None
+    labels = dict(zip(data.positions[result.changed].tolist(), result.codes[result.changed].tolist(), strict=True))
+    write_poisoned(data.source, train, labels, out)
+    for note in data.notes:
+        tell(note)
+    show_table(result.columns, result.rows())
+    tell(f"{result} Wrote {out}.")

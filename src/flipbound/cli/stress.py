@@ -1,0 +1,80 @@
+"""``flipbound stress``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..data.errors import InputError, listing
+from ..data.options import TableOptions
+from ..data.output import require_new, write_new
+from ..data.spreadsheet import csv_bytes, csv_text
+from ..runs.settings import Settings
+from .groups import with_groups
+from .options import Effort, Jobs, ModelFile, Names, Seed, Train, Trust, names, table_options
+from .running import INTERRUPTED
+from .terminal import progress_bar, show, tell
+
+
+@with_groups(table=table_options)
+def stress(
+    train: Train,
+    table: TableOptions,
+    test: Annotated[
+        Path | None, Argument(metavar="TEST", help="Labelled rows to score on. Default: a quarter is held out.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For stress.csv and stress.png. Default: a new flipbound-stress.")
+    ] = None,
+    learners: Annotated[
+        Names,
+        Option(metavar="NAMES", help="Out of majority, zero-one, logistic, svm, sanitize+logistic, clip+logistic."),
+    ] = None,
+    attacks: Annotated[Names, Option(metavar="NAMES", help="Out of point, mean, overlap, beyond, flips.")] = None,
+    budgets: Annotated[Names, Option(metavar="SHARES", help="Of each class. Default: 0.05,0.15,0.3,0.45.")] = None,
+    trials: Annotated[int, Option(metavar="N", help="Draws of each attack; the worst counts.")] = 1,
+    model_file: ModelFile = None,
+    trust: Trust = None,
+    effort: Effort = "default",
+    seed: Seed = 0,
+    jobs: Jobs = None,
+) -> None:
+    """Attack the training rows, and compare how learners hold up."""
+    from ..data.files import from_parts
+    from ..data.parts import read_parts
+    from ..pipelines.presets import for_table, load_model
+    from ..report.stress import Stress
+    from ..runs.stress import Outcome, Plan, stress_test
+
+    settings, default = Settings(effort, seed, jobs), Plan()
+    try:
+        shares = [float(share) for share in names(budgets)]
+    except ValueError:
+        raise InputError(f"--budgets is {listing(names(budgets))}. Give shares of a class, as in 0.05,0.2.") from None
+    plan = Plan(
+        names(learners) or default.learners, names(attacks) or default.attacks, shares or default.budgets, trials
+    )
+    out = out or _unused(Path("flipbound-stress"))
+    for name in ("stress.csv", "stress.png"):
+        require_new(out / name)
+    parts = read_parts(train, test, table)
+    data = from_parts(parts)
+    own = {"yours": for_table(load_model(model_file, names(trust)), parts, own=True, scale=False)} if model_file else {}
+    for note in data.notes:
+        tell(note)
+    with progress_bar() as progress:
+        result = Stress(*stress_test(replace(data, desired=-data.desired), own, plan, settings, progress))
+    if result.outcomes:
+        show(str(result))
+        rows = ([None if value != value else value for value in outcome] for outcome in result.outcomes)
+        write_new(out / "stress.csv", csv_bytes(csv_text(Outcome._fields, rows)))
+        result.plot(out / "stress.png")
+        show(f"\nWrote {out / 'stress.csv'} and {out / 'stress.png'}.")
+    if result.interrupted:
+        raise typer.Exit(INTERRUPTED)
+
+
+def _unused(folder: Path) -> Path:
+    return next(path for n in range(1, 10**6) if not (path := Path(f"{folder}-{n}") if n > 1 else folder).exists())

@@ -1,0 +1,48 @@
+"""A Hugging Face encoder on the CPU. It needs the ``text`` extra."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from flipbound.data.errors import InputError, quoted
+from flipbound.data.options import Embedding
+
+BATCH = 32
+
+
+@lru_cache(maxsize=1)
+def load_encoder(embedding: Embedding) -> Callable[[Sequence[str]], np.ndarray]:
+    try:
+        import torch
+        import transformers
+    except ImportError:
+        raise InputError("--encoder needs PyTorch and transformers. In a clone, run: pip install '.[text]'") from None
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(embedding.encoder, trust_remote_code=False)
+        model, loaded = transformers.AutoModel.from_pretrained(
+            embedding.encoder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32,
+            output_loading_info=True,
+        )  # fmt: skip
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the encoder {quoted(embedding.encoder)} ({str(error).splitlines()[0]}). Give the name of "
+            "a Hugging Face model, or a folder, with safetensors weights."
+        ) from None
+    untrained = any("pooler" in key for key in loaded["missing_keys"])
+    if embedding.pooling == "pooler" and (untrained or getattr(model, "pooler", None) is None):
+        raise InputError(f"{quoted(embedding.encoder)} has no trained pooled output. Pass --pooling mean or cls.")
+    longest = min(embedding.max_tokens, tokenizer.model_max_length)
+
+    def batch(texts: Sequence[str]) -> np.ndarray:
+        tokens = tokenizer(list(texts), padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        with torch.inference_mode():
+            output = model(**tokens)
+        if embedding.pooling != "mean":
+            return (output.pooler_output if embedding.pooling == "pooler" else output.last_hidden_state[:, 0]).numpy()
+        sums = (output.last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1)
+        return torch.nn.functional.normalize(sums).numpy()
+
+    return lambda texts: np.vstack([batch(texts[i : i + BATCH]) for i in range(0, len(texts), BATCH)])

@@ -1,0 +1,156 @@
+"""The 0-1 and majority 0-1 classifiers of "Resilient Linear Classification", as scikit-learn estimators."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from ..data.errors import InputError, listing
+from ..data.features import compact
+from ..data.memory import require_memory
+from ..engine.bounds.effort import EFFORTS
+from ..engine.fit.plane import fit_plane
+from ..evidence.problem import Problem
+from ..solvers.deadline import Deadline
+from .guarantees import Guarantee, cap
+
+
+class PlaneClassifier(ClassifierMixin, BaseEstimator):
+    """Two classes and one plane: a positive score means ``classes_[1]``."""
+
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def _problem(self, X: Any, y: Any) -> Problem:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) == 1:
+            raise InputError(f"y has only one class, {listing(self.classes_.tolist())}. Add rows of a second class.")
+        if len(self.classes_) > 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {listing(self.classes_.tolist())}: keep two of "
+                "them, or wrap this estimator in OneVsRestClassifier."
+            )
+        if sparse.issparse(X):
+            X = compact(sparse.csr_array(X, copy=True))
+            X.sum_duplicates()
+            X.eliminate_zeros()
+        return Problem(X, (2 * codes - 1).astype(np.int8))
+
+    def _keep(self, plane: np.ndarray) -> None:
+        self.coef_, self.intercept_ = plane[None, :-1].copy(), plane[-1:].copy()
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        return X @ self.coef_[0] + self.intercept_[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        later = self.decision_function(X) > 0
+        return self.classes_[later.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class, tags.input_tags.sparse = False, True
+        return tags
+
+
+class ZeroOneClassifier(PlaneClassifier):
+    """The plane with the fewest training errors found and, among those, a wide margin.
+
+    No row can cost more than one error, however far away it lies. Features need no scaling.
+
+    Parameters
+    ----------
+    effort : {"quick", "default", "thorough"}
+        A budget of steps for the search and the proof.
+    damping : bool
+        With over 128 features and many errors, the fewest errors overfit. The search then leans less on
+        directions of low variance, if that costs no more errors than chance would have saved.
+    time_limit : float, optional
+        Seconds after which the best plane so far is kept. Fits then no longer repeat exactly.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    coef_ : array of shape (1, d), in the units of X.
+    intercept_ : array of shape (1,)
+    class_count_, errors_ : arrays of shape (2,)
+        Training rows, and those that the plane gets wrong, in the order of ``classes_``.
+    optimum_ : (int, int or None)
+        A proven interval on the fewest errors that this estimator could reach.
+    """
+
+    def __init__(
+        self, effort: str = "default", damping: bool = True, time_limit: float | None = None, random_state: Any = 0
+    ) -> None:
+        self.effort = effort
+        self.damping = damping
+        self.time_limit = time_limit
+        self.random_state = random_state
+
+    def _caps(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes
+
+    def fit(self, X: Any, y: Any) -> ZeroOneClassifier:
+        if not isinstance(self.effort, str) or self.effort not in EFFORTS:
+            raise InputError(f"The effort is {self.effort!r}. Choose one of {', '.join(EFFORTS)}.")
+        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and float(self.time_limit) >= 0):
+            raise InputError(f"The time limit is {self.time_limit!r}. Give a number of seconds, 0 or more.")
+        deadline, problem = Deadline.after(self.time_limit), self._problem(X, y)
+        require_memory(60 * problem.X.size, f"Fitting {problem.X.shape[0]:,} rows", "Use fewer rows or columns.")
+        self.class_count_ = np.bincount(problem.y > 0)
+        caps, seed = self._caps(self.class_count_), int(check_random_state(self.random_state).randint(2**31))
+        with threadpool_limits(1):  # so that the rounding, and with it the plane, is the same on any number of cores
+            fitted = fit_plane(problem, (int(caps[0]), int(caps[1])), self.effort, self.damping, seed, deadline)
+        self._keep(fitted.plane)
+        self.errors_ = np.array(fitted.errors)
+        self.optimum_ = fitted.lower, sum(fitted.errors) if (self.errors_ <= caps).all() else None
+        return self
+
+    def guarantee(self, tampered_pos: int, tampered_neg: int, relabelled: bool = False) -> Guarantee:
+        """Bounds on this plane's error rates among the clean training rows, if this many were tampered with.
+
+        It needs neither separable rows nor an optimal fit. Positive is ``classes_[1]``. The rows had their
+        features replaced or, if ``relabelled``, their labels flipped.
+        """
+        check_is_fitted(self, "coef_")
+        sizes, errors = self.class_count_.tolist(), self.errors_.tolist()
+        return Guarantee.of((sizes[0], sizes[1]), (errors[0], errors[1]), tampered_pos, tampered_neg, relabelled)
+
+
+class MajorityClassifier(ZeroOneClassifier):
+    """As `ZeroOneClassifier`, but more than half of each class must be right.
+
+    It keeps V under 1 until half of a class is tampered with, which is the most that a linear learner can do.
+
+    Attributes
+    ----------
+    feasible_ : bool
+        Whether such a plane was found. If not, `fit` warns and keeps the plane that comes nearest,
+        ``optimum_`` has no upper end, and `resilience_bound` does not apply. `guarantee` still holds.
+    """
+
+    def _caps(self, sizes: np.ndarray) -> np.ndarray:
+        return np.array(list(map(cap, sizes)))
+
+    def fit(self, X: Any, y: Any) -> MajorityClassifier:
+        super().fit(X, y)
+        self.feasible_ = self.optimum_[1] is not None
+        if not self.feasible_:
+            warnings.warn(
+                "No plane was found that gets more than half of each class right, so resilience_bound does not "
+                "apply. See errors_ and guarantee().",
+                stacklevel=2,
+            )
+        return self

@@ -1,0 +1,67 @@
+"""The learners that `stress` compares: ours, two convex ones, and a convex one behind each defence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import LinearSVC
+
+from ..data.dataset import Matrix
+from ..solvers.matrices import dense
+from .estimators import MajorityClassifier, ZeroOneClassifier
+from .neighbours import NEIGHBOURS, THRESHOLD, opposition, outvoted
+
+
+@dataclass(frozen=True, eq=False)
+class Learners:
+    """Each method fits tampered rows. The clean rows give only the scale and the range, which a designer knows."""
+
+    clean: Matrix
+    numeric: np.ndarray
+    effort: str
+    seed: int
+
+    def majority(self, X: Matrix, y: np.ndarray) -> Any:
+        return MajorityClassifier(self.effort, random_state=self.seed).fit(X, y)
+
+    def zero_one(self, X: Matrix, y: np.ndarray) -> Any:
+        return ZeroOneClassifier(self.effort, random_state=self.seed).fit(X, y)
+
+    def _convex(self, model: Any, X: Matrix, y: np.ndarray) -> Any:
+        scaler = StandardScaler(with_mean=isinstance(X, np.ndarray)).fit(self.clean)
+        scaler.scale_[np.setdiff1d(np.arange(X.shape[1]), self.numeric)] = 1
+        return make_pipeline(FunctionTransformer(scaler.transform), model).fit(X, y)
+
+    def logistic(self, X: Matrix, y: np.ndarray) -> Any:
+        return self._convex(LogisticRegression(max_iter=1000), X, y)
+
+    def svm(self, X: Matrix, y: np.ndarray) -> Any:
+        return self._convex(LinearSVC(dual=False), X, y)
+
+    def sanitized(self, X: Matrix, y: np.ndarray) -> Any:
+        labels = y.copy()
+        labels[outvoted(opposition(X, y, min(NEIGHBOURS, len(y) - 1), self.numeric), THRESHOLD)] *= -1
+        return self.logistic(X, labels)
+
+    def clipped(self, X: Matrix, y: np.ndarray) -> Any:
+        lower, upper = (dense(end).ravel() for end in (self.clean.min(axis=0), self.clean.max(axis=0)))
+        if isinstance(X, np.ndarray):
+            return self.logistic(X.clip(lower, upper), y)
+        return self.logistic(
+            sparse.csr_array((X.data.clip(lower[X.indices], upper[X.indices]), X.indices, X.indptr), X.shape), y
+        )
+
+
+LEARNERS: dict[str, Callable[[Learners, Matrix, np.ndarray], Any]] = {
+    "majority": Learners.majority,
+    "zero-one": Learners.zero_one,
+    "logistic": Learners.logistic,
+    "svm": Learners.svm,
+    "sanitize+logistic": Learners.sanitized,
+    "clip+logistic": Learners.clipped,
+}

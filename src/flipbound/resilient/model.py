@@ -1,0 +1,130 @@
+"""A fitted resilient classifier together with its encoding, saved as JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import as_table
+from ..data.dataset import Dataset
+from ..data.errors import InputError, counted, quoted
+from ..data.output import write_new
+from ..data.replay import check_encoding, replay
+from ..data.table import Table
+from .estimators import MajorityClassifier, ZeroOneClassifier
+from .guarantees import Guarantee
+
+FORMAT, KIND = 1, "flipbound model"
+LEARNERS = {"majority": MajorityClassifier, "zero-one": ZeroOneClassifier}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Pairs are in the order of ``classes``; a positive score means the later one. Printing it gives a summary."""
+
+    learner: str
+    classes: tuple[Any, Any]
+    class_count: tuple[int, int]
+    errors: tuple[int, int]
+    optimum: tuple[int, int | None]
+    feature_names: tuple[str, ...]
+    coef: tuple[float, ...]
+    intercept: float
+    encoding: dict[str, Any]
+    settings: dict[str, Any]  # how it was trained; predictions do not depend on it
+
+    @classmethod
+    def fit(cls, data: Dataset, learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
+        if learner not in LEARNERS:
+            raise InputError(f"The learner is {quoted(learner)}. Choose one of {', '.join(LEARNERS)}.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "No plane was found")  # the summary says so
+            fitted = LEARNERS[learner](effort, time_limit=time_limit, random_state=seed % 2**32).fit(data.X, data.y)
+        settings = {"effort": effort, "seed": seed, "flipbound": version("flipbound")}
+        settings |= {"train": data.source["train"], "id": data.source["options"]["id"]} if data.source else {}
+        return cls(
+            learner, data.classes, tuple(fitted.class_count_.tolist()), tuple(fitted.errors_.tolist()), fitted.optimum_,
+            data.feature_names, tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]), data.encoding, settings,
+        )  # fmt: skip
+
+    def scores(self, table: Table, decimal: str | None = None) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Also returns notes on gaps and on categories that training did not have."""
+        X, notes = replay(table, self.encoding, decimal)
+        return X @ np.array(self.coef) + self.intercept, notes
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A frame is matched by column name, and an array by position."""
+        return self.scores(as_table(X, list(self.encoding)))[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.array(self.classes)[(self.decision_function(X) > 0).astype(int)]
+
+    def guarantee(self, tampered_pos: int, tampered_neg: int, relabelled: bool = False) -> Guarantee:
+        """As `ZeroOneClassifier.guarantee`."""
+        return Guarantee.of(self.class_count, self.errors, tampered_pos, tampered_neg, relabelled)
+
+    def __repr__(self) -> str:
+        (lower, upper), names = self.optimum, list(map(quoted, self.classes))
+        wrong = [f"{e:,} of {n:,} {name}" for e, n, name in zip(self.errors, self.class_count, names, strict=True)]
+        lines = [
+            "Question: how do I train when rows may have been tampered with?",
+            f"The {self.learner} classifier gets {wrong[0]} and {wrong[1]} wrong in training.",
+        ]
+        if upper is None:
+            lines.append("No plane was found that gets more than half of each class right; this one comes nearest.")
+        elif lower == upper:
+            lines.append(f"That is proven optimal: no plane makes fewer than {counted(lower, 'error')}.")
+        else:
+            lines.append(f"The optimum is proven to lie between {lower:,} and {upper:,} errors.")
+        lines += [
+            "",
+            "If rows had their features replaced, this plane gets at most these shares of the clean rows wrong:",
+        ]
+        budgets = {tuple(int(share * n) for n in self.class_count) for share in (0, 0.01, 0.05, 0.1, 0.25)}
+        for neg, pos in sorted(budgets):
+            bound = self.guarantee(pos, neg)
+            lines.append(
+                f"  {neg:,} {names[0]} and {pos:,} {names[1]} tampered with:  "
+                f"{_up(bound.error_neg)} of {names[0]}, {_up(bound.error_pos)} of {names[1]}"
+            )
+        return "\n".join(lines)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """To a new file."""
+        write_new(Path(path), json.dumps({"kind": KIND, "format": FORMAT, **asdict(self)}, indent=1).encode())
+
+    @classmethod
+    def load(cls, path: Path) -> Model:
+        try:
+            data = json.loads(path.read_bytes())
+            if data.pop("kind") != KIND or not (found := data.pop("format")) >= FORMAT:
+                raise ValueError("unknown kind or format")
+            if found > FORMAT:
+                raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
+            model = cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in data.items()})
+            plane = np.array([*model.coef, model.intercept], float)
+            if (
+                check_encoding(model.encoding) != len(model.coef)
+                or len(model.classes) != 2
+                or not np.isfinite(plane).all()
+            ):
+                raise ValueError("it needs two classes and a finite coefficient for each feature")
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Give the file that fit wrote.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is not a flipbound model ({error}). Give the file that fit wrote.") from None
+        return model
+
+
+def _up(share: float) -> str:
+    """Rounded up, as it is a bound."""
+    return f"{np.ceil(round(1000 * share, 9)) / 10:.1f}%"
