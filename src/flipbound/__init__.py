@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "api.intervals": ("audit", "bounds", "fewest_errors", "load", "verify"),
     "api.resilience": ("fit", "load_model", "sanitize", "stress"),
+    "api.research": ("embed", "ip_relabel", "transfer"),
+    "published.options": ("RobustRange",),
     "data.errors": ("InputError",),
     "evidence.failure": ("VerificationError",),
     "resilient.clipping": ("FeatureClipper",),
@@ -16,16 +18,39 @@ _HOMES = {
     "runs.results": ("Results",),
 }
 __all__ = [
-    "Decision", "FeatureClipper", "InputError", "Interval", "MajorityClassifier", "Results", "VerificationError",
-    "ZeroOneClassifier", "audit", "bounds", "breaking_points", "fewest_errors", "fit", "load", "load_model",
-    "resilience_bound", "sanitize", "stress", "verify", "worst_class_error",
+    "Decision",
+    "FeatureClipper",
+    "InputError",
+    "Interval",
+    "MajorityClassifier",
+    "Results",
+    "RobustRange",
+    "VerificationError",
+    "ZeroOneClassifier",
+    "audit",
+    "bounds",
+    "breaking_points",
+    "embed",
+    "fewest_errors",
+    "fit",
+    "ip_relabel",
+    "load",
+    "load_model",
+    "resilience_bound",
+    "sanitize",
+    "stress",
+    "transfer",
+    "verify",
+    "worst_class_error",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from .api.intervals import audit, bounds, fewest_errors, load, verify
+    from .api.research import embed, ip_relabel, transfer
     from .api.resilience import fit, load_model, sanitize, stress
     from .data.errors import InputError
     from .evidence.failure import VerificationError
+    from .published.options import RobustRange
     from .resilient.clipping import FeatureClipper
     from .resilient.estimators import MajorityClassifier, ZeroOneClassifier
     from .resilient.guarantees import breaking_points, resilience_bound, worst_class_error

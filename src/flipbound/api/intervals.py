@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError
+from ..published.options import RobustRange, method_settings
 from ..runs.audit.results import AuditResults
 from ..runs.audit.run import AuditRun
 from ..runs.bounds.results import BoundsResults, Interval
@@ -23,6 +24,7 @@ def bounds(
     targets: Any,
     desired: Any,
     *,
+    method: str | RobustRange = "flipbound",
     effort: str = "default",
     seed: int = 0,
     n_jobs: int | None = None,
@@ -41,6 +43,8 @@ def bounds(
         Labels of two classes: strings, numbers or booleans.
     targets : like X, of shape (n, d), or one row
     desired : one label, or one for each target
+    method : "flipbound", "robustrange" or a `RobustRange`
+        The last two run the paper's Algorithm 1, for comparison.
     effort : {"quick", "default", "thorough"}
         A budget of steps, not of time.
     seed : int
@@ -56,7 +60,7 @@ def bounds(
     """
     if targets is None:
         raise InputError("targets is None. Give the target rows, or call fewest_errors(X, y).")
-    return _solve(X, y, targets, desired, Settings(effort, seed, n_jobs, time_limit))
+    return _solve(X, y, targets, desired, Settings(effort, seed, n_jobs, time_limit), method)
 
 
 def fewest_errors(
@@ -137,13 +141,14 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
     return load(folder).verification()
 
 
-def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings) -> BoundsResults:
+def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings, method: Any = "flipbound") -> BoundsResults:
+    paper = method_settings(method)
     deadline = Deadline.after(settings.time_limit)
     # Imported here, so that load and verify bring in no solver and no compiler.
     from ..data.arrays import from_memory
     from ..runs.bounds.schedule import solve
 
-    run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed))
+    run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed), method=paper)
     results = solve(run, settings, deadline, None, lambda *_: None)
     _warn_if_interrupted(results, 4)
     return results

@@ -11,7 +11,7 @@ import flipbound
 
 from ..data.errors import InputError
 from ..evidence.failure import VerificationError
-from . import audit, bounds, demo, explain, fit, poison, predict, sanitize, stress, verify
+from . import audit, bounds, demo, explain, fit, poison, predict, sanitize, stress, transfer, verify
 from .running import BAD_INPUT, CHECK_FAILED
 from .terminal import tell
 
@@ -22,6 +22,7 @@ for command in (
     verify.verify,
     explain.explain,
     poison.poison,
+    transfer.transfer,
     fit.fit,
     predict.predict,
     stress.stress,

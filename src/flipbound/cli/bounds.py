@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from ..data.errors import InputError
 from ..data.options import TableOptions
+from ..published.options import RobustRange, method_settings
 from ..runs.settings import Settings
 from ..solvers.deadline import Deadline
 from .groups import with_groups
@@ -15,7 +17,27 @@ from .running import conclude, require_targets, seen_from
 from .terminal import progress_bar, tell
 
 
-@with_groups(table=table_options, settings=run_settings)
+def method_options(
+    method: Annotated[
+        str, Option(metavar="flipbound|robustrange", help="Ours, or the paper's Algorithm 1.")
+    ] = "flipbound",
+    blocks: Annotated[int | None, Option(metavar="K", help="Algorithm 1: blocks. Default: of 70 rows each.")] = None,
+    big_m: Annotated[float, Option(metavar="M", help="Algorithm 1: the MILP's M.")] = RobustRange.big_m,
+    epsilon: Annotated[float, Option(metavar="E", help="Algorithm 1: the MILP's margin.")] = RobustRange.epsilon,
+    nodes: Annotated[int, Option(metavar="N", help="Algorithm 1: nodes for one block.")] = RobustRange.nodes,
+    copies: Annotated[int | None, Option(metavar="N", help="Algorithm 1: of the target. Default: rows + 1.")] = None,
+    loss: Annotated[
+        str, Option(metavar="hinge|log_loss|modified_huber", help="Algorithm 1: SGD's.")
+    ] = RobustRange.loss,
+    fits: Annotated[int, Option(metavar="N", help="Algorithm 1: SGD fits.")] = RobustRange.fits,
+) -> dict[str, Any] | None:
+    paper = RobustRange(blocks, big_m, epsilon, nodes, copies, loss, fits)
+    if method == "flipbound" and paper != RobustRange():
+        raise InputError("An option of Algorithm 1 is given. Pass --method robustrange, or leave it out.")
+    return method_settings(paper if method == "robustrange" else method)
+
+
+@with_groups(table=table_options, settings=run_settings, method=method_options)
 def bounds(
     train: Train,
     out: Out,
@@ -26,16 +48,24 @@ def bounds(
         str | None, Option(metavar="LABEL", help="Class for every target. Default: the opposite of its own label.")
     ] = None,
     limit: Limit = None,
+    method: dict[str, Any] | None = None,
 ) -> None:
     """Bound the flips for each target row, over all planes.
 
     How many training labels must be flipped before some plane fits every label and gives the target its
     desired class? Writes an interval for each target, with its evidence, to the folder RUN.
     """
-    run_bounds(train, targets, replace(table, desired=desired, limit=limit), settings, out)
+    run_bounds(train, targets, replace(table, desired=desired, limit=limit), settings, out, method)
 
 
-def run_bounds(train: Path, targets: Path | None, options: TableOptions, settings: Settings, out: Path) -> None:
+def run_bounds(
+    train: Path,
+    targets: Path | None,
+    options: TableOptions,
+    settings: Settings,
+    out: Path,
+    method: dict[str, Any] | None = None,
+) -> None:
     deadline = Deadline.after(settings.time_limit)
     from ..data.files import from_files
 
@@ -46,7 +76,7 @@ def run_bounds(train: Path, targets: Path | None, options: TableOptions, setting
 
     for note in dataset.notes:
         tell(note)
-    run = BoundsRun(dataset, settings.effort, settings.seed, seen_from(out, train))
+    run = BoundsRun(dataset, settings.effort, settings.seed, seen_from(out, train), method)
     with progress_bar() as progress:
         results = solve(run, settings, deadline, out, progress)
     conclude(results, train, out)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from .failure import VerificationError
 from .problem import Problem, Targets
 from .proof import Blocks, Branch, Packing, Proof, Step, check_proof
 from .reading import in_format, numbers, whole, wholes
-from .witness import count_errors
+from .witness import count_errors, sides
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,15 @@ class LowerBound:
     proof: Proof
 
 
+@dataclass(frozen=True)
+class OwnResult:
+    """For a method that pools nothing: which of the bundle's witnesses is this target's, if it has one."""
+
+    target: int
+    witness: int | None
+    solver_lower: int  # a solver's own lower bound, which nothing checks
+
+
 @dataclass(frozen=True, eq=False)
 class Bundle:
     witnesses: tuple[Witness, ...] = ()
@@ -38,6 +47,7 @@ class Bundle:
     targets: tuple[int, ...] = ()  # that the unit worked on
     complete: bool = False  # whether it ran to the end of its budget
     hints: tuple[float, ...] = ()  # for later units' searches; no bound depends on them
+    own: tuple[OwnResult, ...] = ()
 
     def check(self, problem: Problem, targets: Targets) -> None:
         """Raise unless every claimed number is what its evidence gives."""
@@ -50,6 +60,13 @@ class Bundle:
                 raise VerificationError(f"witness {index}: it is not finite, or a training row lies on it")
             if errors != witness.errors:
                 raise VerificationError(f"witness {index}: it gets {errors} rows wrong, not {witness.errors}")
+        for result in self.own:
+            if not 0 <= result.target < len(targets) or result.witness not in (None, *range(len(self.witnesses))):
+                raise VerificationError(f"own result for target {result.target}: no such target or witness")
+            if result.witness is not None:
+                target, plane = targets[result.target], self.witnesses[result.witness].plane
+                if sides(problem, target.x[None], plane[None])[0, 0] != target.sign:
+                    raise VerificationError(f"witness {result.witness}: it misses target {result.target}")
         for index, claim in enumerate(self.proofs):
             if claim.target is not None and not 0 <= claim.target < len(targets):
                 raise VerificationError(f"proof {index}: there is no target {claim.target}")
@@ -65,6 +82,7 @@ class Bundle:
             "targets": self.targets,
             "complete": self.complete,
             "hints": self.hints,
+            "own": list(map(asdict, self.own)),
             "witnesses": [{"errors": w.errors, "plane": w.plane.tolist()} for w in self.witnesses],
             "proofs": [
                 {
@@ -93,6 +111,14 @@ class Bundle:
                 tuple(wholes(data["targets"]).tolist()),
                 data["complete"] is True,
                 tuple(numbers(data.get("hints", [])).tolist()),
+                tuple(
+                    OwnResult(
+                        whole(r["target"]),
+                        None if r["witness"] is None else whole(r["witness"]),
+                        whole(r["solver_lower"]),
+                    )
+                    for r in data.get("own", [])
+                ),
             )
 
 

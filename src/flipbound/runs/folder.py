@@ -28,7 +28,12 @@ FORMAT = 1
 LOCK, PARTIAL, SUFFIX = ".lock", ".partial", ".json.gz"
 PACKAGES = ("flipbound", "numpy", "scipy", "numba", "highspy", "python-flint", "scikit-learn")
 # What makes two commands the same run, and how a difference is put to the user.
-IDENTITY = {"question": "question", "data_sha256": "data or model", "settings": "effort or seed", "inputs": "input"}
+IDENTITY = {
+    "question": "question",
+    "data_sha256": "data or model",
+    "settings": "effort or seed, or another method",
+    "inputs": "input",
+}
 CHECKING_THREADS = 4  # parsing holds the interpreter lock, so more gain nothing
 
 R = TypeVar("R", bound=Run)
@@ -126,14 +131,14 @@ class RunFolder:
         manifest = self.read_manifest()
         try:
             kind, settings, train_path = kinds[manifest["question"]], manifest["settings"], manifest["train_path"]
-            effort, seed = settings["effort"], settings["seed"]
+            effort, seed, method = settings["effort"], settings["seed"], settings["method"]
         except (KeyError, TypeError) as error:
             raise VerificationError(f"run.json: it cannot be read ({error} is missing or unknown)") from None
         try:
             archive = Archive.read(self.path / "data.npz", self.path / "names.json")
             if archive.digest() != manifest["data_sha256"]:
                 raise ValueError("they do not have the hash that run.json records")
-            return kind(kind.read(archive, manifest), effort, seed, train_path)
+            return kind(kind.read(archive, manifest), effort, seed, train_path, method, manifest["versions"])
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
             raise VerificationError(f"data.npz and names.json: {error}") from None
 
@@ -155,14 +160,18 @@ class RunFolder:
         return stored
 
 
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
+
+
 def _manifest(run: Run, archive: Archive) -> dict[str, Any]:
     dataset = run.dataset
     return {
         "format": FORMAT,
         "question": run.question,
         "data_sha256": archive.digest(),
-        "settings": {"effort": run.effort, "seed": run.seed},
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "settings": {"effort": run.effort, "seed": run.seed, "method": run.method},
+        "versions": run.versions or versions(),
         "train_path": run.train_path,
         "inputs": dataset.source,
         "notes": dataset.notes,

@@ -2,21 +2,23 @@
 
 import csv
 import io
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..data.errors import counted, quoted
 from ..data.spreadsheet import cell
 from ..evidence.failure import VerificationError
 from .audit.results import AuditResults
 from .audit.run import AuditRun
-from .bounds.results import BoundsResults
+from .bounds.paper import bounds_results
 from .bounds.run import BoundsRun
 from .folder import RunFolder
 from .results import Results
 from .run import Run
 
 RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun}
-RESULTS: dict[str, type[Results]] = {"bounds": BoundsResults, "audit": AuditResults}
+RESULTS: dict[str, Callable[[Any], Results]] = {"bounds": bounds_results, "audit": AuditResults}
 
 
 def open_checked(path: Path) -> Results:

@@ -23,6 +23,8 @@ class Run(ABC, Generic[Data, Entry]):
     effort: str
     seed: int
     train_path: str | None = None  # as seen from the run folder
+    method: dict[str, Any] | None = None  # the settings of a paper's method, if it is not flipbound's own
+    versions: dict[str, str] | None = None  # of the packages that began the run, if it comes from a folder
     ledger: dict[str, Entry] = field(default_factory=dict)
     on_keep: Callable[[str, Entry], None] | None = None
 

@@ -17,7 +17,12 @@ Kind = TypeVar("Kind", bound=Results)
 
 
 def complete(
-    run: R, kind: type[Kind], units: Callable[[R, Workers], None], count: int, deadline: Deadline, folder: Path | None
+    run: R,
+    kind: Callable[[R, bool], Kind],
+    units: Callable[[R, Workers], None],
+    count: int,
+    deadline: Deadline,
+    folder: Path | None,
 ) -> Kind:
     """Run the units on ``count`` threads. With a folder, the run is resumed from there."""
     with workers(count, deadline) as pool, ExitStack() as stack:

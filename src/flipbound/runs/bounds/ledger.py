@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...evidence.bundle import Bundle, Witness
+from ...evidence.bundle import Bundle, OwnResult, Witness
 from ..archive import packed, unpacked
 
 
@@ -17,11 +17,14 @@ class Entry:
     bounds: dict[int | None, int]
     targets: tuple[int, ...]
     complete: bool
+    own: tuple[OwnResult, ...]
 
     @classmethod
     def of(cls, bundle: Bundle, content: bytes | None = None) -> Entry:
         bounds = {claim.target: claim.bound for claim in sorted(bundle.proofs, key=lambda claim: claim.bound)}
-        return cls(content or packed(bundle.to_json()), bundle.witnesses, bounds, bundle.targets, bundle.complete)
+        return cls(
+            content or packed(bundle.to_json()), bundle.witnesses, bounds, bundle.targets, bundle.complete, bundle.own
+        )
 
 
 def parse(content: bytes) -> Bundle:

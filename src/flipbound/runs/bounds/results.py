@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,15 +26,18 @@ class Interval:
     id, desired : the target's id and the label desired for it; None for `fewest_errors`.
     lower, upper : no fewer than ``lower`` flips will do, and ``upper`` are enough.
     status : "exact" if they are equal; "bounded" if the effort ran out first; "cut short" if time did.
+        Only Algorithm 1 may find no plane: ``upper`` is then None, and the status "not found".
+    solver_lower : under Algorithm 1, the MILP solver's own lower bound, which is not proven.
     """
 
     id: Any
     desired: Any
     lower: int
-    upper: int
+    upper: int | None
     status: str
-    _plane: np.ndarray = field(repr=False)
+    _plane: np.ndarray | None = field(repr=False)
     _run: BoundsRun = field(repr=False)
+    solver_lower: int | None = field(default=None, repr=False)
 
     @property
     def exact(self) -> bool:
@@ -43,7 +46,7 @@ class Interval:
     @property
     def flips(self) -> np.ndarray:
         """Positions in X of the ``upper`` rows to relabel: those that the plane gets wrong."""
-        return wrong_rows(self._run.problem, self._plane)
+        return np.arange(0) if self._plane is None else wrong_rows(self._run.problem, self._plane)
 
     @property
     def flip_ids(self) -> list[Any]:
@@ -59,13 +62,13 @@ class Interval:
         return [self._run.dataset.classes[int(sign > 0)] for sign in self._run.dataset.y[self.flips]]
 
     @property
-    def coef(self) -> np.ndarray:
+    def coef(self) -> np.ndarray | None:
         """Over `feature_names`, in the units of X. ``X @ coef + intercept > 0`` means the later class."""
-        return self._plane[:-1].copy()
+        return None if self._plane is None else self._plane[:-1].copy()
 
     @property
-    def intercept(self) -> float:
-        return float(self._plane[-1])
+    def intercept(self) -> float | None:
+        return None if self._plane is None else float(self._plane[-1])
 
     @property
     def feature_names(self) -> list[str]:
@@ -75,7 +78,16 @@ class Interval:
 class BoundsResults(Results[Interval]):
     """An `Interval` for each target, in their order; and `fewest_errors`, the one without a target."""
 
-    columns = ("target", "desired", "lower", "upper", "exact", "status", "fewest_errors_lower", "fewest_errors_upper")
+    columns: ClassVar[tuple[str, ...]] = (
+        "target",
+        "desired",
+        "lower",
+        "upper",
+        "exact",
+        "status",
+        "fewest_errors_lower",
+        "fewest_errors_upper",
+    )
 
     def __init__(self, run: BoundsRun, interrupted: bool = False) -> None:
         super().__init__(run, interrupted)

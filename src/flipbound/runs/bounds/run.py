@@ -51,6 +51,8 @@ class BoundsRun(Run[Dataset, Entry]):
         return Entry.of(bundle, content)
 
     def merged(self, old: Entry, new: Entry) -> Entry:
+        if old.own or new.own:  # these name their witnesses by position, and are not mixed
+            return max(new, old, key=lambda entry: (len(entry.witnesses), sum(entry.bounds.values())))
         earlier, later = parse(old.content), parse(new.content)
         best: dict[int | None, LowerBound] = {
             claim.target: claim for claim in sorted(earlier.proofs + later.proofs, key=lambda claim: claim.bound)

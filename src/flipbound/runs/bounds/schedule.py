@@ -1,6 +1,7 @@
 """Run the units in three phases: work shared by all targets, batches of a fixed size, then pooling."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from ...engine.bounds.units import prove_shared, sketch_batch, solve_batch
 from ...engine.bounds.upper import search_base
 from ...evidence.bundle import Bundle
 from ...evidence.problem import Problem, Targets
+from ...published.options import RobustRange
 from ...search.space import Space, may_be_dense
 from ...solvers.deadline import Deadline
 from ..run import Progress
@@ -22,6 +24,7 @@ from ..settings import Settings
 from ..solve import complete, each_batch
 from ..workers import Workers
 from .ledger import Entry, parse
+from .paper import bounds_results
 from .results import BoundsResults
 from .run import BoundsRun
 
@@ -58,7 +61,7 @@ def solve(
     run: BoundsRun, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
 ) -> BoundsResults:
     count = _plan_workers(run.problem, run.targets, settings)
-    return complete(run, BoundsResults, partial(_run_units, progress=progress), count, deadline, folder)
+    return complete(run, bounds_results, partial(_run_units, progress=progress), count, deadline, folder)
 
 
 def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
@@ -80,7 +83,7 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
 
         each_batch(run, pool, chosen, work, label, progress)
 
-    batches = run.batches(len(targets), _batch_size(run.problem))
+    batches = run.batches(len(targets), 1 if run.method else _batch_size(run.problem))
     if run.is_complete("shared") and not batches:
         return
     progress("Preparing the rows", 0, 0)
@@ -93,9 +96,20 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
         return replace(root.part(index), deadline=deadline.share(share))
 
     base = stage("base", "Searching for the best plane", partial(search_base, early(0, BASE_SHARE), effort))
-    if deadline.at < math.inf:
+    if deadline.at < math.inf and not run.method:
         fresh = {name: batch for name, batch in batches.items() if name not in run.ledger}
         in_batches("First upper bounds", early(1, SKETCH_SHARE), partial(sketch_batch, base=base), fresh)
     context = early(2, SHARED_SHARE if batches else 1.0)
     shared = stage("shared", "Proving the shared lower bound", partial(prove_shared, context, effort, base))
-    in_batches("Targets", root.part(3), partial(solve_batch, effort=effort, base=base, shared=shared), batches)
+    unit = _algorithm_1(run) if run.method else partial(solve_batch, effort=effort, base=base, shared=shared)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn")  # Algorithm 1 takes SGD's plane, converged or not
+        in_batches("Targets", root.part(3), unit, batches)
+
+
+def _algorithm_1(run: BoundsRun) -> Callable[..., Bundle]:
+    """The shared work then serves only to show the fewest errors beside its bounds."""
+    from ...published.robustrange import Algorithm1  # here, as scikit-learn takes a second to import
+    from ...published.sgd import Scaled
+
+    return Algorithm1(RobustRange(**run.method or {}), Scaled.of(run.problem.X)).batch

@@ -28,29 +28,37 @@ def _floor(data: Dataset, fewest: Interval) -> str:
     return f"{start} r includes these: only the flips beyond them are owed to the target."
 
 
-def _beyond(item: Interval, fewest: Interval) -> tuple[int, int]:
-    return max(0, item.lower - fewest.upper), item.upper - fewest.lower
+def _beyond(item: Interval, fewest: Interval) -> tuple[int, int | None]:
+    return max(0, item.lower - (fewest.upper or 0)), None if item.upper is None else item.upper - fewest.lower
 
 
-def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
-    lines = [QUESTION, CAVEAT, "", _floor(data, fewest)]
-    if not items:
-        return "\n".join(lines)
+def findings_lines(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> list[str]:
+    found = [item for item in items if item.upper is not None]
     exact, cut = (sum(item.status == status for item in items) for status in ("exact", "cut short"))
-    lower, upper = fmean(item.lower for item in items), fmean(item.upper for item in items)
-    mean = f"{upper:,.2f}" if exact == len(items) else f"between {lower:,.2f} and {upper:,.2f}"
-    lines.append(f"Mean r over {counted(len(items), 'target')}: {mean}. Exact for {exact:,} of them.")
+    lines = [_floor(data, fewest)]
+    if found:
+        lower, upper = fmean(item.lower for item in found), fmean(item.upper or 0 for item in found)
+        mean = f"{upper:,.2f}" if exact == len(found) else f"between {lower:,.2f} and {upper:,.2f}"
+        lines.append(f"Mean r over {counted(len(found), 'target')}: {mean}. Exact for {exact:,} of them.")
+    if len(found) < len(items):
+        lines.append(f"No plane was found for {counted(len(items) - len(found), 'target')}.")
     if cut:
         lines.append(
             f"Work on {counted(cut, 'target')} was cut short: the bounds hold, but more time may tighten them."
         )
+    return lines
 
+
+def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
+    lines = [QUESTION, CAVEAT, "", *findings_lines(data, fewest, items)]
+    if not items:
+        return "\n".join(lines)
     table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
         (
             quoted(item.id), quoted(item.desired), brief(item.lower, item.upper), brief(fewest.lower, fewest.upper),
             brief(*_beyond(item, fewest)), item.status,
         )
-        for item in sorted(items, key=lambda item: item.upper)[:SHOWN]
+        for item in sorted(items, key=lambda item: (item.upper is None, item.upper))[:SHOWN]
     ]  # fmt: skip
     lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
     lines += aligned(table)
@@ -67,7 +75,7 @@ def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
     ]
     if item.upper == 0:
         lines.append("No flip is needed: some plane already fits every label and gives the target that class.")
-    else:
+    elif item.upper is not None:
         lines.append(f"Relabelling {counted(item.upper, 'row')} is enough: {listing(item.flip_ids)}.")
     if item.lower:
         lines.append(f"A checked proof shows that no fewer than {item.lower:,} will do.")
