@@ -29,6 +29,8 @@ def bounds(
     seed: int = 0,
     n_jobs: int | None = None,
     time_limit: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    client: Any = None,
 ) -> BoundsResults:
     """For each target, bound the label flips needed before some plane fits all labels and gives it its class.
 
@@ -52,6 +54,10 @@ def bounds(
         Threads; all cores by default. The answers do not depend on it.
     time_limit : float, optional
         Seconds for the whole call, after which valid but looser bounds are returned. Ctrl-C does the same.
+    out : path, optional
+        A run folder to save the work in as it goes. The same call resumes it.
+    client : distributed.Client or a scheduler's address, optional
+        A Dask cluster to spread the targets over.
 
     Raises
     ------
@@ -60,7 +66,7 @@ def bounds(
     """
     if targets is None:
         raise InputError("targets is None. Give the target rows, or call fewest_errors(X, y).")
-    return _solve(X, y, targets, desired, Settings(effort, seed, n_jobs, time_limit), method)
+    return _solve(X, y, targets, desired, Settings(effort, seed, n_jobs, time_limit, client), method, out)
 
 
 def fewest_errors(
@@ -91,6 +97,8 @@ def audit(
     seed: int = 0,
     n_jobs: int | None = None,
     time_limit: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    client: Any = None,
 ) -> AuditResults:
     """For each target, bound the label flips needed before this model, trained again, gives it its desired class.
 
@@ -110,9 +118,10 @@ def audit(
     sample_weight : sequence of length m, optional
     flippable : booleans of length m, optional
         Which rows can be edited.
-    effort, seed, n_jobs, time_limit : as in `bounds`. The seed also goes to every unset ``random_state``.
+    effort, seed, n_jobs, time_limit, out, client : as in `bounds`.
+        The seed also goes to every unset ``random_state``.
     """
-    settings = Settings(effort, seed, n_jobs, time_limit)
+    settings = Settings(effort, seed, n_jobs, time_limit, client)
     deadline = Deadline.after(time_limit)
     from ..data.examples import in_memory
     from ..runs.audit.prepare import prepare
@@ -120,7 +129,14 @@ def audit(
 
     examples = in_memory(X, y, targets, desired, sample_weight, flippable)
     case, clean = prepare(estimator, examples, threshold, pos_label, int(seed))
-    results = solve(AuditRun(case, effort, int(seed)), clean, settings, deadline, None, lambda *_: None)
+    results = solve(
+        AuditRun(case, effort, int(seed)),
+        clean,
+        settings,
+        deadline,
+        None if out is None else Path(out),
+        lambda *_: None,
+    )
     _warn_if_interrupted(results, 3)
     return results
 
@@ -141,7 +157,9 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
     return load(folder).verification()
 
 
-def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings, method: Any = "flipbound") -> BoundsResults:
+def _solve(
+    X: Any, y: Any, targets: Any, desired: Any, settings: Settings, method: Any = "flipbound", out: Any = None
+) -> BoundsResults:
     paper = method_settings(method)
     deadline = Deadline.after(settings.time_limit)
     # Imported here, so that load and verify bring in no solver and no compiler.
@@ -149,7 +167,7 @@ def _solve(X: Any, y: Any, targets: Any, desired: Any, settings: Settings, metho
     from ..runs.bounds.schedule import solve
 
     run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed), method=paper)
-    results = solve(run, settings, deadline, None, lambda *_: None)
+    results = solve(run, settings, deadline, None if out is None else Path(out), lambda *_: None)
     _warn_if_interrupted(results, 4)
     return results
 

@@ -11,7 +11,7 @@ import flipbound
 
 from ..data.errors import InputError
 from ..evidence.failure import VerificationError
-from . import audit, bounds, demo, explain, fit, poison, predict, sanitize, stress, transfer, verify
+from . import audit, bounds, demo, explain, fit, poison, predict, report, reproduce, sanitize, stress, transfer, verify
 from .running import BAD_INPUT, CHECK_FAILED
 from .terminal import tell
 
@@ -20,6 +20,7 @@ for command in (
     bounds.bounds,
     audit.audit,
     verify.verify,
+    report.report,
     explain.explain,
     poison.poison,
     transfer.transfer,
@@ -30,6 +31,7 @@ for command in (
     demo.demo,
 ):
     app.command()(command)
+app.add_typer(reproduce.app, name="reproduce")
 
 
 def _show_version(asked: bool) -> None:

@@ -9,6 +9,7 @@ from ..data.errors import InputError
 from ..data.options import TableOptions
 from ..runs.settings import Settings
 from .bounds import run_bounds
+from .report import report
 from .terminal import show, tell
 from .verify import verify
 
@@ -20,7 +21,7 @@ def demo(
         "flipbound-demo"
     ),
 ) -> None:
-    """Run bounds and verify on Fisher's iris measurements."""
+    """Run bounds, verify and report on Fisher's iris measurements."""
     from sklearn.datasets import load_iris
 
     iris = load_iris(as_frame=True)
@@ -35,6 +36,7 @@ def demo(
     run_bounds(train, targets, TableOptions(label="species", id="flower"), Settings(), out / "run")
     show("")
     verify(out / "run")
+    report(out / "run")
 
 
 def _write_once(path: Path, content: bytes) -> None:

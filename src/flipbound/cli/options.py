@@ -79,5 +79,8 @@ def run_settings(
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop then, with valid bounds for every target.")
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the targets over this Dask cluster.")
+    ] = None,
 ) -> Settings:
-    return Settings(effort, seed, jobs, time_limit)
+    return Settings(effort, seed, jobs, time_limit, scheduler)

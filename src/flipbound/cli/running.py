@@ -31,7 +31,7 @@ def conclude(results: Any, train: Path, out: Path) -> None:
     """Show the summary and the commands to go on with."""
     folder, example = shlex.quote(str(out)), min(results, key=lambda item: (not item.upper, item.upper or 0))
     target = f"--target {shlex.quote(str(example.id))}"
-    commands = [f"verify {folder}", f"explain {folder} {target}"]
+    commands = [f"report {folder}", f"verify {folder}", f"explain {folder} {target}"]
     if example.upper:
         commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
     show(f"{results}\n\nEvery target is in {out / 'results.csv'}. Next:")

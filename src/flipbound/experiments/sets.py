@@ -31,7 +31,7 @@ class Sample:
     costly: int  # for Algorithm 1's lower bound, its other losses, and RQ2
 
 
-SMALL, SPARSE, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 4), Sample(32, 4, 2), Sample(4, 2, 1)
+SMALL, SPARSE, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 4), Sample(32, 4, 2), Sample(8, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Source:
     test: Path | None = None
     options: TableOptions = field(default_factory=TableOptions)
     sample: Sample = LARGE
-    picture: str | None = None  # "pen" or "8x8", if its rows can be drawn
+    picture: str | None = None  # "pen" or a shape such as "4x4", if its rows can be drawn
 
     def load(self, seed: int) -> Dataset:
         """All test rows, shuffled, each with the class opposite to its label. Without any, a tenth is held out."""
@@ -66,11 +66,13 @@ def _bundled(name: str) -> Dataset:
 
     X, y = (datasets.load_digits if name == "digits" else datasets.load_iris)(return_X_y=True)
     kept = np.isin(y, (0, 4)) if name == "digits" else y > 0
+    if name == "digits":  # at full size there are too many pixels for the rows, and most targets need no flip
+        X = X.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16)
     return from_memory(X[kept], y[kept])
 
 
 def quick_sets() -> dict[str, Source]:
-    return {"iris": Source("iris", sample=QUICK), "digits-8x8": Source("digits", sample=QUICK, picture="8x8")}
+    return {"iris": Source("iris", sample=QUICK), "digits-4x4": Source("digits", sample=QUICK, picture="4x4")}
 
 
 def paper_sets(folder: Path, embedding: Embedding) -> dict[str, Source]:

@@ -134,7 +134,7 @@ def figure_4(rng: np.random.Generator, sets: int, draws: int, progress: Progress
     with picture(5.6, 3.6) as figure:
         axis = figure.subplots()
         axis.plot(budgets, table["Bound"], color=BLUE, label="bound")
-        axis.scatter(*found.drop_duplicates().to_numpy().T, color=GREY, s=6, label="trials")
+        axis.plot(*found.drop_duplicates().to_numpy().T, ".", color=GREY, markersize=3, label="trials")
         axis.scatter(budgets, table["Greatest V"], color=RED, marker="x", label=f"greatest of {sets * draws}", zorder=3)
         axis.set(xlabel=f"tampered positive rows, of {SIZES[0]}", ylabel="V", xticks=budgets[::2])
         axis.legend()

@@ -90,7 +90,7 @@ class Algorithm1:
         return total, prover.total(parts, constant)
 
     def batch(self, context: Context, targets: Targets, batch: range) -> Bundle:
-        witnesses, proofs, own = [], [], []
+        witnesses, proofs, own = list[Witness](), [], []
         for position in batch:
             witness = self.upper(context.part(position, 0), targets[position])
             value, outcome = self.lower(context.part(position, 1), targets[position])

@@ -56,7 +56,12 @@ def rendered(figure: Figure, format: str) -> bytes:
     out = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(out, format=format, dpi=130, metadata={"Date": None} if format == "svg" else None)
+        figure.savefig(
+            out,
+            format=format,
+            dpi=130,
+            metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")) if format == "svg" else None,
+        )
     return out.getvalue()
 
 

@@ -108,7 +108,8 @@ class Model:
                 raise ValueError("unknown kind or format")
             if found > FORMAT:
                 raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
-            model = cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in data.items()})
+            data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
+            model = cls(**data)
             plane = np.array([*model.coef, model.intercept], float)
             if (
                 check_encoding(model.encoding) != len(model.coef)

@@ -51,7 +51,7 @@ class RunFolder:
     def claim(self, run: Run) -> Iterator[RunFolder]:
         """Start the run here, or take up the same run again. Anything else in the folder is left alone."""
         archive = run.archive()
-        manifest = _manifest(run, archive)
+        manifest = manifest_of(run, archive)
         try:
             self._refuse_others(manifest)
             self.path.mkdir(parents=True, exist_ok=True)
@@ -164,7 +164,7 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
 
 
-def _manifest(run: Run, archive: Archive) -> dict[str, Any]:
+def manifest_of(run: Run, archive: Archive) -> dict[str, Any]:
     dataset = run.dataset
     return {
         "format": FORMAT,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 from abc import abstractmethod
 from bisect import bisect_left
@@ -116,7 +117,31 @@ class Results(Sequence[Item]):
         """The columns of results.csv, a row for each target."""
         import pandas as pd  # here, so that verifying a run does not wait for it
 
-        return pd.DataFrame(self.rows(), columns=list(self.columns))
+        frame = pd.DataFrame(self.rows(), columns=list(self.columns))
+        return frame.astype({"upper": "Int64"}) if frame.upper.isna().any() else frame
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the question, and the table."""
+        question = html.escape(repr(self).partition("\n")[0])
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{question}</p>{self.to_frame().to_html(max_rows=30)}</div>'
+        )
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A Matplotlib figure of the shares safe and breakable, and of the intervals. With a path, it is saved."""
+        from ..report.page import plot_results
+
+        return plot_results(self, path)
+
+    def report(self, path: str | os.PathLike[str], *, values: bool = False, images: Any = None) -> Path:
+        """Write one self-contained HTML page to the path, or into it if it is a folder, and return where it is.
+
+        Rows are shown by id, unless ``values`` asks for their features or ``images`` gives a shape to draw them
+        in: (height, width), or "pen" for a path of x, y points.
+        """
+        from ..report.page import write_report
+
+        return write_report(self, Path(path), values, images)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused."""

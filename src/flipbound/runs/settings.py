@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from ..data.errors import InputError
 from ..engine.bounds.effort import EFFORTS
@@ -10,12 +11,13 @@ from ..engine.bounds.effort import EFFORTS
 
 @dataclass(frozen=True)
 class Settings:
-    """Effort and seed decide the answers. The other two only decide how soon they come."""
+    """Effort and seed decide the answers. The others only decide how soon they come."""
 
     effort: str = "default"
     seed: int = 0
     n_jobs: int | None = None
     time_limit: float | None = None
+    client: Any = None  # of a Dask cluster, or its scheduler's address
 
     def __post_init__(self) -> None:
         if not isinstance(self.effort, str) or self.effort not in EFFORTS:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..solvers.deadline import Deadline
+from .cluster import connected, remotely
 from .folder import RunFolder
 from .results import Results
 from .run import Progress, Run
+from .settings import Settings
 from .workers import Workers, workers
 
 R = TypeVar("R", bound=Run)
@@ -20,12 +22,16 @@ def complete(
     run: R,
     kind: Callable[[R, bool], Kind],
     units: Callable[[R, Workers], None],
-    count: int,
+    settings: Settings,
     deadline: Deadline,
     folder: Path | None,
 ) -> Kind:
-    """Run the units on ``count`` threads. With a folder, the run is resumed from there."""
-    with workers(count, deadline) as pool, ExitStack() as stack:
+    """Run the units. With a folder, the run is resumed from there."""
+    with (
+        connected(settings.client) as client,
+        workers(settings.threads, deadline, client) as pool,
+        ExitStack() as stack,
+    ):
         claimed = None if folder is None else stack.enter_context(RunFolder(folder).claim(run))
         run = claimed.read_ledger(run) if claimed else run
         units(run, pool)
@@ -38,11 +44,16 @@ def complete(
 def each_batch(
     run: Run, pool: Workers, batches: dict[str, range], work: Callable[[range], Any], label: str, progress: Progress
 ) -> None:
-    """Keep the entry that ``work`` gives for each batch, if it gives one."""
+    """Keep the entry that ``work`` gives for each batch, if it gives one. What a cluster sends is checked here."""
     names, total = list(batches), len(run.dataset.target_ids)
     done = total - sum(map(len, batches.values()))
     progress(label, done, total)
-    for index, entry in pool.finished([partial(work, batch) for batch in batches.values()]):
+    if pool.client is None:
+        entries = pool.finished([partial(work, batch) for batch in batches.values()])
+    else:
+        contents = remotely(pool.client, work, list(batches.values()), pool.deadline)
+        entries = ((index, content and run.checked(names[index], content)) for index, content in contents)
+    for index, entry in entries:
         if entry is not None:
             run.keep(names[index], entry)
             done += len(batches[names[index]])

@@ -26,6 +26,7 @@ POLL = 0.05
 class Workers:
     pool: ThreadPoolExecutor
     deadline: Deadline
+    client: Any = None  # of a Dask cluster that takes the batches
     give_up_at: float | None = None
 
     def finished(self, calls: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
@@ -47,7 +48,7 @@ class Workers:
 
 
 @contextmanager
-def workers(count: int, deadline: Deadline) -> Iterator[Workers]:
+def workers(count: int, deadline: Deadline, client: Any = None) -> Iterator[Workers]:
     """Inside this block the first Ctrl-C brings the deadline forward; a second one raises as usual."""
 
     def interrupt(*_: object) -> None:
@@ -63,7 +64,7 @@ def workers(count: int, deadline: Deadline) -> Iterator[Workers]:
         if catches:
             signal.signal(signal.SIGINT, interrupt)
         with threadpool_limits(1):
-            yield Workers(pool, deadline)
+            yield Workers(pool, deadline, client)
     except BaseException:
         deadline.interrupted.set()
         raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 
@@ -27,6 +28,14 @@ class Deadline:
     def passed(self) -> bool:
         return self.remaining == 0
 
+    def __reduce__(self) -> tuple[Callable[[float], Deadline], tuple[float]]:
+        """Another machine shares only the calendar's clock, and gets a switch of its own."""
+        return _until, (time.time() + self.remaining,)
+
     def share(self, fraction: float) -> Deadline:
         """An earlier deadline on the same switch."""
         return replace(self, at=time.monotonic() + fraction * self.remaining)
+
+
+def _until(moment: float) -> Deadline:
+    return Deadline.after(moment - time.time())

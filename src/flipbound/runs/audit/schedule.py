@@ -11,7 +11,7 @@ from ...data.memory import require_memory
 from ...engine.audit.auditor import Auditor
 from ...engine.audit.effort import EFFORTS
 from ...engine.audit.logistic import LogisticAudit
-from ...engine.audit.units import choose_audit
+from ...engine.audit.units import Method, choose_audit
 from ...evidence.model.findings import Findings
 from ...evidence.model.metric import FULL_COLUMNS
 from ...evidence.model.region import Boxes, Region
@@ -40,7 +40,9 @@ def solve(
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # each refit would repeat what the clean fit had to say
-        return complete(run, AuditResults, partial(_run_units, clean=clean, progress=progress), count, deadline, folder)
+        return complete(
+            run, AuditResults, partial(_run_units, clean=clean, progress=progress), settings, deadline, folder
+        )
 
 
 def _run_units(run: AuditRun, pool: Workers, clean: Fitted, progress: Progress) -> None:
@@ -58,12 +60,13 @@ def _run_units(run: AuditRun, pool: Workers, clean: Fitted, progress: Progress) 
             progress("Bounding how far flips move the model", 0, 0)
             _climb(run, pool, method.exact, np.flatnonzero(case.open))
         method, whole = replace(method, exact=replace(method.exact, regions=run.regions)), run.is_complete("shared")
+    each_batch(run, pool, batches, partial(_batch_entry, method, run.regions, case.open, whole), "Targets", progress)
 
-    def work(batch: range) -> Entry:
-        findings = tuple(method.find(i, run.regions) for i in batch if case.open[i] and not deadline.passed)
-        return Entry.of(Findings(whole and not deadline.passed, findings), {})
 
-    each_batch(run, pool, batches, work, "Targets", progress)
+def _batch_entry(method: Method, regions: dict[int, Region], asked: np.ndarray, whole: bool, batch: range) -> Entry:
+    deadline = method.auditor.deadline
+    findings = tuple(method.find(i, regions) for i in batch if asked[i] and not deadline.passed)
+    return Entry.of(Findings(whole and not deadline.passed, findings), {})
 
 
 def _climb(run: AuditRun, pool: Workers, method: LogisticAudit, targets: np.ndarray) -> None:

@@ -34,9 +34,8 @@ SMALL_BATCH, LARGE_BATCH = 4, 32
 BASE_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.5, 0.5
 
 
-def _plan_workers(problem: Problem, targets: Targets, settings: Settings) -> int:
-    """The number of threads. Refuses a problem that they could not hold."""
-    count = settings.threads
+def _require_room(problem: Problem, targets: Targets, count: int) -> None:
+    """Refuse a problem that this many threads could not hold."""
     m, d = problem.X.shape
     if isinstance(problem.X, np.ndarray) or may_be_dense(m, d):
         rank = min(m, d + 1)
@@ -50,7 +49,6 @@ def _plan_workers(problem: Problem, targets: Targets, settings: Settings) -> int
         f"Searching {m:,} rows x {d:,} columns for {len(targets):,} targets on {busy} cores",
         "Use fewer rows, columns, targets or jobs.",
     )
-    return count
 
 
 def _batch_size(problem: Problem) -> int:
@@ -60,8 +58,8 @@ def _batch_size(problem: Problem) -> int:
 def solve(
     run: BoundsRun, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
 ) -> BoundsResults:
-    count = _plan_workers(run.problem, run.targets, settings)
-    return complete(run, bounds_results, partial(_run_units, progress=progress), count, deadline, folder)
+    _require_room(run.problem, run.targets, settings.threads)
+    return complete(run, bounds_results, partial(_run_units, progress=progress), settings, deadline, folder)
 
 
 def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
@@ -76,12 +74,7 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
         return bundle
 
     def in_batches(label: str, context: Context, unit: Callable[..., Bundle], chosen: dict[str, range]) -> None:
-        def work(batch: range) -> Entry | None:
-            if context.deadline.passed:
-                return None
-            return Entry.of(unit(context.part(batch.start).alone(), targets=targets, batch=batch))
-
-        each_batch(run, pool, chosen, work, label, progress)
+        each_batch(run, pool, chosen, partial(_batch_entry, unit, context.alone(), targets), label, progress)
 
     batches = run.batches(len(targets), 1 if run.method else _batch_size(run.problem))
     if run.is_complete("shared") and not batches:
@@ -105,6 +98,10 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn")  # Algorithm 1 takes SGD's plane, converged or not
         in_batches("Targets", root.part(3), unit, batches)
+
+
+def _batch_entry(unit: Callable[..., Bundle], context: Context, targets: Targets, batch: range) -> Entry | None:
+    return None if context.deadline.passed else Entry.of(unit(context.part(batch.start), targets=targets, batch=batch))
 
 
 def _algorithm_1(run: BoundsRun) -> Callable[..., Bundle]:

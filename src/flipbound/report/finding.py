@@ -1,0 +1,85 @@
+"""What the page says first, and what it assumes, for each question."""
+
+from dataclasses import dataclass
+from statistics import median_high, median_low
+from typing import Any
+
+from ..data.errors import counted, quoted
+from ..runs.audit import words as audit_words
+from ..runs.bounds import words as bounds_words
+from ..runs.phrases import span
+
+SHARED = (
+    "Only training labels change. No row is added or removed, and no feature is altered.",
+    "The attacker knows the training rows and aims at one target at a time. A set for one target says nothing of "
+    "the others.",
+)
+OF_BOUNDS = (
+    "r counts the flips after which some plane fits every label, so it includes the errors of any plane.",
+    "The bounds hold for the features as they were encoded here. Other features give other bounds.",
+)
+OF_AUDIT = (
+    "The model is trained again from scratch, with the same settings, seed and weights. Its settings are not "
+    "tuned again unless it does so itself.",
+    "A proof is about the exact minimiser of the model's objective. Lower bounds keep a margin for the measured "
+    "distance between that and the model's solver.",
+    "Refits are recorded, not repeated, by the checker. Other library versions may shift a score slightly.",
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    headline: str
+    question: str
+    caveat: str
+    details: list[str]
+    assumptions: list[str]
+
+
+def _headline(results: Any, noun: str, verb: str) -> str:
+    items = [item for item in results if item.status != "not reproduced" and item.upper != 0]
+    if not items:
+        return f"No {noun} was left to change: see the notes below."
+    if all(item.status == "impossible" for item in items):
+        return f"No flips of the rows that can be edited change {'this' if len(items) == 1 else 'any'} {noun}."
+    weakest = min(items, key=lambda item: (item.upper is None, item.upper or item.lower))
+    if len(items) == 1:
+        number = span(weakest.lower, weakest.upper)
+        return f"The number of label flips it takes to {verb} {noun} {quoted(weakest.id)} is {number}."
+    least = min(item.lower for item in items)
+    if weakest.upper is None:
+        first = f"No way was found to {verb} any of the {counted(len(items), noun)}."
+    else:
+        first = (
+            f"Flipping {counted(weakest.upper, 'label')} can {verb} the most fragile of {counted(len(items), noun)}."
+        )
+    lower, upper = median_low(item.lower for item in items), median_high(item.upper or float("inf") for item in items)
+    middle = f"The median one takes {span(lower, None if upper == float('inf') else int(upper))}"
+    return f"{first} {middle}" + (f", and none can do with fewer than {least:,}." if least > 1 else ".")
+
+
+def finding(results: Any) -> Finding:
+    data = results.dataset
+    if results.question == "audit":
+        return Finding(
+            "Label-flip audit of a model",
+            _headline(results, "decision", "change"),
+            audit_words.QUESTION,
+            audit_words.CAVEAT,
+            audit_words.findings_lines(results),
+            [*SHARED, *OF_AUDIT, *audit_words.model_lines(data)],
+        )
+    details = bounds_words.findings_lines(data, results.fewest_errors, results)
+    if settled := sum(item.upper == 0 for item in results):
+        details.append(f"{counted(settled, 'target')} can get the desired class with no flip at all.")
+    if results.run.method:
+        details.append("The method is RobustRange's Algorithm 1, not flipbound's own.")
+    return Finding(
+        "Label-flip robustness over all planes",
+        _headline(results, "target", "tip"),
+        bounds_words.QUESTION,
+        bounds_words.CAVEAT,
+        details,
+        [*SHARED, *OF_BOUNDS],
+    )

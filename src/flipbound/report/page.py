@@ -1,0 +1,114 @@
+"""One self-contained HTML page for a run."""
+
+from __future__ import annotations
+
+import base64
+import math
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+
+from ..data.errors import InputError
+from ..data.output import write_whole
+from ..runs.folder import manifest_of
+from ..runs.phrases import brief
+from ..solvers.matrices import dense
+from . import plots
+from .finding import finding
+from .rows import Shape, draw_row, picture_shape
+from .style import Picture, picture, rendered, save
+
+NAME, MARK = "report.html", b'<meta name="generator" content="flipbound">'
+FRAGILE, ROWS, DRAWN, VALUES = 10, 24, 7, 24  # targets in detail; and of each: rows listed, rows drawn, values given
+LISTED, FOLDED = 60, 20_000  # targets in an open table, and in a folded one
+
+
+def write_report(results: Any, path: Path, values: bool, images: Any) -> Path:
+    """``path`` is a file, or a folder for report.html. Only an earlier report is written over."""
+    path = path / NAME if path.is_dir() or not path.suffix else path
+    if path.exists():
+        with path.open("rb") as file:
+            if MARK not in file.read(400):
+                raise InputError(f"{path} exists and is not a flipbound report. Give a new name.")
+    shape = None if images is None else picture_shape(images, len(results.feature_names))
+    write_whole(path, render(results, values, shape).encode(errors="backslashreplace"))
+    return path
+
+
+def plot_results(results: Any, path: Any) -> Picture:
+    figure = plots.both_figure(results)
+    if path is not None:
+        save(figure, path)
+    return figure
+
+
+def render(results: Any, values: bool, shape: Shape | None) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"text": plots.printable, "count": "{:,}".format, "share": _share}
+    ranked = sorted(results, key=lambda item: (not item.upper, item.upper or item.lower))
+    positions = {id(item): i for i, item in enumerate(results)}
+    fragile = [
+        _detail(results.dataset, positions[id(item)], item, values, shape) for item in ranked[:FRAGILE] if item.upper
+    ]
+    return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+        results=results,
+        data=results.dataset,
+        finding=finding(results),
+        manifest=manifest_of(results.run, results.run.archive()),
+        verification=str(results.verification()).split("\n"),
+        shares=[(k, *results.shares(k)) for k in results.budgets()],
+        shares_plot=_inline(plots.shares_figure(results)),
+        intervals_plot=_inline(plots.intervals_figure(results)),
+        fragile=fragile,
+        recurring=results.recurring(),
+        listed=ranked[:FOLDED],
+        folded=len(ranked) > LISTED,
+        private=not values and shape is None,
+        brief=brief,
+    )
+
+
+def _share(share: float) -> str:
+    """Never rounded to none or all."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def _inline(figure: Any) -> Markup:
+    """Matplotlib escapes the text that it writes."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        text = rendered(figure, "svg").decode()
+    return Markup(text[text.index("<svg") :])
+
+
+def _detail(data: Any, position: int, item: Any, values: bool, shape: Shape | None) -> dict[str, Any]:
+    flips, target = item.flips[:ROWS], dense(data.targets[[position]])[0]
+    cells = [_values(data, row) if values else "" for row in dense(data.X[flips])]
+    rows = list(zip(item.flip_ids, item.old_labels, item.new_labels, cells, strict=False))
+    drawing = None
+    if shape is not None:
+        with picture(7.2, 1.25) as figure:
+            axes = figure.subplots(1, 1 + DRAWN)
+            titles = ["target", *(plots.printable(row[0], 12) for row in rows)]
+            for axis, row, title in zip(axes, [target, *dense(data.X[flips[:DRAWN]])], titles, strict=False):
+                draw_row(axis, row, shape)
+                axis.set_title(title, fontsize=8)
+            for axis in axes:
+                axis.set_axis_off()
+        drawing = base64.b64encode(rendered(figure, "png")).decode()
+    return {"item": item, "rows": rows, "drawing": drawing, "cells": _values(data, target) if values else ""}
+
+
+def _values(data: Any, row: np.ndarray) -> str:
+    """The features that are not zero; a category's name says it all."""
+    used = np.flatnonzero(row)
+    named = [(plots.printable(data.feature_names[j]), row[j]) for j in used[:VALUES]]
+    cells = [
+        name if value == 1 and "=" in name else f"{name} {value:.{max(4, int(math.log10(abs(value))) + 1)}g}"
+        for name, value in named
+    ]
+    return "; ".join(cells) + (f"; and {len(used) - VALUES:,} more" if len(used) > VALUES else "") or "all zero"

@@ -1,0 +1,110 @@
+"""The page, also as Chromium sees it."""
+
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import RidgeClassifier
+
+import flipbound
+from flipbound import InputError
+from flipbound.cli.app import run
+
+HOSTILE = ["<script>document.title='x'</script>", r"$\frac$ & $x$", '"><img src=//a.invalid>', "a\x00\x1bb{{7*7}}"]
+SECRET = 4321.5
+
+
+def question():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(64, 4)), [*HOSTILE, *(f"<i>{i}" for i in range(60))], ["<b>", "c", "d", "e"])
+    y = np.where(X.c + rng.normal(size=64) > 0, "<u>yes", "no")
+    return X[4:].assign(e=SECRET), y[4:], X[:4].assign(e=SECRET)
+
+
+@pytest.fixture(scope="module", params=["bounds", "audit"])
+def results(request):
+    if request.param == "bounds":
+        return flipbound.bounds(*question(), "no", effort="quick")
+    return flipbound.audit(RidgeClassifier(), *question())
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("src", "href"))]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def assert_safe_and_whole(source, results):
+    page = Page(source)
+    assert not {"script", "u", "i"} & set(page.tags)
+    assert page.tags.count("svg") == 2
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert page.text.count(HOSTILE[1]) >= 2  # in the table and, as plain text, in the plot
+    for words in (HOSTILE[0], "{{7*7}}", str(results).split("\n")[0], "Assumptions", "Verified: every", "SHA-256"):
+        assert words in page.text
+    weakest = min((item for item in results if item.upper), key=lambda item: item.upper)
+    assert f"Flipping {weakest.upper} label" in page.text
+    assert weakest.flip_ids[0] in page.text
+
+
+def test_the_page_holds_text_as_text_and_no_values(results, tmp_path):
+    source = results.report(tmp_path / "page.html").read_text()
+    assert_safe_and_whole(source, results)
+    assert "432" not in Page(source).text.split("Input and settings")[0]
+    asked = results.report(tmp_path / "page.html", values=True, images=(2, 2)).read_text()
+    assert "e 4322" in asked
+    assert "data:image/png" in asked
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_in_a_browser(results, tmp_path):
+    address = results.report(tmp_path).as_uri()
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    command = ["chromium", *flags.split(), "--disable-component-update", f"--user-data-dir={tmp_path / 'profile'}"]
+    command += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    files = [f"--screenshot={tmp_path / 'page.png'}", f"--print-to-pdf={tmp_path / 'page.pdf'}"]
+    done = subprocess.run([*command, *files, "--dump-dom", address], capture_output=True, text=True, timeout=120)
+    assert_safe_and_whole(done.stdout, results)
+    assert (tmp_path / "page.png").stat().st_size > 10_000
+    assert 2 <= (tmp_path / "page.pdf").read_bytes().count(b"/Type /Page\n") <= 6
+
+
+def test_the_command_verifies_first_and_writes_over_nothing_else(results, tmp_path):
+    folder = tmp_path / "run"
+    results.save(folder)
+    assert [run(["report", str(folder)]) for _ in range(2)] == [0, 0]
+    assert "read the run folder again" in (folder / "report.html").read_text()
+    assert run(["report", str(folder), "--out", str(folder / "results.csv")]) == 2
+    assert run(["report", str(folder), "--images", "3x3"]) == 2
+    (folder / "results.csv").write_text(
+        (folder / "results.csv").read_text().replace("exact\n", "?\n").replace("True", "False")
+    )
+    assert run(["report", str(folder), "--out", str(tmp_path / "new.html")]) == 1
+    assert not (tmp_path / "new.html").exists()
+
+
+def test_many_targets_make_a_small_page(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(9205, 3))
+    results = flipbound.bounds(X[:300], X[:300, 0] > 0, X[300:], True, time_limit=1)
+    assert results.report(tmp_path).stat().st_size < 1.5e6
+
+
+def test_in_a_notebook(results, tmp_path):
+    page = Page(results._repr_html_())
+    assert (page.tags.count("tr"), "script" in page.tags) == (5, False)
+    assert results.plot(tmp_path / "plot.svg")._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="ending"):
+        results.plot(tmp_path / "plot.doc")
