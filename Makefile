@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/flipbound demo
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[lint]'

@@ -80,7 +80,8 @@ def main(folder):
 
     # 4. Evidence that a second line of defence can check without the model.
     results.save(folder / "audit")
-    print(flipbound.verify(folder / "audit"), end="\n\n")
+    print(flipbound.verify(folder / "audit"))
+    print(f"The report for the committee: {results.report(folder / 'audit')}", end="\n\n")
 
     # 5. Decisions that are not proven to meet the policy go to a person.
     review = results.to_frame().query(f"lower < {POLICY} and status != 'impossible'")

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +6,6 @@ import pytest
 
 import flipbound
 
-ROOT = Path(__file__).parents[1]
 LOANS = pd.DataFrame(
     {"income": [10, 20, None, 40, 50, 60], "home": ["rent", "rent", "own", "own", "rent", "own"]},
     index=["001", "002", "003", "004", "005", "006"],
@@ -59,10 +57,3 @@ def test_a_search_too_large_for_memory_is_refused_up_front(monkeypatch):
     X = np.random.default_rng(0).random((2000, 300))
     with pytest.raises(flipbound.InputError, match=r"Searching 2,000 rows x 300 columns.* needs about \d+ MB"):
         flipbound.fewest_errors(X, np.arange(2000) % 2)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
-def test_the_documented_python_runs(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)[1], {})
-    assert "r is exactly" in capsys.readouterr().out

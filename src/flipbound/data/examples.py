@@ -39,6 +39,7 @@ class Examples:
     notes: tuple[str, ...] = ()
     encoding: dict[str, Any] = field(default_factory=dict)
     source: dict[str, Any] | None = None
+    columns: tuple[str, ...] | None = None  # names for an X that has none of its own
 
     def label(self, name: str, option: str) -> Any:
         """The model's label for a class named on the command line."""
@@ -79,7 +80,7 @@ def encoded(parts: Parts) -> Examples:
     """With categories one-hot and gaps filled."""
     features = parts.encoded()
     examples = _from_parts(parts, features.X, features.targets, None)
-    return replace(examples, notes=examples.notes + features.notes, encoding=features.encoding)
+    return replace(examples, notes=examples.notes + features.notes, encoding=features.encoding, columns=features.names)
 
 
 def as_written(parts: Parts, known: Any) -> Examples:

@@ -74,7 +74,12 @@ def _standardised(model: Any, encoding: dict[str, Any], is_sparse: bool) -> Any:
         return model
     scaler = StandardScaler(with_mean=not is_sparse)
     if len(numeric) < sum(map(width, encoding.values())):
-        scaler = ColumnTransformer([("numeric", scaler, numeric)], remainder="passthrough", sparse_threshold=1.0)
+        scaler = ColumnTransformer(
+            [("numeric", scaler, numeric)],
+            remainder="passthrough",
+            sparse_threshold=1.0,
+            verbose_feature_names_out=False,
+        )
     return Pipeline([("scale", scaler), ("model", model)])
 
 

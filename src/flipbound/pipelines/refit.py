@@ -132,7 +132,7 @@ class Fitted:
         if not all(np.isfinite(side.data if sparse.issparse(side) else side).all() for side in (X, targets)):
             raise InputError("The classifier is given gaps or infinities. Add an imputer to the pipeline.")
         try:
-            names = getattr(self.owner.examples.X, "columns", None)
+            names = getattr(self.owner.examples.X, "columns", self.owner.examples.columns)
             for step in self._chain[0]:
                 names = step.get_feature_names_out(names)
         except (AttributeError, ValueError, TypeError):  # naming features is optional for a transformer

@@ -62,13 +62,14 @@ def _headline(results: Any, noun: str, verb: str) -> str:
 def finding(results: Any) -> Finding:
     data = results.dataset
     if results.question == "audit":
+        description, *limits = audit_words.model_lines(data)
         return Finding(
             "Label-flip audit of a model",
             _headline(results, "decision", "change"),
             audit_words.QUESTION,
-            audit_words.CAVEAT,
-            audit_words.findings_lines(results),
-            [*SHARED, *OF_AUDIT, *audit_words.model_lines(data)],
+            "This is about one model and its training procedure. Another model on the same rows may differ widely.",
+            [*audit_words.findings_lines(results), *limits],
+            [*SHARED, *OF_AUDIT, description],
         )
     details = bounds_words.findings_lines(data, results.fewest_errors, results)
     if settled := sum(item.upper == 0 for item in results):

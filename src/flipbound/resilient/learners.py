@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -46,7 +47,7 @@ class Learners:
     def sanitized(self, X: Matrix, y: np.ndarray) -> Any:
         labels = y.copy()
         labels[outvoted(opposition(X, y, min(NEIGHBOURS, len(y) - 1), self.numeric), THRESHOLD)] *= -1
-        return self.logistic(X, labels)
+        return self.logistic(X, labels) if np.ptp(labels) else DummyClassifier().fit(X, labels)
 
     def clipped(self, X: Matrix, y: np.ndarray) -> Any:
         lower, upper = (dense(end).ravel() for end in (self.clean.min(axis=0), self.clean.max(axis=0)))

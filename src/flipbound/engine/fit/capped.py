@@ -13,7 +13,7 @@ from ..bounds.upper import COLD_START, OFF_CENTRE, REHEAT
 
 SKEWS = np.array([0.5, 1, 2, 6])
 WEIGHINGS = 4  # bisection steps on the classes' relative weight
-RESTART_CELLS, MOST_RESTARTS = 5000, 24  # over the table's cells: small tables get walks from random starts
+RESTART_CELLS, MOST_RESTARTS = 2000, 24  # over the table's cells: small tables get walks from random starts
 PRICES = (1.5, 0.7, 4.0)
 
 

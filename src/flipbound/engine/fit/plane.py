@@ -36,12 +36,13 @@ class Fitted:
 def budget(effort: str, cells: int) -> Effort:
     """A classifier is fitted many times over, so a small table gets work in proportion to its cells."""
     scale = {"quick": 0.25, "default": 1, "thorough": 30}[effort]
-    steps = {"quick": (200, 1, 100), "default": (600, 2, 200), "thorough": (2000, 6, 600)}[effort]
+    most, reheats = {"quick": (200, 1), "default": (600, 2), "thorough": (2000, 6)}[effort]
+    steps = int(np.clip(scale * cells / 30, 60, most))  # on a small table the walks do the work
     walk = scale * float(np.clip(3e3 * cells, 2e6, 1.5e8))
     proof = ProofBudget(
         scale * float(np.clip(3e3 * cells, 3e6, 1e8)), int(40 * scale), int(2 * scale**0.5), 1, scale > 1
     )
-    return Effort(*steps, 0, walk, proof, proof)
+    return Effort(steps, reheats, steps // 3, 0, walk, proof, proof)
 
 
 def fit_plane(

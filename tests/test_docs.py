@@ -1,0 +1,68 @@
+"""The examples in the README, the manual and examples/ run as they are written."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from flipbound.cli.app import run
+from flipbound.evidence.model.check import Question
+from flipbound.evidence.model.findings import Findings
+from flipbound.evidence.model.objective import Form
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples(page, capsys):
+    for code in blocks(page, "python"):
+        exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_the_readmes_commands(capsys):
+    assert run(["demo"]) == 0
+    assert capsys.readouterr().out.splitlines()[-1].endswith(str(Path("flipbound-demo/run/report.html")))
+    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if line.startswith("flipbound")]
+    assert len(lines) > 3
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir("flipbound-demo")
+        assert [run(shlex.split(line, comments=True)[1:]) for line in lines] == [0] * len(lines)
+
+
+def test_the_lenders_job(tmp_path):
+    runpy.run_path(str(ROOT / "examples/lender.py"))["main"](tmp_path)
+    assert (tmp_path / "audit/report.html").exists()
+    assert (tmp_path / "manual-review.csv").read_text().startswith("target,")
+
+
+def test_the_audit_example_passes_the_checker():
+    finding = json.loads(blocks(ROOT / "docs/audit-evidence.md", "json")[0])
+    (read,) = Findings.from_json({"complete": True, "findings": [finding], "plane": None, "boxes": []}).findings
+    X, y = np.array([[1.0], [2], [-1], [-2]]), np.array([1, 1, 0, 0])
+    Question(Form("ridge", 10, None, 0), X, y, np.ones(4), np.ones(4, bool), X[:1], y[2:]).check(read, {})
+    assert read.floor.bound == len(read.flips.rows)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        linked = page.parent / file if file else page
+        assert linked.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}, (file, anchor)
