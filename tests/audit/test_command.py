@@ -107,3 +107,13 @@ def test_bad_input(command, extra, message):
     assert (status, len(err.splitlines())) == (2, 1)
     assert message in err
     assert not Path("run").exists()
+
+
+def test_labels_that_sort_differently_as_text(command):
+    table = pd.read_csv("train.csv", dtype=str)
+    table.assign(risk=table.risk.map({"0": "2.5", "1": "10.5"})).to_csv("train.csv", index=False)
+    line = f"{AUDIT} --model ridge --threshold 0.4"
+    command(line)
+    command(f"{line} --pos-label 2.5".replace("out run", "out named"))
+    assert flipbound.load("run").rows() == flipbound.load("named").rows()
+    assert all(item.exact for item in flipbound.load("run"))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn import linear_model as lm
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -215,3 +216,35 @@ def test_refusals(loans, model, options, message):
     fitted = pipeline(lm.LogisticRegression()).fit(*loans[:2])
     with pytest.raises(InputError, match=message):
         flipbound.audit(model(fitted) if model else fitted, *loans, **options)
+
+
+def test_gaps_in_an_object_column_reach_the_model_as_they_are():
+    X, y = pd.DataFrame({"c": pd.Series(["u", "v", None, "u"] * 5, dtype=object)}), [0, 0, 1, 0] * 5
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), lm.RidgeClassifier()).fit(X, y)
+    assert [flipbound.audit(model, X, y, target)[0].prediction for target in (X[2:3], X.iloc[2])] == [1, 1]
+
+
+@pytest.mark.parametrize("C", [np.float32(0.3), 1e4, 1e12])
+def test_separable_unscaled_rows(C, tmp_path):
+    rng = np.random.default_rng(0)
+    X, model = rng.normal(size=(42, 3)) * 1e4, lm.LogisticRegression(C=C)
+    results = flipbound.audit(model, sparse.coo_matrix(X[:40]), X[:40, 0] > 0, X[40:], effort="quick", out=tmp_path)
+    assert_sets_work(model, sparse.csr_matrix(X[:40]), X[:40, 0] > 0, X[40:], results)
+
+
+def test_the_objective_has_the_weights_that_the_classifier_gets(loans):
+    X, y = loans[0][["income", "debt"]], np.where(loans[1] == "bad", "1", "0")
+    results = flipbound.audit(lm.LogisticRegression(class_weight={0: 1, 1: 1.2}), X, y, X[:1], time_limit=0)
+    assert "class_weight" in results[0].reason
+    with sklearn.config_context(enable_metadata_routing=True):
+        steps = (
+            StandardScaler().set_fit_request(sample_weight=True),
+            lm.RidgeClassifier().set_fit_request(sample_weight=False),
+        )
+        results = flipbound.audit(make_pipeline(*steps), X, y, X[:1], sample_weight=np.arange(240))
+    assert (results.dataset.weights == 1).all()
+
+
+def test_a_model_fitted_with_other_weights_is_pointed_out(loans):
+    model = pipeline(lm.RidgeClassifier()).fit(*loans[:2], ridgeclassifier__sample_weight=np.arange(240) ** 2)
+    assert any("scores differ" in note for note in flipbound.audit(model, *loans).notes)

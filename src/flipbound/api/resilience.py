@@ -55,7 +55,7 @@ def stress(
         estimators = {f"yours {i}" if len(listed) > 1 else "yours": model for i, model in enumerate(listed, 1)}
     if taken := set(estimators) & set(learners):
         raise InputError(f"{min(taken)!r} is also the name of a built-in learner. Give your estimator another.")
-    examples = estimators and in_memory(X, y, X[:1] if X_test is None else X_test, None, None, None)
+    examples = estimators and in_memory(X, y, X_test, None, None, None, needs_targets=False)
     own = {str(name): (model, examples) for name, model in estimators.items()}
     return Stress(*stress_test(data, own, plan, settings, lambda *_: None))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from flipbound.data.cells import meaning, plain, text
 from flipbound.data.errors import InputError, listing, quoted
@@ -49,11 +50,13 @@ class Examples:
         raise InputError(f"{option} {quoted(name)} is not a class. Use one of {listing(self.classes)}.")
 
 
-def in_memory(X: Any, y: Any, targets: Any, desired: Any, sample_weight: Any, flippable: Any) -> Examples:
+def in_memory(
+    X: Any, y: Any, targets: Any, desired: Any, sample_weight: Any, flippable: Any, needs_targets: bool = True
+) -> Examples:
     X = _samples(X, "X")
     if X.ndim not in (1, 2) or 0 in X.shape:
         raise InputError(f"X has shape {X.shape}. It needs rows and columns, or one text for each row.")
-    targets = _like(X, targets)
+    targets = _like(X, targets) if needs_targets or targets is not None else X[:1]
     try:
         labels, codes = np.unique(np.asarray(pd.Series(labels_of(y, "y", X, "X"))), return_inverse=True)
     except TypeError:
@@ -127,7 +130,7 @@ def _samples(given: Any, name: str) -> Any:
     """Texts stay Python strings: NumPy would pad each to the longest."""
     if isinstance(given, list | tuple) and given and isinstance(given[0], str | dict):
         return np.array(given, object)
-    return as_rows(given, name)
+    return given.tocsr() if sparse.issparse(given) else as_rows(given, name)
 
 
 def _like(X: Any, given: Any) -> Any:
@@ -139,12 +142,16 @@ def _like(X: Any, given: Any) -> Any:
         targets = targets_like(given, X)
     if targets.ndim != X.ndim or targets.shape[0] == 0:
         raise InputError(f"targets has shape {targets.shape}. Give one or more rows like those of X.")
-    if by_name(X, targets):
-        if absent := [name for name in X.columns if name not in targets.columns]:
-            raise InputError(f"targets lacks the training columns {listing(absent)}. Add or rename them.")
-        return targets[X.columns].infer_objects()
-    if isinstance(X, pd.DataFrame):
-        return pd.DataFrame(targets, columns=X.columns).infer_objects()
+    if not isinstance(X, pd.DataFrame):
+        return targets.tocsr() if sparse.issparse(targets) else targets
+    if not by_name(X, targets):
+        targets = pd.DataFrame(targets, columns=X.columns, dtype=targets.dtype)
+    if absent := [name for name in X.columns if name not in targets.columns]:
+        raise InputError(f"targets lacks the training columns {listing(absent)}. Add or rename them.")
+    targets = targets[X.columns].copy()
+    for j, dtype in enumerate(X.dtypes):  # a single row comes with every cell as an object
+        if not pd.api.types.is_object_dtype(dtype):
+            targets.isetitem(j, targets.iloc[:, j].infer_objects())
     return targets
 
 

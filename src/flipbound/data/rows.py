@@ -45,7 +45,12 @@ def targets_like(given: Any, X: Any) -> Any:
     if isinstance(targets, pd.Series):
         named = isinstance(X, pd.DataFrame) and not isinstance(targets.index, pd.RangeIndex)
         if named or len(targets) == d:
-            row = pd.DataFrame([targets.to_numpy()], [0 if targets.name is None else targets.name], targets.index)
+            row = pd.DataFrame(
+                [targets.to_numpy()],
+                [0 if targets.name is None else targets.name],
+                targets.index,
+                targets.to_numpy().dtype,
+            )
             targets = row.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) and not named else row
         else:
             targets = targets.to_frame() if d == 1 else targets.to_numpy()

@@ -13,6 +13,7 @@ from ..evidence.model.objective import Objective
 
 CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer the search, and for the checker
+LONGEST = 30.0  # by which one step may outgrow the scores: where all rows are far, the Hessian is no guide
 JITTER = 1e-11  # relative, on the diagonal: keeps a singular Hessian usable
 
 
@@ -68,7 +69,8 @@ class Newton:
                 break
             waiting, y, plane, score, misfit, size = (v[going] for v in (waiting, y, plane, score, misfit, size))
             step = self.solve(a * misfit * (1 - misfit), descent[going], np.clip(size, 0.3 * tolerance / size, 0.1))
-            move, length = step @ X.T, np.ones((len(step), 1))
+            move = step @ X.T
+            length = 1 / np.maximum(np.abs(move).max(axis=1, keepdims=True) / (LONGEST + np.abs(score).max()), 1)
             fall = np.vecdot(descent[going], step)
             for _ in range(HALVINGS if np.abs(move).max() > 1 else 0):  # a short step is safe as it is
                 slope = np.vecdot(penalty * (plane + length * step), step)

@@ -34,4 +34,4 @@ def solver_noise(
         on_rows = np.diff(fit.training_scores())[:, 0] - objective.X @ plane
         on_targets = np.diff(fit.read(range(len(noise))).scores)[:, 0] - question.targets @ plane[:d] - plane[d:].sum()
         noise = np.maximum(noise, np.maximum(np.abs(on_targets), np.sqrt(np.mean(on_rows**2))))
-    return SAFETY * noise + 1e-12
+    return SAFETY * np.where(np.isnan(noise), np.inf, noise) + 1e-12

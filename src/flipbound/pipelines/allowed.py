@@ -6,6 +6,7 @@ Types are compared exactly, since a subclass such as LogisticRegressionCV may fi
 import math
 from typing import Any
 
+import numpy as np
 from scipy.special import logit
 from sklearn import (
     decomposition,
@@ -21,6 +22,7 @@ from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.class_weight import compute_class_weight
 
 from ..evidence.model.objective import Form
 from .unwrap import CutOff
@@ -43,8 +45,8 @@ class NotAllowed(Exception):
     """The message is the reason, as users read it."""
 
 
-def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None) -> Form:
-    """The objective that the model minimises, and the score at which its decision changes."""
+def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
+    """The objective that the model minimises, and the score at which its decision changes. ``positive`` is 0 or 1."""
     if len(labels) > 2:
         raise NotAllowed("proofs cover two classes")
     head = template
@@ -58,26 +60,29 @@ def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None) -> F
     if type(head) is RidgeClassifier:
         if head.positive:
             raise NotAllowed("with positive=True the fit is not linear in the labels")
-        loss, penalty, intercept = "ridge", float(head.alpha), 0.0
+        loss, penalty, intercept = "ridge", float(np.ravel(head.alpha)[0]), 0.0
     else:
         named = getattr(head, "penalty", "deprecated")
         if not (named == "l2" or (named == "deprecated" and not head.l1_ratio)) or math.isinf(head.C):
             raise NotAllowed("proofs cover logistic regression with an L2 penalty only")
         if getattr(head, "multi_class", None) == "multinomial":  # before scikit-learn 1.8; it halves the penalty
             raise NotAllowed("multi_class='multinomial' has another objective")
-        loss, penalty = "logistic", 1 / head.C
-        intercept = penalty / head.intercept_scaling**2 if head.solver == "liblinear" else 0.0
+        loss, penalty = "logistic", 1 / float(head.C)
+        intercept = penalty / float(head.intercept_scaling) ** 2 if head.solver == "liblinear" else 0.0
     cut = 0.0
     if cut_off is not None:
         cut = float(logit(cut_off.threshold)) if cut_off.method == "predict_proba" else cut_off.threshold
-        cut = -cut if cut_off.label is not None and cut_off.label == labels[0] else cut
+        cut = cut if positive else -cut
     return Form(loss, penalty / scale, intercept / scale if head.fit_intercept else None, cut)
 
 
 def _common_weight(class_weight: Any, labels: list[Any]) -> float:
     if class_weight is None:
         return 1.0
-    weights = {class_weight.get(label, 1.0) for label in labels} if isinstance(class_weight, dict) else ()
+    classes = np.unique(labels)  # scikit-learn has its own way of matching labels to the keys
+    weights = (
+        set(compute_class_weight(class_weight, classes=classes, y=classes)) if isinstance(class_weight, dict) else ()
+    )
     if len(weights) != 1 or min(weights) <= 0:
         raise NotAllowed("with class_weight, a flip also changes the rows' weights")
     return float(min(weights))

@@ -58,7 +58,8 @@ class Fitted:
 
     def _scores(self, rows: Any) -> np.ndarray:
         """A column for each class. Two classes get half the decision function each, with opposite signs."""
-        if hasattr(self.model, "decision_function") and getattr(self._head, "decision_function_shape", "") != "ovo":
+        by_pair = getattr(self._head, "decision_function_shape", "") == "ovo" and len(self.model.classes_) > 2
+        if hasattr(self.model, "decision_function") and not by_pair:
             return self._by_class("decision_function", rows)
         if not hasattr(self.model, "predict_proba"):
             raise ValueError("it gives no score for each class; use decision_function_shape='ovr'")
@@ -164,6 +165,17 @@ class Refitter:
             return self.fit(y)
         except ValueError:
             return None
+
+    @property
+    def classifier_weights(self) -> np.ndarray:
+        """The weights in the objective. Under metadata routing, the last step may not have asked for them."""
+        head, weights = self.template, self.examples.weights
+        while isinstance(head, Pipeline):
+            head = head[-1]
+        routed = self.config["enable_metadata_routing"] and head is not self.template
+        if weights is None or (routed and not head.get_metadata_routing().consumes("fit", ["sample_weight"])):
+            return np.ones(len(self.examples.y))
+        return weights
 
     @cached_property
     def _takes_turns(self) -> bool:

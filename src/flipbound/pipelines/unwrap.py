@@ -54,7 +54,7 @@ def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np
             f"The model is {given}, not a scikit-learn classifier. Give one such as LogisticRegression(), "
             "alone or as the last step of a Pipeline."
         )
-    if any(isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts(estimator)):
+    if _is_frozen(estimator):
         raise InputError(
             "The classifier is a FrozenEstimator, which never retrains, so no flip could reach it. "
             "Give the estimator inside it instead."
@@ -86,6 +86,15 @@ def parts(estimator: Any) -> Iterator[Any]:
     """The estimator, and the value of every parameter at any depth."""
     yield estimator
     yield from estimator.get_params(deep=True).values()
+
+
+def _is_frozen(estimator: Any) -> bool:
+    """The classifier itself, through any wrappers; a frozen transformer does no harm."""
+    if isinstance(estimator, Pipeline):
+        return _is_frozen(estimator[-1])
+    return isinstance(estimator, FrozenEstimator) or (
+        hasattr(estimator, "estimator") and _is_frozen(estimator.estimator)
+    )
 
 
 def is_fitted(estimator: Any) -> bool:

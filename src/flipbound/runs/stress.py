@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
@@ -159,7 +160,7 @@ class Bench:
         source[tampering.rows] = tampering.donors
         if tampering.values is None or given.ndim == 1:
             return _safe_indexing(given, source)
-        if not isinstance(given, pd.DataFrame) and given.dtype.kind in "biuf":
+        if sparse.issparse(given):
             return encoded
         frame = pd.DataFrame(given).iloc[source].reset_index(drop=True)
         free = [

@@ -86,7 +86,7 @@ class LogisticAudit:
         stride = self.noise[target] / SAFETY / state.gains[order[least:]][0] if least < len(order) else 1
         return shortest(
             lambda size: self._proved(target, order[:size], state.plane), least, len(order), least,
-            int(np.clip(stride / 2, 1, least)), TRIES, self.auditor.deadline,
+            int(np.clip(np.nan_to_num(stride / 2), 1, least)), TRIES, self.auditor.deadline,
         )  # fmt: skip
 
     def _proved(self, target: int, rows: np.ndarray, start: np.ndarray) -> Flips | None:

@@ -15,6 +15,8 @@ from ...pipelines.refit import Fitted, Refitter
 from ...pipelines.unwrap import unwrap
 from .case import Case
 
+STRAY = 0.05  # of a typical score: more than a solver's noise accounts for
+
 
 def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, seed: int) -> tuple[Case, Fitted]:
     model, labels = unwrap(estimator, seed, threshold, pos_label, examples.labels), examples.labels.tolist()
@@ -45,8 +47,13 @@ def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, 
         notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
     if differ := int((given.predicted != refitted.predicted).sum()):
         notes.append(f"A clean refit does not reproduce the fitted model's decision for {counted(differ, 'target')}.")
+    if (gap := np.abs(given.scores - refitted.scores).max()) > STRAY * np.abs(refitted.scores).mean():
+        notes.append(
+            f"The fitted model's scores differ from a clean refit's by up to {2 * gap:.3g}, and the bounds are about "
+            "the refit. Check that the rows, weights and random_state are those that it was trained with."
+        )
     try:
-        form, reason = asdict(provable_form(model.template, labels, cut_off)), ""
+        form, reason = asdict(provable_form(model.template, labels, cut_off, positive)), ""
     except NotAllowed as refusal:
         form, reason = None, str(refusal)
 
@@ -57,7 +64,7 @@ def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, 
         X=X,
         targets=targets,
         y=examples.y.astype(np.int64),
-        weights=np.ones(len(examples.y)) if examples.weights is None else examples.weights,
+        weights=refitter.classifier_weights,
         flippable=examples.flippable,
         positions=examples.positions,
         desired=desired,

@@ -71,7 +71,9 @@ class Decision:
 def _decision(case: Case, i: int, findings: list[Finding], complete: bool) -> Decision:
     score, probability = float(case.score[i]), None if math.isnan(case.probability[i]) else float(case.probability[i])
     flips = min((f.flips for f in findings if f.flips), key=lambda flips: len(flips.rows), default=None)
-    lower = max((f.floor.bound for f in findings if f.floor), default=1)
+    lower = max(
+        (f.floor.bound for f in findings if f.floor and (not flips or f.floor.bound <= len(flips.rows))), default=1
+    )
     upper, after = (len(flips.rows), (flips.score, flips.probability)) if flips else (None, (None, None))
     reason = "" if lower > 1 else case.model["reason"] or next((f.reason for f in findings if f.reason), "")
     if case.prediction[i] != case.refit_prediction[i]:
