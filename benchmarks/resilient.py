@@ -19,7 +19,7 @@ from flipbound.resilient.attacks import Attacker
 
 MILP_HEADER = ("Rows", "Learner", "Our errors", "Our seconds", "MILP errors", "MILP seconds", "Time against ours")
 TRAINING_HEADER = ("Set", "Learner", "Seconds", "Training errors", "Balanced accuracy", "After the point attack")
-MILP_SECONDS = 20
+MILP_SECONDS = 20  # or, if that is longer, a little over a hundred times our time
 
 
 def _small_tables(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -42,6 +42,7 @@ def _small_tables(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
 
 def against_milp(folder: Path) -> Iterator[tuple[str, ...]]:
     """The MILP gets standardised rows, and its plane's errors are recounted."""
+    MajorityClassifier().fit([[0], [1], [2], [3], [4], [5]], [0, 0, 0, 0, 1, 0])  # loads the compiled code
     for name, X, y in _small_tables(folder):
         X = StandardScaler().fit_transform(X)
         for title, model, program in (
@@ -51,7 +52,7 @@ def against_milp(folder: Path) -> Iterator[tuple[str, ...]]:
             start = time.process_time()
             model.fit(X, y)
             ours, start = time.process_time() - start, time.process_time()
-            solved = program(X, y, MILP_SECONDS)
+            solved = program(X, y, max(MILP_SECONDS, 110 * ours))
             theirs, plane = time.process_time() - start, solved.plane
             errors = "none found" if plane is None else str((y * (X @ plane[:-1] + plane[-1]) <= 0).sum())
             stopped = "" if solved.finished else ", stopped"

@@ -10,11 +10,12 @@ class AuditEffort:
     set_numbers: int  # columns x sets: the size of the evidence for one exhausted budget
     gram_cells: float  # products of rows, for one round of boxes
     narrowing_rows: int  # up to here each row's box is bounded as a target is
+    rivals: int  # fresh fits of smaller sets that tip the exact minimiser, where the first did not tip the solver
     rankings: int  # tried on a model that proofs do not cover
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 2),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 4),
-    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 8),
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4),
+    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 24, 8),
 }

@@ -83,11 +83,22 @@ class LogisticAudit:
     def _extended(self, target: int, state: State) -> Flips | None:
         """The set, with as few of the next best rows as the user's solver needs."""
         order, least = np.append(state.inside(), state.outside()), max(len(state.rows), 1)
+        leads = state.lead + (state.gains[order].cumsum() - state.gains[state.rows].sum())
         stride = self.noise[target] / SAFETY / state.gains[order[least:]][0] if least < len(order) else 1
-        return shortest(
-            lambda size: self._proved(target, order[:size], state.plane), least, len(order), least,
-            int(np.clip(np.nan_to_num(stride / 2), 1, least)), TRIES, self.auditor.deadline,
-        )  # fmt: skip
+
+        def trial(size: int, last: int | None = None) -> Flips | None:
+            return self._proved(target, np.append(order[: size - 1], order[last or size - 1]), state.plane)
+
+        step = int(np.clip(np.nan_to_num(stride / 2), 1, least))
+        best = shortest(trial, least, len(order), least, step, TRIES, self.auditor.deadline)
+        # A solver stops at a slightly different place for each set, so one of equal worth may pass where this failed.
+        for turn in range(1, 1 + self.auditor.effort.rivals):
+            size = len(best.rows) - 1 if best else 0
+            if size < least or size - 1 + turn >= len(order) or self.auditor.deadline.passed:
+                break
+            if leads[size - 1] - state.gains[order[size - 1]] + state.gains[order[size - 1 + turn]] > 0:
+                best = trial(size, size - 1 + turn) or best
+        return best
 
     def _proved(self, target: int, rows: np.ndarray, start: np.ndarray) -> Flips | None:
         objective, goal = self.newton.objective, self.auditor.question.goal(target)

@@ -55,7 +55,7 @@ def search_capped(context: Context, effort: Effort, caps: Caps, start: np.ndarra
     for i, direction in enumerate(starts):
         if deadline.passed or min(map(cost, found)) <= floor:
             break
-        cells = 2 * effort.walk_cells / (1 if i < 2 else restarts)
+        cells = 3 * effort.walk_cells / (1 if i < 2 else restarts)
         found.append(polish(space, direction, None, floor, cells, rng, deadline, replace(caps, price=PRICES[i % 3])))
     return [space.plane(direction, None) for direction in found]
 

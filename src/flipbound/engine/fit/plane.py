@@ -33,14 +33,15 @@ class Fitted:
     lower: int
 
 
-def budget(effort: str, cells: int) -> Effort:
+def budget(effort: str, rows: int, rank: int) -> Effort:
     """A classifier is fitted many times over, so a small table gets work in proportion to its cells."""
+    cells = rows * rank
     scale = {"quick": 0.25, "default": 1, "thorough": 30}[effort]
     most, reheats = {"quick": (200, 1), "default": (600, 2), "thorough": (2000, 6)}[effort]
     steps = int(np.clip(scale * cells / 30, 60, most))  # on a small table the walks do the work
-    walk = scale * float(np.clip(3e3 * cells, 2e6, 1.5e8))
+    walk = scale * float(np.clip(min(300 * rank, 3000) * cells, 8e5, 1.5e8))
     proof = ProofBudget(
-        scale * float(np.clip(3e3 * cells, 3e6, 1e8)), int(40 * scale), int(2 * scale**0.5), 1, scale > 1
+        scale * float(np.clip(2e3 * cells, 2e6, 1e8)), int(40 * scale), int(2 * scale**0.5), 1, scale > 1
     )
     return Effort(steps, reheats, steps // 3, 0, walk, proof, proof)
 
@@ -50,7 +51,7 @@ def fit_plane(
 ) -> Fitted:
     """``most`` caps the errors of the classes -1 and +1. If no plane is found within it, the nearest to it wins."""
     space, caps = Space.of(problem), Caps(problem.y > 0, np.array(most, float))
-    context, work = Context(space, (seed,), deadline.share(0.8)), budget(effort, space.rows.size)
+    context, work = Context(space, (seed,), deadline.share(0.8)), budget(effort, *space.rows.shape)
     witness, _ = best_plane(context.part(0), work)
     prover = Prover(replace(context.part(1), deadline=deadline.share(0.3)), None, work.shared)
     outcome = prover.prove(relevant_rows(context, None, witness), witness)
