@@ -23,7 +23,9 @@ from sklearn.svm import SVC, LinearSVC
 import flipbound
 from flipbound import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore:The (fitted )?model", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
 
 
 def pipeline(*rest, encoder=None):
@@ -102,7 +104,7 @@ def test_a_target_within_the_solvers_noise_gets_the_trivial_bound():
     results = flipbound.audit(model, X[:, :6], y, X[40:44, :6], effort="quick")
     assert_sets_work(model, X[:, :6], y, X[40:44, :6], results)
     assert all(item.lower == 1 and (item.exact or "noise" in item.reason) for item in results)
-    assert any("does not converge" in note for note in results.notes)
+    assert "does not converge" in str(results)
 
 
 @pytest.mark.parametrize(("head", "cut"), [(lm.LogisticRegression(), 0.2), (lm.RidgeClassifier(), -0.4)])
@@ -247,4 +249,6 @@ def test_the_objective_has_the_weights_that_the_classifier_gets(loans):
 
 def test_a_model_fitted_with_other_weights_is_pointed_out(loans):
     model = pipeline(lm.RidgeClassifier()).fit(*loans[:2], ridgeclassifier__sample_weight=np.arange(240) ** 2)
-    assert any("scores differ" in note for note in flipbound.audit(model, *loans).notes)
+    with pytest.warns(UserWarning, match="scores differ"):
+        results = flipbound.audit(model, *loans)
+    assert "Warning: The fitted" in results.explain("000")

@@ -7,7 +7,7 @@ def test_the_quick_evaluation_resumes(tmp_path, capsys):
     line = ["reproduce", "robustrange", "--quick", "--jobs", "1", "--effort", "quick", "--out", str(tmp_path)]
     assert run(line) == 0
     first, bounds = capsys.readouterr().out, pd.read_csv(tmp_path / "bounds.csv")
-    assert (bounds["Our upper (B)"] <= bounds["Algorithm 1 upper (B)"].str.split().str[0].astype(float) + 0.05).all()
+    assert (bounds["Our upper (B)"] <= bounds["Algorithm 1 upper (B)"]).all()
     assert pd.read_csv(tmp_path / "rivals.csv")["audit rho"].tolist() == [1, 1]
     assert len(pd.read_csv(tmp_path / "transfer.csv").query("set == 'iris'")) == 4 * 3 * 6
     pictures = {path.name for path in tmp_path.rglob("*.png")}

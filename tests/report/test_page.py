@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import flipbound
 from flipbound import InputError
@@ -64,7 +66,7 @@ def test_the_page_holds_text_as_text_and_no_values(results, tmp_path):
     assert_safe_and_whole(source, results)
     assert "432" not in Page(source).text.split("Input and settings")[0]
     asked = results.report(tmp_path / "page.html", values=True, images=(2, 2)).read_text()
-    assert "e 4322" in asked
+    assert "e 4321.5" in asked
     assert "data:image/png" in asked
 
 
@@ -108,3 +110,18 @@ def test_in_a_notebook(results, tmp_path):
     assert results.plot(tmp_path / "plot.svg")._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="ending"):
         results.plot(tmp_path / "plot.doc")
+
+
+def test_the_headline_does_not_reassure_without_cause(tmp_path):
+    cut = flipbound.audit(RidgeClassifier(), *question(), time_limit=0, out=tmp_path / "run")
+    assert "Unfinished: work on 4 of 4 decisions" in cut.report(tmp_path / "run").read_text()
+    flipbound.audit(RidgeClassifier(), *question(), out=tmp_path / "run")
+    assert not (tmp_path / "run/report.html").exists()
+    free = flipbound.bounds(np.eye(3)[:2], [0, 1], np.eye(3)[2:], 1)
+    assert "No flip is needed" in free.report(tmp_path).read_text()
+
+
+def test_values_are_in_the_users_units(tmp_path):
+    X, y, targets = question()
+    results = flipbound.audit(make_pipeline(StandardScaler(), RidgeClassifier()), X.round(2), y, targets.round(2))
+    assert f"; c {targets.c.round(2).iloc[0]:g};" in results.report(tmp_path, values=True).read_text()

@@ -129,6 +129,8 @@ def audit(
 
     examples = in_memory(X, y, targets, desired, sample_weight, flippable)
     case, clean = prepare(estimator, examples, threshold, pos_label, int(seed))
+    for warning in case.model["warnings"]:
+        warnings.warn(warning, stacklevel=2)
     results = solve(
         AuditRun(case, effort, int(seed)),
         clean,

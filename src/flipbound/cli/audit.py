@@ -65,7 +65,7 @@ def audit(
     estimator, examples = for_table(estimator, parts, own=model_file is not None, scale=scale)
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     case, clean = prepare(estimator, examples, threshold, positive, settings.seed)
-    for note in case.notes:
+    for note in (*case.notes, *case.model["warnings"]):
         tell(note)
     run = AuditRun(case, settings.effort, settings.seed, seen_from(out, train))
     with progress_bar() as progress:
@@ -80,9 +80,10 @@ def _require(results: Any, k: int) -> None:
     if not short:
         show(f"Requirement met: every target is proven to need at least {counted(k, 'flip')}.")
         return
-    broken = sum(item.upper is not None and item.upper < k for item in short)
-    tell(
-        f"Requirement not met: {len(short):,} of {counted(len(results), 'target')} lack a proof that they need at "
-        f"least {counted(k, 'flip')}, and fewer do change {broken:,} of those: {listing(item.id for item in short)}."
-    )
+    broken = [item.id for item in short if item.upper is not None and item.upper < k]
+    open_ = [item.id for item in short if item.upper is None or item.upper >= k]
+    tell(f"Requirement not met for {len(short):,} of {counted(len(results), 'target')}.")
+    for words, ids in ((f"Changed by fewer than {counted(k, 'flip')}", broken), ("Not proven either way", open_)):
+        if ids:
+            tell(f"{words}: {listing(ids)}.")
     raise typer.Exit(CHECK_FAILED)

@@ -78,6 +78,8 @@ def robustrange(
         if len(counts) != 3 or not min(counts):
             raise InputError("Give --sample three numbers of targets, each 1 or more, as in 32,4,2.")
         sources = {name: replace(source, sample=Sample(*counts)) for name, source in sources.items()}
+    for note in sources["yours"].load(seed).notes if "yours" in sources else ():
+        tell(note)
     _claim(out)
     with progress_bar() as progress:
         tables = reproduce(sources, out, settings, progress)

@@ -20,6 +20,8 @@ def text_block(name: str, train: Table, targets: Table, embedding: Embedding | N
         values = embed(ours, embedding, theirs)
         how = f"{embedding.encoder}, {embedding.pooling} pooling" if embedding.encoder else "mean word vectors"
         note = f"Text column {quoted(name)}: {counted(values.shape[1], 'feature')} from {how}."
+        if blank := int((~values.any(axis=1)).sum()):
+            note += f" {blank:,} of {counted(len(values), 'text')} have no word with a vector, and count as zeros."
         encoding = {"kind": "embedding", "width": values.shape[1], "embedding": asdict(embedding)}
         return Block([f"{name}:{j}" for j in range(values.shape[1])], values, encoding, (note,))
 

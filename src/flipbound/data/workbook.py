@@ -78,7 +78,8 @@ def _choose(name: str, sheets: list[Any], title: str | None, expected: Collectio
     scores = [find_header(_rows(sheet, TITLE_ROWS), expected)[1] for sheet in sheets]
     if title is not None or scores.count(max(scores)) > 1:
         fault = "several sheets that could hold the table" if title is None else f"no sheet {quoted(title)}"
-        raise InputError(f"{name} has {fault}. Pass --sheet with one of {listing(titles)}.")
+        check = f" Or check the names {listing(expected)}, by which a sheet is found." if expected and not title else ""
+        raise InputError(f"{name} has {fault}. Pass --sheet with one of {listing(titles)}.{check}")
     return sheets[scores.index(max(scores))]
 
 

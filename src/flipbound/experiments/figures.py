@@ -8,9 +8,10 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ..data.dataset import Dataset
+from ..data.errors import counted
 from ..report.rows import draw_row, picture_shape
-from ..report.style import BLUE, GREEN, ORANGE, PINK, RED, Picture, picture, plain_log
-from ..report.transfer import draw
+from ..report.style import BLUE, GREEN, MARKERS, ORANGE, PINK, RED, Picture, picture, plain_log
+from ..report.transfer import AMOUNTS
 from ..solvers.matrices import dense
 from .summary import sizes
 
@@ -28,7 +29,9 @@ def bars(table: pd.DataFrame, columns: Sequence[str], label: str) -> Picture:
                 color=colour,
                 label=column,
             )
-        axis.set(yscale="log", ylabel=label)
+        values = table[list(columns)].to_numpy(float)
+        axis.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(values[values > 0].min(initial=1))))
+        axis.set(ylabel=label, ylim=(0, 1.5 * values[values > 0].max(initial=1)))
         axis.set_xticks(places, table["Set"], rotation=35, ha="right")
         plain_log(axis.yaxis)
         figure.legend(loc="outside upper center", ncols=5 if len(table) > 10 else 2)
@@ -49,11 +52,22 @@ def histograms(name: str, measured: dict[str, Any]) -> Picture:
             both = np.concatenate(list(panels.values())[i // 2 * 2 :][:2])
             step = 1 + np.ptp(both) // 30
             axis.hist(values, np.arange(both.min() - 0.5, both.max() + step, step), color=ORANGE if i % 2 else BLUE)
-            axis.set(title=f"{title} ({len(values)} targets)", xlabel="flips", ylabel="targets")
+            axis.set(title=f"{title} ({counted(len(values), 'target')})", xlabel="flips", ylabel="targets")
             for side in (axis.xaxis, axis.yaxis):
                 side.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         figure.suptitle(name)
     return figure
+
+
+def _draw(axis: Any, table: pd.DataFrame) -> None:
+    """Accuracy against the success rate: a line for each victim, and a marker for each amount."""
+    for (victim, rows), colour in zip(table.groupby("victim", sort=False), (BLUE, RED, GREEN), strict=False):
+        axis.plot(rows.rho, rows.accuracy, color=colour, linewidth=1, label=f"victim: {victim}")
+        for marker, (_, row) in zip(MARKERS, rows.iterrows(), strict=False):
+            axis.plot(row.rho, row.accuracy, marker, color=colour, markersize=5, alpha=0.8)
+    for marker, amount in zip(MARKERS, AMOUNTS.values(), strict=False):
+        axis.plot([], [], marker, color="black", markersize=5, label=f"{amount} flips")
+    axis.set(xlabel="success rate", xlim=(-0.05, 1.05))
 
 
 def accuracy_against_success(name: str, table: pd.DataFrame) -> Picture:
@@ -62,11 +76,11 @@ def accuracy_against_success(name: str, table: pd.DataFrame) -> Picture:
     with picture(2.3 * len(attackers) + 1.8, 3.2) as figure:
         axes = figure.subplots(1, len(attackers), sharey=True, squeeze=False)[0]
         for axis, (attacker, rows) in zip(axes, attackers, strict=True):
-            draw(axis, rows)
+            _draw(axis, rows)
             axis.set_title("flipbound" if attacker == "flipbound" else f"Algorithm 1, {attacker}")
         axes[0].set_ylabel("test accuracy")
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
-        figure.suptitle(f"{name}, {table.targets.max()} targets")
+        figure.suptitle(f"{name}, {counted(table.targets.max(), 'target')}")
     return figure
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..published.transfer import Retrained
 from ..report.transfer import means
+from .tables import Spread
 
 Measured = Mapping[str, dict[str, Any]]
 
@@ -21,11 +22,9 @@ def mean(values: Sequence[Any]) -> float:
     return float(np.mean(found)) if found else np.nan
 
 
-def _spread(values: Sequence[Any]) -> str:
-    """Mean ± standard deviation of those that were found."""
+def _spread(values: Sequence[Any]) -> Spread:
     found = [value for value in values if value is not None]
-    places = 2 if mean(values) < 10 else 1 if mean(values) < 100 else 0
-    return f"{np.mean(found):,.{places}f} ± {np.std(found):,.{places}f}" if found else "none found"
+    return Spread(mean(found), float(np.std(found)) if found else np.nan)
 
 
 def _rho(measured: dict[str, Any], attacker: str) -> float:

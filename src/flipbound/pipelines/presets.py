@@ -59,7 +59,10 @@ def for_table(model: Any, parts: Parts, own: bool, scale: bool) -> tuple[Any, Ex
     X, targets, columns = examples.X, examples.targets, getattr(model, "feature_names_in_", None)
     if columns is not None:
         if absent := [name for name in columns if name not in X]:
-            raise InputError(f"{parts.rows.name} lacks the model's columns {listing(absent)}. Add or rename them.")
+            raise InputError(
+                f"{parts.rows.name} lacks the model's columns {listing(absent)}. Add or rename them, "
+                "and give them to no option such as --ignore."
+            )
         X, targets = X[columns], targets[columns]
     elif parts.prose == list(X.columns) and len(parts.prose) == 1:  # a vectoriser takes texts, not a table
         X, targets = X.iloc[:, 0].fillna(""), targets.iloc[:, 0].fillna("")

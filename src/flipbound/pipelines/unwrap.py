@@ -41,10 +41,23 @@ class Unwrapped:
         return labels.tolist().index(max(labels.tolist()) if named is None else named)
 
     @property
+    def name(self) -> str:
+        """The classifier with its settings, after the types of the steps before it."""
+        before, head = [], self.template
+        while isinstance(head, Pipeline):
+            before += [type(step).__name__ for _, step in head.steps[:-1] if hasattr(step, "fit")]
+            head = head[-1]
+        return ", then ".join([*before, _one_line(head)])
+
+    @property
     def description(self) -> str:
-        """On one line, and without memory addresses, so that it is the same in every process."""
-        text = " ".join(self.template.__repr__(N_CHAR_MAX=100_000).split())
-        return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
+        return _one_line(self.template)
+
+
+def _one_line(estimator: Any) -> str:
+    """Without memory addresses, so that it is the same in every process."""
+    text = " ".join(estimator.__repr__(N_CHAR_MAX=100_000).split())
+    return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
 
 
 def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np.ndarray) -> Unwrapped:

@@ -1,7 +1,7 @@
 """What the page says first, and what it assumes, for each question."""
 
 from dataclasses import dataclass
-from statistics import median_high, median_low
+from statistics import median_low
 from typing import Any
 
 from ..data.errors import counted, quoted
@@ -38,23 +38,33 @@ class Finding:
 
 
 def _headline(results: Any, noun: str, verb: str) -> str:
-    items = [item for item in results if item.status != "not reproduced" and item.upper != 0]
+    items = [item for item in results if item.upper != 0]
+    if cut := sum(item.status == "cut short" for item in results):
+        found = [item.upper for item in items if item.upper is not None]
+        so_far = f" So far, flipping {counted(min(found), 'label')} can {verb} the most fragile." if found else ""
+        return f"Unfinished: work on {cut:,} of {counted(len(results), noun)} was cut short.{so_far}"
+    if missed := sum(item.status == "not reproduced" for item in results):
+        return (
+            f"{missed:,} of {counted(len(results), noun)} could not be audited: a clean refit does not reproduce them."
+        )
+    if not items and results.question == "bounds":
+        return "No flip is needed: for every target, some plane already fits all labels and gives it the desired class."
     if not items:
-        return f"No {noun} was left to change: see the notes below."
+        return "No flip is needed: the model already gives every target its desired class."
     if all(item.status == "impossible" for item in items):
         return f"No flips of the rows that can be edited change {'this' if len(items) == 1 else 'any'} {noun}."
     weakest = min(items, key=lambda item: (item.upper is None, item.upper or item.lower))
     if len(items) == 1:
         number = span(weakest.lower, weakest.upper)
         return f"The number of label flips it takes to {verb} {noun} {quoted(weakest.id)} is {number}."
-    least = min(item.lower for item in items)
+    least, noun = min(item.lower for item in items), noun if len(items) == len(results) else f"open {noun}"
     if weakest.upper is None:
         first = f"No way was found to {verb} any of the {counted(len(items), noun)}."
     else:
         first = (
             f"Flipping {counted(weakest.upper, 'label')} can {verb} the most fragile of {counted(len(items), noun)}."
         )
-    lower, upper = median_low(item.lower for item in items), median_high(item.upper or float("inf") for item in items)
+    lower, upper = median_low(item.lower for item in items), median_low(item.upper or float("inf") for item in items)
     middle = f"The median one takes {span(lower, None if upper == float('inf') else int(upper))}"
     return f"{first} {middle}" + (f", and none can do with fewer than {least:,}." if least > 1 else ".")
 
@@ -62,18 +72,15 @@ def _headline(results: Any, noun: str, verb: str) -> str:
 def finding(results: Any) -> Finding:
     data = results.dataset
     if results.question == "audit":
-        description, *limits = audit_words.model_lines(data)
         return Finding(
             "Label-flip audit of a model",
             _headline(results, "decision", "change"),
             audit_words.QUESTION,
             "This is about one model and its training procedure. Another model on the same rows may differ widely.",
-            [*audit_words.findings_lines(results), *limits],
-            [*SHARED, *OF_AUDIT, description],
+            [*audit_words.model_lines(data), *audit_words.findings_lines(results)],
+            [*SHARED, *OF_AUDIT, f"The model in full: {data.model['description']}"],
         )
     details = bounds_words.findings_lines(data, results.fewest_errors, results)
-    if settled := sum(item.upper == 0 for item in results):
-        details.append(f"{counted(settled, 'target')} can get the desired class with no flip at all.")
     if results.run.method:
         details.append("The method is RobustRange's Algorithm 1, not flipbound's own.")
     return Finding(

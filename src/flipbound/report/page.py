@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import math
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from markupsafe import Markup
 
 from ..data.errors import InputError
 from ..data.output import write_whole
-from ..runs.folder import manifest_of
+from ..runs.folder import REPORT, manifest_of
 from ..runs.phrases import brief
 from ..solvers.matrices import dense
 from . import plots
@@ -23,14 +22,14 @@ from .finding import finding
 from .rows import Shape, draw_row, picture_shape
 from .style import Picture, picture, rendered, save
 
-NAME, MARK = "report.html", b'<meta name="generator" content="flipbound">'
+MARK = b'<meta name="generator" content="flipbound">'
 FRAGILE, ROWS, DRAWN, VALUES = 10, 24, 7, 24  # targets in detail; and of each: rows listed, rows drawn, values given
 LISTED, FOLDED = 60, 20_000  # targets in an open table, and in a folded one
 
 
 def write_report(results: Any, path: Path, values: bool, images: Any) -> Path:
     """``path`` is a file, or a folder for report.html. Only an earlier report is written over."""
-    path = path / NAME if path.is_dir() or not path.suffix else path
+    path = path / REPORT if path.is_dir() or not path.suffix else path
     if path.exists():
         with path.open("rb") as file:
             if MARK not in file.read(400):
@@ -86,15 +85,15 @@ def _inline(figure: Any) -> Markup:
 
 
 def _detail(data: Any, position: int, item: Any, values: bool, shape: Shape | None) -> dict[str, Any]:
-    flips, target = item.flips[:ROWS], dense(data.targets[[position]])[0]
-    cells = [_values(data, row) if values else "" for row in dense(data.X[flips])]
+    flips, target = item.flips[:ROWS], _shown(data, data.targets[[position]])[0]
+    cells = [_values(data, row) if values else "" for row in _shown(data, data.X[flips])]
     rows = list(zip(item.flip_ids, item.old_labels, item.new_labels, cells, strict=False))
     drawing = None
     if shape is not None:
         with picture(7.2, 1.25) as figure:
             axes = figure.subplots(1, 1 + DRAWN)
             titles = ["target", *(plots.printable(row[0], 12) for row in rows)]
-            for axis, row, title in zip(axes, [target, *dense(data.X[flips[:DRAWN]])], titles, strict=False):
+            for axis, row, title in zip(axes, [target, *_shown(data, data.X[flips[:DRAWN]])], titles, strict=False):
                 draw_row(axis, row, shape)
                 axis.set_title(title, fontsize=8)
             for axis in axes:
@@ -103,12 +102,20 @@ def _detail(data: Any, position: int, item: Any, values: bool, shape: Shape | No
     return {"item": item, "rows": rows, "drawing": drawing, "cells": _values(data, target) if values else ""}
 
 
+def _shown(data: Any, rows: Any) -> np.ndarray:
+    """In the user's own units, as far as a model's scaling can be undone."""
+    if not hasattr(data, "units"):
+        return dense(rows)
+    factor, offset = data.units.T
+    values = dense(rows) * factor + offset
+    return np.where(np.abs(values) < 1e-6 * np.abs(offset), 0, values)
+
+
 def _values(data: Any, row: np.ndarray) -> str:
-    """The features that are not zero; a category's name says it all."""
-    used = np.flatnonzero(row)
-    named = [(plots.printable(data.feature_names[j]), row[j]) for j in used[:VALUES]]
-    cells = [
-        name if value == 1 and "=" in name else f"{name} {value:.{max(4, int(math.log10(abs(value))) + 1)}g}"
-        for name, value in named
-    ]
+    """The features that are not zero, without the names of a pipeline's steps. A category's name says it all."""
+    used, cells = np.flatnonzero(row), []
+    for j in used[:VALUES].tolist():
+        name = plots.printable(data.feature_names[j].rpartition("__")[2])
+        is_flag = row[j] == 1 and np.isin(dense(data.X[:500, [j]]), (0, 1)).all()
+        cells.append(name if is_flag else f"{name} {row[j]:.6g}" if abs(row[j]) < 1e6 else f"{name} {row[j]:.0f}")
     return "; ".join(cells) + (f"; and {len(used) - VALUES:,} more" if len(used) > VALUES else "") or "all zero"

@@ -72,7 +72,9 @@ class Stress:
                     drawn = line[0].plot(places, points[measure], linestyle="", **style)
                     for axis, attack in zip(line[1:], swept, strict=True):
                         points = rows[rows.attack.isin(["none", attack])]
-                        axis.plot(points.budget, points[measure], **style)
+                        axis.plot(
+                            points.budget + 0.004 * (i - len(groups) / 2), points[measure], **style
+                        )  # side by side
                 handles += drawn
             axes[1, 0].set_xticks(range(len(singles)), singles)
             axes[0, 0].set(title="one row", ylabel="V (lower is better)", ylim=(-0.04, 1.04))

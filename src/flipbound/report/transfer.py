@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -12,23 +11,13 @@ from ..runs.phrases import aligned
 from .style import BLUE, GREEN, MARKERS, RED, Picture, picture, save
 
 AMOUNTS = {0: "0", 0.25: "r/4", 0.5: "r/2", 1: "r", 2: "2r", 4: "4r"}
+NOTE = "r is each target's upper bound. The rate at 0 flips is that of targets which get their desired class anyway."
 
 
 def means(trials: pd.DataFrame, *by: str) -> pd.DataFrame:
     """``rho`` is the share of targets that the victim gave their desired class."""
     groups = trials.groupby([*by, "victim", "multiple"], sort=False)
     return groups.agg(targets=("success", "size"), rho=("success", "mean"), accuracy=("accuracy", "mean")).reset_index()
-
-
-def draw(axis: Any, table: pd.DataFrame) -> None:
-    """Accuracy against the success rate: a line for each victim, and a marker for each amount."""
-    for (victim, rows), colour in zip(table.groupby("victim", sort=False), (BLUE, RED, GREEN), strict=False):
-        axis.plot(rows.rho, rows.accuracy, color=colour, linewidth=1, label=f"victim: {victim}")
-        for marker, (_, row) in zip(MARKERS, rows.iterrows(), strict=False):
-            axis.plot(row.rho, row.accuracy, marker, color=colour, markersize=5, alpha=0.8)
-    for marker, amount in zip(MARKERS, AMOUNTS.values(), strict=False):
-        axis.plot([], [], marker, color="black", markersize=5, label=f"{amount} flips")
-    axis.set(xlabel="success rate", xlim=(-0.05, 1.05))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,15 +35,30 @@ class Transfer:
         question = (
             f"Question: do the flips of these {table.targets[0]:,} targets change the decisions of real SGD learners?"
         )
-        header = "victim's loss", "flips", "success rate", "accuracy on the clean labels"
-        return "\n".join([question, "", *aligned([header, *rows])])
+        header = "victim's loss", "flips", "success rate (rho)", "accuracy on the clean labels"
+        return "\n".join([question, "", *aligned([header, *rows]), "", NOTE])
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Picture:
-        with picture(6.5, 3.8) as figure:
-            axis = figure.subplots()
-            draw(axis, self.to_frame())
-            axis.set_ylabel("accuracy on the clean labels")
-            figure.legend(loc="outside right center")
+        table = self.to_frame()
+        with picture(8, 3.4) as figure:
+            axes = figure.subplots(1, 2)
+            for axis, measure, label in zip(
+                axes, ("rho", "accuracy"), ("success rate", "accuracy on the clean labels"), strict=True
+            ):
+                for (victim, rows), colour, marker in zip(
+                    table.groupby("victim", sort=False), (BLUE, RED, GREEN), MARKERS, strict=False
+                ):
+                    axis.plot(
+                        range(len(rows)),
+                        rows[measure],
+                        color=colour,
+                        marker=marker,
+                        alpha=0.8,
+                        label=f"victim: {victim}",
+                    )
+                axis.set(xlabel="flips", ylabel=label, ylim=(-0.03 if measure == "rho" else None, 1.03))
+                axis.set_xticks(range(len(AMOUNTS)), list(AMOUNTS.values()))
+            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
         if path is not None:
             save(figure, path)
         return figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import warnings
 from dataclasses import asdict, dataclass
@@ -87,7 +88,7 @@ class Model:
             "",
             "If rows had their features replaced, this plane gets at most these shares of the clean rows wrong:",
         ]
-        budgets = {tuple(int(share * n) for n in self.class_count) for share in (0, 0.01, 0.05, 0.1, 0.25)}
+        budgets = {tuple(math.ceil(share * n) for n in self.class_count) for share in (0, 0.01, 0.05, 0.1, 0.25)}
         for neg, pos in sorted(budgets):
             bound = self.guarantee(pos, neg)
             lines.append(

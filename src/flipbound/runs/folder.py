@@ -26,11 +26,12 @@ from .run import Run
 
 FORMAT = 1
 LOCK, PARTIAL, SUFFIX = ".lock", ".partial", ".json.gz"
+REPORT = "report.html"
 PACKAGES = ("flipbound", "numpy", "scipy", "numba", "highspy", "python-flint", "scikit-learn")
 # What makes two commands the same run, and how a difference is put to the user.
 IDENTITY = {
     "question": "question",
-    "data_sha256": "data or model",
+    "data_sha256": "data or model, such as another file, column, desired class or cut-off",
     "settings": "effort or seed, or another method",
     "inputs": "input",
 }
@@ -103,7 +104,8 @@ class RunFolder:
         partial.replace(self.path / name)
 
     def _write_entry(self, name: str, entry: Any) -> None:
-        self.results_path.unlink(missing_ok=True)  # it no longer says what the evidence does
+        for derived in (self.results_path, self.path / REPORT):  # they no longer say what the evidence does
+            derived.unlink(missing_ok=True)
         self._write(f"evidence/{name}{SUFFIX}", lambda file: file.write(entry.content))
 
     def write_results(self, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

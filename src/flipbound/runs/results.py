@@ -86,6 +86,7 @@ class Results(Sequence[Item]):
 
     def find(self, id: Any) -> Item:
         """The interval of the target with this id, given as it is or as results.csv spells it."""
+        id = id if id in self._by_id else str(id)
         if id not in self._by_id:
             raise InputError(f"There is no target {quoted(id)}. The ids are {listing(self.dataset.target_ids)}.")
         return self._by_id[id]
@@ -122,7 +123,7 @@ class Results(Sequence[Item]):
 
     def _repr_html_(self) -> str:
         """In a notebook: the question, and the table."""
-        question = html.escape(repr(self).partition("\n")[0])
+        question = html.escape(repr(self).partition("\n\n")[0]).replace("\n", "<br>")
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{question}</p>{self.to_frame().to_html(max_rows=30)}</div>'
         )

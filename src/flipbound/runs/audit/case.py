@@ -13,7 +13,7 @@ from ..archive import Archive
 
 ARRAYS = (
     "X", "targets", "y", "weights", "flippable", "positions", "desired", "prediction", "refit_prediction", "score",
-    "probability",
+    "probability", "units",
 )  # fmt: skip
 NAMES = ("classes", "row_ids", "target_ids", "feature_names", "model")
 
@@ -26,7 +26,8 @@ class Case:
     ----------
     prediction, score, probability : of the fitted model if one was given, or else of the clean fit.
     refit_prediction : of a fresh fit on the clean labels.
-    model : its ``description``, the ``form`` of its objective or the ``reason`` that it has none, the
+    model : its ``name``, ``description`` and ``warnings``, the
+        ``form`` of its objective or the ``reason`` that it has none, the
         ``threshold`` and its ``response``, the ``positive`` class, and its ``random_states``. Plain JSON.
     """
 
@@ -41,6 +42,7 @@ class Case:
     refit_prediction: np.ndarray
     score: np.ndarray
     probability: np.ndarray  # NaN if the model gives none
+    units: np.ndarray  # (d, 2): a factor and an offset that give each feature in the user's units, for display
     classes: tuple[Any, ...]
     row_ids: tuple[Any, ...]
     target_ids: tuple[Any, ...]
@@ -74,6 +76,7 @@ class Case:
             archive.vector("refit_prediction", "target_ids", np.int64, codes),
             archive.vector("score", "target_ids", np.float64),
             archive.vector("probability", "target_ids", np.float64),
+            archive.arrays["units"].reshape(len(archive.names["feature_names"]), 2),
             **{name: archive.names[name] for name in NAMES},
             notes=tuple(manifest["notes"]),
             encoding=manifest["encoding"],

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from ...data.errors import InputError, counted
+from ...data.errors import InputError
 from ...data.examples import Examples
 from ...pipelines.allowed import NotAllowed, provable_form
 from ...pipelines.refit import Fitted, Refitter
+from ...pipelines.units import own_units
 from ...pipelines.unwrap import unwrap
 from .case import Case
 
@@ -39,19 +40,19 @@ def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, 
             raise InputError(
                 f"{doing} failed, so correct the model or the data. {type(error).__name__}: {words}"
             ) from error
+    doubts = []
     if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
-        notes.append(
+        doubts.append(
             "The model's solver does not converge, which weakens lower bounds. Scale the features or raise max_iter."
         )
-    if model.seeded:
-        notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
-    if differ := int((given.predicted != refitted.predicted).sum()):
-        notes.append(f"A clean refit does not reproduce the fitted model's decision for {counted(differ, 'target')}.")
-    if (gap := np.abs(given.scores - refitted.scores).max()) > STRAY * np.abs(refitted.scores).mean():
-        notes.append(
+    gap = np.abs(given.scores - refitted.scores).max()
+    if gap > STRAY * np.abs(refitted.scores).mean() or (given.predicted != refitted.predicted).any():
+        doubts.append(
             f"The fitted model's scores differ from a clean refit's by up to {2 * gap:.3g}, and the bounds are about "
             "the refit. Check that the rows, weights and random_state are those that it was trained with."
         )
+    if model.seeded:
+        notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
     try:
         form, reason = asdict(provable_form(model.template, labels, cut_off, positive)), ""
     except NotAllowed as refusal:
@@ -72,12 +73,15 @@ def prepare(estimator: Any, examples: Examples, threshold: Any, pos_label: Any, 
         refit_prediction=refitted.predicted.astype(np.int64),
         score=np.array([given.score(i, desired[i]) for i in range(n)]),
         probability=np.array([given.probability(i, desired[i], positive) for i in range(n)], float),
+        units=own_units(examples, X, names),
         classes=examples.classes,
         row_ids=examples.row_ids,
         target_ids=examples.target_ids,
         feature_names=names,
         model={
             "description": model.description,
+            "name": model.name,
+            "warnings": doubts,
             "form": form,
             "reason": reason,
             "threshold": cut_off and cut_off.threshold,

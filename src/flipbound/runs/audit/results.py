@@ -110,8 +110,8 @@ class AuditResults(Results[Decision]):
     """A `Decision` for each target, in their order."""
 
     columns = (
-        "target", "desired", "lower", "upper", "exact", "status", "prediction", "score", "score_after", "lower_basis",
-        "upper_basis", "reason",
+        "target", "desired", "lower", "upper", "exact", "status", "prediction", "score", "score_after", "probability",
+        "probability_after", "lower_basis", "upper_basis", "reason",
     )  # fmt: skip
 
     def __init__(self, run: AuditRun, interrupted: bool = False) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ...data.errors import counted, quoted
@@ -24,15 +25,17 @@ STATUSES = {
 
 
 def model_lines(case: Case) -> list[str]:
-    model, description = case.model, case.model["description"]
-    lines = [f"Model: {description if len(description) < 500 else f'{description[:250]} ... {description[-200:]}'}"]
+    model = case.model
+    lines = [f"Model: {shorten(model['name'], 300, placeholder=' ...')}"]
     if model["threshold"] is not None:
         response = "probability" if model["response"] == "predict_proba" else "score"
         positive = quoted(case.classes[model["positive"]])
         lines.append(f"Cut-off: {positive} where its {response} is {model['threshold']:g} or more.")
     if not case.flippable.all():
         lines.append(f"{case.flippable.sum():,} of {counted(len(case.y), 'training row')} can be edited.")
-    return lines
+    if (case.weights != 1).any():
+        lines.append(f"The rows have weights from {case.weights.min():g} to {case.weights.max():g}.")
+    return lines + [f"Warning: {warning}" for warning in model["warnings"]]
 
 
 def findings_lines(results: AuditResults) -> list[str]:

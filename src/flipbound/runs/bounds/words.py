@@ -40,6 +40,11 @@ def findings_lines(data: Dataset, fewest: Interval, items: Sequence[Interval]) -
         lower, upper = fmean(item.lower for item in found), fmean(item.upper or 0 for item in found)
         mean = f"{upper:,.2f}" if exact == len(found) else f"between {lower:,.2f} and {upper:,.2f}"
         lines.append(f"Mean r over {counted(len(found), 'target')}: {mean}. Exact for {exact:,} of them.")
+    if free := sum(item.upper == 0 for item in items):
+        lines.append(
+            f"For {counted(free, 'target')} r is 0: the labels alone do not fix the class, as is usual with many "
+            "features. audit tells what a real model needs."
+        )
     if len(found) < len(items):
         lines.append(f"No plane was found for {counted(len(items) - len(found), 'target')}.")
     if cut:
