@@ -98,11 +98,12 @@ class Results(Sequence[Item]):
         return safe / len(items), sum(item.upper is not None and item.upper <= k for item in items) / len(items)
 
     def budgets(self) -> list[int]:
-        """Round numbers of flips, up to the first that covers every bound."""
+        """Round numbers of flips, from the last at which every target is safe to the first that covers every bound."""
         items: Sequence[Any] = self._items
         top = max((item.lower if item.upper is None else item.upper for item in items), default=1)
         ladder = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
-        return ladder[: bisect_left(ladder, top) + 1]
+        least = min((item.lower for item in items), default=1)
+        return ladder[max(bisect_left(ladder, least) - 1, 0) : bisect_left(ladder, top) + 1]
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
         """The ids of the training rows that are in the most targets' flips, each with that number."""
