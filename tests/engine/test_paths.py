@@ -8,7 +8,7 @@ from oracle import assert_witness, robustness
 from scipy import sparse
 
 import flipbound
-from flipbound.engine import lower
+from flipbound.engine.bounds import lower
 from flipbound.prove import partition
 from flipbound.search import space
 

@@ -31,7 +31,7 @@ def test_the_documented_example_proves_two():
     bundle = Bundle.from_json(example())
     bundle.check(PROBLEM, TARGETS)
     assert check_proof(PROBLEM, TARGETS[0], bundle.proofs[0].proof) == bundle.witnesses[0].errors == 2
-    assert json.loads(json.dumps(bundle.to_json())) == example() | {"hints": []}
+    assert json.loads(json.dumps(bundle.to_json())) == example() | {"hints": [], "own": []}
 
 
 STEP = ("proofs", 0, "step")
