@@ -40,7 +40,8 @@ def connected(client: Any) -> Iterator[Any]:
         return
     if not isinstance(client, str) or not client:
         raise InputError(f"client is {quoted(client)}. Give a distributed.Client, or a scheduler's address.")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # a lost connection gets one message, below
+    for name in ("distributed", "distributed.client"):  # a lost connection gets one message, and no traceback
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         own = distributed.Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
