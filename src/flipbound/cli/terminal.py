@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from ..data.errors import escaped
 from ..data.spreadsheet import csv_bytes, csv_text
 
 
 def _write(text: str, stream: TextIO) -> None:
     width = shutil.get_terminal_size().columns
     for line in text.split("\n"):
-        line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+        line = escaped(line)
         if stream.isatty() and "  " not in line:  # tables and commands keep their shape
             line = textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False)
         print(

@@ -23,3 +23,8 @@ def quoted(value: object) -> str:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def escaped(text: str) -> str:
+    """With control characters spelled out, so that they are shown and not obeyed."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..evidence.model.objective import Goal
 from ..solvers.deadline import Deadline
-from .newton import ROUGH, Newton, curvature_at
+from .newton import ROUGH, Newton
 
 RANKING = 0.02  # relative accuracy of H⁻¹t that ranks rows well enough
 CLEAR = 1e-6  # by which a score should pass the bar, for the checker to see it
@@ -51,7 +51,7 @@ class Exchange:
         objective = self.newton.objective
         planes, scores = self.newton.minimise(objective.flipped(sets), start, ROUGH)
         best = int(np.argmax(planes @ self.goal.t))
-        direction = self.newton.solve(curvature_at(objective, scores[best]), -self.goal.t[None], RANKING)[0]
+        direction = self.newton.solve(objective.curvature(scores[best]), -self.goal.t[None], RANKING)[0]
         gains = np.where(objective.flippable, objective.weights * objective.y * (objective.X @ direction), -np.inf)
         return State(sets[best], planes[best], planes[best] @ self.goal.t - self.goal.bar, gains)
 

@@ -82,14 +82,10 @@ class Newton:
         return planes, scores
 
 
-def curvature_at(objective: Objective, scores: np.ndarray) -> np.ndarray:
-    return objective.weights * expit(scores) * expit(-scores)
-
-
 def clean_fit(objective: Objective) -> tuple[np.ndarray, Newton]:
     """The minimiser for the labels as they are, and the preconditioner there."""
     planes, scores = np.zeros((1, objective.X.shape[1])), np.zeros((1, len(objective.y)))
     for steps in (3, 5, NEWTON_STEPS):  # the curvature changes most in the first steps
-        newton = Newton.at(objective, curvature_at(objective, scores[0]))
+        newton = Newton.at(objective, objective.curvature(scores[0]))
         planes, scores = newton.minimise(objective.y[None], planes, FINE, steps)
-    return planes[0], Newton.at(objective, curvature_at(objective, scores[0]))
+    return planes[0], Newton.at(objective, objective.curvature(scores[0]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..evidence.model.objective import Form, Objective
-from ..models.newton import clean_fit, curvature_at
+from ..models.newton import clean_fit
 from ..solvers.matrices import Matrix, dense
 
 
@@ -34,7 +34,7 @@ class IPRelabel:
     def rank(self, target: Matrix, desired: int) -> Ranking:
         """The size is 0 if the model gives the target the class ``desired`` (±1) already."""
         objective, t = self.objective, desired * np.append(dense(target), 1.0)
-        direction = self.newton.solve(curvature_at(objective, objective.X @ self.plane), -t[None], 1e-8)[0]
+        direction = self.newton.solve(objective.curvature(objective.X @ self.plane), -t[None], 1e-8)[0]
         gains = objective.y * (objective.X @ direction)
         order = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
         crosses = t @ self.plane + np.append(0, gains[order].cumsum()) > 0

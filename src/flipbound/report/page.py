@@ -15,7 +15,7 @@ from markupsafe import Markup
 from ..data.errors import InputError
 from ..data.output import write_whole
 from ..runs.folder import REPORT, manifest_of
-from ..runs.phrases import brief
+from ..runs.phrases import brief, fragility
 from ..solvers.matrices import dense
 from . import plots
 from .finding import finding
@@ -49,7 +49,7 @@ def plot_results(results: Any, path: Any) -> Picture:
 def render(results: Any, values: bool, shape: Shape | None) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"text": plots.printable, "count": "{:,}".format, "share": _share}
-    ranked = sorted(results, key=lambda item: (not item.upper, item.upper or item.lower))
+    ranked = sorted(results, key=fragility)
     positions = {id(item): i for i, item in enumerate(results)}
     fragile = [
         _detail(results.dataset, positions[id(item)], item, values, shape) for item in ranked[:FRAGILE] if item.upper

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
+from ..data.errors import escaped
 from .style import BLUE, GREY, RED, Picture, picture, plain_log
 
 NAMED = 40  # up to here each target gets its own labelled line
@@ -12,7 +13,7 @@ POINTS = 600  # of a curve: more than a page can show apart
 
 
 def printable(value: object, most: int = 60) -> str:
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = escaped(str(value))
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -150,7 +150,7 @@ class RunFolder:
 
         def checked(name: str) -> Any:
             try:
-                return stored.checked(name, (self.path / f"evidence/{name}{SUFFIX}").read_bytes(), proofs)
+                return stored.checked((self.path / f"evidence/{name}{SUFFIX}").read_bytes(), proofs)
             except (VerificationError, OSError) as error:
                 raise VerificationError(f"evidence/{name}{SUFFIX}, {error}") from None
 

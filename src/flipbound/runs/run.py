@@ -36,7 +36,7 @@ class Run(ABC, Generic[Data, Entry]):
     def read(archive: Archive, manifest: dict[str, Any]) -> Data: ...
 
     @abstractmethod
-    def checked(self, name: str, content: bytes, proofs: bool = True) -> Entry:
+    def checked(self, content: bytes, proofs: bool = True) -> Entry:
         """Raises VerificationError unless the file proves what it claims. Batches may rest on other entries."""
 
     @abstractmethod

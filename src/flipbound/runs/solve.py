@@ -52,7 +52,7 @@ def each_batch(
         entries = pool.finished([partial(work, batch) for batch in batches.values()])
     else:
         contents = remotely(pool.client, work, list(batches.values()), pool.deadline)
-        entries = ((index, content and run.checked(names[index], content)) for index, content in contents)
+        entries = ((index, content and run.checked(content)) for index, content in contents)
     for index, entry in entries:
         if entry is not None:
             run.keep(names[index], entry)

@@ -33,8 +33,8 @@ def search_capped(context: Context, effort: Effort, caps: Caps, start: np.ndarra
 
     # Weighting the classes moves the optimum along the trade-off between them; a shift then meets the cap.
     found = [shifted(space.direction(start))] if start[:-1].any() else []
-    low, high = sorted([0.0, float(np.log(max(sizes[0], 1) / max(sizes[1], 1)))])
-    low, high, weight = low - 0.5, high + 0.5, float(np.log(max(sizes[0], 1) / max(sizes[1], 1)))
+    weight = float(np.log(max(sizes[0], 1) / max(sizes[1], 1)))
+    low, high = min(0.0, weight) - 0.5, max(0.0, weight) + 0.5
     for turn in range(1 + WEIGHINGS):
         copies = (space.copies * np.where(caps.later, np.exp(weight), 1)).astype(np.float32)
         origin = min(found, key=cost) if turn else copies @ space.rows + 1e-3 * rng.standard_normal(space.rank)

@@ -34,7 +34,7 @@ class Centre:
 
     @cached_property
     def curvature(self) -> np.ndarray:
-        return self.objective.weights * expit(self.scores) * expit(-self.scores)
+        return self.objective.curvature(self.scores)
 
     @cached_property
     def row_directions(self) -> np.ndarray:

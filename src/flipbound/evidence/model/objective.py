@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from ..problem import Matrix, dense
 from ..witness import EPSILON
@@ -45,6 +46,9 @@ class Objective:
     flippable: np.ndarray
     penalty: np.ndarray
     has_intercept: bool
+
+    def curvature(self, scores: np.ndarray) -> np.ndarray:
+        return self.weights * expit(scores) * expit(-scores)
 
     @classmethod
     def of(cls, form: Form, X: Matrix, later: np.ndarray, weights: np.ndarray, flippable: np.ndarray) -> Objective:

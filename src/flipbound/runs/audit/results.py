@@ -117,9 +117,10 @@ class AuditResults(Results[Decision]):
     def __init__(self, run: AuditRun, interrupted: bool = False) -> None:
         super().__init__(run, interrupted)
         case, findings, finished = run.dataset, defaultdict(list), set()
+        asked = case.open
         for name in sorted(run.ledger):
             for finding in run.ledger[name].findings:
-                if case.open[finding.target]:
+                if asked[finding.target]:
                     findings[finding.target].append(finding)
                     finished |= {finding.target} if run.ledger[name].complete else set()
         self._items = tuple(_decision(case, i, findings[i], i in finished) for i in range(len(case.desired)))

@@ -57,7 +57,7 @@ class AuditRun(Run[Case, Entry]):
     def read(archive: Archive, manifest: dict[str, Any]) -> Case:
         return Case.read(archive, manifest)
 
-    def checked(self, name: str, content: bytes, proofs: bool = True) -> Entry:
+    def checked(self, content: bytes, proofs: bool = True) -> Entry:
         found = Findings.from_json(unpacked(content))
         if not proofs:
             found = Findings(found.complete, tuple(replace(finding, floor=None) for finding in found.findings))

@@ -7,7 +7,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ...data.errors import counted, quoted
-from ..phrases import aligned, brief, span
+from ..phrases import aligned, brief, fragility, span
 from .case import Case
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def summary(results: AuditResults) -> str:
     lines = [QUESTION, *model_lines(results.dataset), "", *findings_lines(results), ""]
     shares = [(f"{k:,}", *(f"{share:.1%}" for share in results.shares(k))) for k in results.budgets()]
     lines += aligned([("flips", "proven safe", "shown breakable"), *shares])
-    fragile = sorted(results, key=lambda item: (not item.upper, item.upper or item.lower))[:SHOWN]
+    fragile = sorted(results, key=fragility)[:SHOWN]
     lines += ["", f"The {SHOWN} decisions that take the fewest flips:"] if len(results) > SHOWN else [""]
     table = [
         (quoted(i.id), quoted(i.prediction), quoted(i.desired), brief(i.lower, i.upper), i.status) for i in fragile

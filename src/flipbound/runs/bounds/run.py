@@ -44,7 +44,7 @@ class BoundsRun(Run[Dataset, Entry]):
             archive.arrays["positions"],
         )  # fmt: skip
 
-    def checked(self, name: str, content: bytes, proofs: bool = True) -> Entry:
+    def checked(self, content: bytes, proofs: bool = True) -> Entry:
         bundle = parse(content)
         bundle = bundle if proofs else replace(bundle, proofs=())
         bundle.check(self.problem, self.targets)
