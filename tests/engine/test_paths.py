@@ -10,7 +10,7 @@ from scipy import sparse
 import flipbound
 from flipbound.engine.bounds import lower
 from flipbound.prove import partition
-from flipbound.search import space
+from flipbound.solvers import storage
 
 
 def planted(m, d, flips, seed=0):
@@ -79,7 +79,7 @@ def documents(m, d, seed):
 
 @pytest.mark.parametrize("core_columns", [1500, 10], ids=["whitened core", "sparse core"])
 def test_wide_sparse_rows_are_never_made_dense(tmp_path, monkeypatch, core_columns):
-    monkeypatch.setattr(space, "DENSE_COLUMNS", core_columns)
+    monkeypatch.setattr(storage, "DENSE_COLUMNS", core_columns)
     X, y = documents(3010, 40_000, 0)
     X, y = sparse.vstack([X[:3000], X[:5], X[3000:]], "csr"), np.r_[y[:3000], -y[:5], y[3000:]]
     flipbound.fewest_errors(X[:50], y[:50], effort="quick")  # so that compiling is not measured
@@ -98,7 +98,7 @@ def test_wide_sparse_rows_are_never_made_dense(tmp_path, monkeypatch, core_colum
     [
         (partition, {"WHOLE_ROWS": 8, "BLOCK_ROWS": 8, "ROWS_PER_DIMENSION": 2}),
         (lower, {"TREE_COLUMNS": 1}),
-        (space, {"DENSE_COLUMNS": 0}),
+        (storage, {"DENSE_COLUMNS": 0, "DENSE_SHARE": 2}),
     ],
     ids=["blocks", "greedy", "peeled"],
 )

@@ -9,13 +9,17 @@ from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
-from ..data.features import compact
 from ..solvers.matrices import Matrix, dense
+from ..solvers.storage import by_content, mostly_filled, rescaled
 
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """Dense rows standardised. In sparse ones only columns with cells over 1 are scaled, down to 1."""
+    """Rows with their columns standardised.
+
+    A large table that is mostly zeros stays sparse. Its columns with cells over 1 are standardised if they are
+    mostly filled, and otherwise scaled down to 1.
+    """
 
     rows: Matrix
     centre: np.ndarray
@@ -23,16 +27,18 @@ class Scaled:
 
     @classmethod
     def of(cls, X: Matrix) -> Scaled:
-        if isinstance(X, np.ndarray):
-            scaler = StandardScaler().fit(X)
-            return cls(scaler.transform(X), scaler.mean_, scaler.scale_)
-        blank = cls(X, np.zeros(X.shape[1]), np.maximum(dense(abs(X).max(axis=0)).ravel(), 1))
-        return cls(blank.apply(X), blank.centre, blank.unit)
+        X = by_content(X)
+        scaler = StandardScaler(with_mean=False).fit(X)
+        centre, unit = scaler.mean_, scaler.scale_
+        if not isinstance(X, np.ndarray):
+            largest = dense(abs(X).max(axis=0)).ravel()
+            standardised = mostly_filled(X) & (largest > 1)
+            centre, unit = centre * standardised, np.where(standardised, unit, np.maximum(largest, 1))
+        return cls(rescaled(X, centre, unit), centre, unit)
 
     def apply(self, X: Matrix) -> Matrix:
-        if isinstance(self.rows, np.ndarray):
-            return (dense(X) - self.centre) / self.unit
-        return compact(sparse.csr_array(X) @ sparse.diags_array(1 / self.unit, format="csr"))
+        """Other rows, scaled and stored as these are."""
+        return rescaled(dense(X) if isinstance(self.rows, np.ndarray) else sparse.csr_array(X), self.centre, self.unit)
 
     def in_original_units(self, plane: np.ndarray) -> np.ndarray:
         weights = plane[:-1] / self.unit

@@ -21,6 +21,7 @@ from ..engine.bounds.effort import EFFORTS
 from ..engine.fit.plane import fit_plane
 from ..evidence.problem import Problem
 from ..solvers.deadline import Deadline
+from ..solvers.storage import by_content
 from .guarantees import Guarantee, cap
 
 
@@ -45,7 +46,7 @@ class PlaneClassifier(ClassifierMixin, BaseEstimator):
             X = compact(sparse.csr_array(X, copy=True))
             X.sum_duplicates()
             X.eliminate_zeros()
-        return Problem(X, (2 * codes - 1).astype(np.int8))
+        return Problem(by_content(X), (2 * codes - 1).astype(np.int8))
 
     def _keep(self, plane: np.ndarray) -> None:
         self.coef_, self.intercept_ = plane[None, :-1].copy(), plane[-1:].copy()

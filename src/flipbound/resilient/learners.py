@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from ..data.dataset import Matrix
 from ..solvers.matrices import dense
+from ..solvers.storage import mostly_filled, rescaled
 from .estimators import MajorityClassifier, ZeroOneClassifier
 from .neighbours import NEIGHBOURS, THRESHOLD, opposition, outvoted
 
@@ -34,9 +36,10 @@ class Learners:
         return ZeroOneClassifier(self.effort, random_state=self.seed).fit(X, y)
 
     def _convex(self, model: Any, X: Matrix, y: np.ndarray) -> Any:
-        scaler = StandardScaler(with_mean=isinstance(X, np.ndarray)).fit(self.clean)
-        scaler.scale_[np.setdiff1d(np.arange(X.shape[1]), self.numeric)] = 1
-        return make_pipeline(FunctionTransformer(scaler.transform), model).fit(X, y)
+        scaler, unit = StandardScaler(with_mean=False).fit(self.clean), np.ones(X.shape[1])
+        unit[self.numeric] = scaler.scale_[self.numeric]
+        scaling = partial(rescaled, centre=scaler.mean_ * mostly_filled(self.clean), unit=unit)
+        return make_pipeline(FunctionTransformer(scaling), model).fit(X, y)
 
     def logistic(self, X: Matrix, y: np.ndarray) -> Any:
         return self._convex(LogisticRegression(max_iter=1000), X, y)
@@ -53,9 +56,10 @@ class Learners:
         lower, upper = (dense(end).ravel() for end in (self.clean.min(axis=0), self.clean.max(axis=0)))
         if isinstance(X, np.ndarray):
             return self.logistic(X.clip(lower, upper), y)
-        return self.logistic(
-            sparse.csr_array((X.data.clip(lower[X.indices], upper[X.indices]), X.indices, X.indptr), X.shape), y
-        )
+        base = np.clip(0, lower, upper)  # what a cell that is not stored is clipped to
+        rows = sparse.csr_array(rescaled(X, base))
+        rows.data = rows.data.clip((lower - base)[rows.indices], (upper - base)[rows.indices])
+        return self.logistic(rescaled(rows, -base), y)
 
 
 LEARNERS: dict[str, Callable[[Learners, Matrix, np.ndarray], Any]] = {

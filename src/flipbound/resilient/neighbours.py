@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from ..data.dataset import Dataset, Matrix, numeric_columns
 from ..data.errors import InputError, counted, quoted
 from ..solvers.scaling import centres_and_spreads
+from ..solvers.storage import by_content, rescaled
 
 NEIGHBOURS, THRESHOLD = 10, 0.7
 
@@ -25,9 +25,10 @@ def opposition(X: Matrix, y: np.ndarray, k: int, scaled: np.ndarray) -> np.ndarr
     """
     if not isinstance(k, Integral) or not 1 <= k < len(y):
         raise InputError(f"The number of neighbours is {k!r}. Give a whole number from 1 to {len(y) - 1:,}.")
-    centre, unit = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    centre[scaled], unit[scaled] = centres_and_spreads(X[:, scaled])
-    X = (X - centre) / unit if isinstance(X, np.ndarray) else X @ sparse.diags_array(1 / unit)
+    # Distances come from dot products, in which a column far from 0 would drown the others.
+    (centre, spread), unit = centres_and_spreads(X), np.ones(X.shape[1])
+    unit[scaled] = spread[scaled]
+    X = rescaled(by_content(X), centre, unit)
     nearest = NearestNeighbors(n_neighbors=int(k)).fit(X).kneighbors(return_distance=False)
     return (y[nearest] != y[:, None]).mean(axis=1)
 

@@ -19,12 +19,14 @@ from ..data.cells import text
 from ..data.dataset import Dataset, numeric_columns
 from ..data.errors import InputError, listing, quoted
 from ..data.examples import Examples
+from ..data.features import compact
 from ..pipelines.refit import Refitter
 from ..pipelines.unwrap import unwrap
 from ..resilient.attacks import ATTACKS, ONE_ROW, Attacker, Tampering
 from ..resilient.guarantees import worst_class_error
 from ..resilient.learners import LEARNERS, Learners
 from ..solvers.deadline import Deadline
+from ..solvers.storage import by_content
 from .run import Progress
 from .settings import Settings
 from .workers import workers
@@ -71,6 +73,7 @@ def stress_test(
     """``data.targets`` are the test rows and ``data.desired`` their labels. Also returns whether Ctrl-C ended it."""
     if not own and not plan.learners:
         raise InputError("There is nothing to test. Name a learner, or give your own estimator.")
+    data = replace(data, X=by_content(data.X))
     if not data.target_ids:
         data, own = _held_out(data, own, settings.seed)
     bench = Bench(data, {name: _refitter(*pair, settings.seed) for name, pair in own.items()}, settings)
@@ -161,7 +164,7 @@ class Bench:
         if tampering.values is None or given.ndim == 1:
             return _safe_indexing(given, source)
         if sparse.issparse(given):
-            return encoded
+            return compact(sparse.csr_array(encoded))
         frame = pd.DataFrame(given).iloc[source].reset_index(drop=True)
         free = [
             name for name, column in encoding.items() if "levels" not in column for _ in range(column.get("width", 1))

@@ -6,13 +6,12 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import nnls
 
 from ..solvers.deadline import Deadline
 from ..solvers.matrices import Matrix, dense
 from ..solvers.scaling import centres_and_spreads
-from .space import may_be_dense
+from ..solvers.storage import may_be_dense, rescaled
 
 FREE_INTERCEPT = 30.0  # times a typical row's length: the intercept is then all but unpenalised
 ROUNDS = 30
@@ -86,6 +85,7 @@ class Ruler:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            rows = self.X[right] @ sparse.diags_array(1 / self.spread)
+            rows = rescaled(self.X[right], self.centre, self.spread)
             model = LinearSVC(C=SOFT, dual=False, intercept_scaling=10).fit(rows, self.y[right])
-        return np.append(model.coef_[0] / self.spread, model.intercept_)
+        weights = model.coef_[0] / self.spread
+        return np.append(weights, model.intercept_ - weights @ self.centre)

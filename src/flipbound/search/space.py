@@ -11,14 +11,9 @@ from ..evidence.problem import Problem, Target
 from ..solvers.matrices import Matrix, dense, signed_rows, used_columns
 from ..solvers.peel import Peeling, peel
 from ..solvers.precondition import Frame, SparseFrame, precondition
+from ..solvers.storage import by_content, may_be_dense
 
-DENSE_COLUMNS = 1500  # whitening sparse rows fills them in, and takes cubic time in the columns
-DENSE_CELLS = 1 << 27  # half a gigabyte of float32
 DAMPING = 3.0  # times the mean variance, added to every direction's: about the gentlest that stops overfitting
-
-
-def may_be_dense(m: int, d: int) -> bool:
-    return d <= DENSE_COLUMNS and m * d <= DENSE_CELLS
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +30,8 @@ class Space:
 
     @classmethod
     def of(cls, problem: Problem) -> Space:
+        if (stored := by_content(problem.X)) is not problem.X:
+            problem = Problem(stored, problem.y)
         positions, columns = np.flatnonzero(problem.copies), np.arange(problem.X.shape[1])
         X, peeling = problem.X, None
         frame: Frame | SparseFrame

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .matrices import Matrix, dense, signed_rows, unit
+from .scaling import centres_and_spreads
+from .storage import rescaled
 
 ROWS_AT_ONCE = 4096
 RANK_TOLERANCE = 1e-12  # singular values below this share of the largest are rounding noise
@@ -58,24 +60,27 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class SparseFrame:
-    """For rows too wide to whiten: columns are only rescaled, so zeros stay zeros."""
+    """For rows too wide to whiten: columns are rescaled and centred on their medians, most of which are 0."""
 
+    centre: np.ndarray  # (d,)
     scale: np.ndarray  # (d + 1,)
 
     @classmethod
     def of(cls, X: sparse.csr_array) -> "SparseFrame":
-        lengths = sparse.linalg.norm(signed_rows(X, np.ones(X.shape[0])), axis=0)
-        return cls(1 / np.where(lengths > 0, lengths, 1.0))
+        centre = centres_and_spreads(X)[0]
+        lengths = sparse.linalg.norm(signed_rows(rescaled(X, centre), np.ones(X.shape[0])), axis=0)
+        return cls(centre, 1 / np.where(lengths > 0, lengths, 1.0))
 
     def embed(self, X: Matrix, signs: np.ndarray, dtype: type = np.float64) -> sparse.csr_array:
-        rows = signed_rows(X, signs) @ sparse.diags_array(self.scale)
+        rows = signed_rows(rescaled(X, self.centre), signs) @ sparse.diags_array(self.scale)
         return sparse.csr_array(sparse.diags_array(1 / sparse.linalg.norm(rows, axis=1)) @ rows, dtype=dtype)
 
     def plane(self, direction: np.ndarray) -> np.ndarray:
-        return direction * self.scale
+        plane = direction * self.scale
+        return np.append(plane[:-1], plane[-1] - plane[:-1] @ self.centre)
 
     def direction(self, plane: np.ndarray) -> np.ndarray:
-        return unit(plane / self.scale)
+        return unit(np.append(plane[:-1], plane[-1] + plane[:-1] @ self.centre) / self.scale)
 
 
 def _pieces(X: Matrix) -> list[slice]:

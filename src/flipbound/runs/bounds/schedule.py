@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ...data.memory import require_memory
 from ...engine.bounds.context import Context
 from ...engine.bounds.effort import EFFORTS
@@ -17,8 +15,9 @@ from ...engine.bounds.upper import search_base
 from ...evidence.bundle import Bundle
 from ...evidence.problem import Problem, Targets
 from ...published.options import RobustRange
-from ...search.space import Space, may_be_dense
+from ...search.space import Space
 from ...solvers.deadline import Deadline
+from ...solvers.storage import is_dense, may_be_dense
 from ..run import Progress
 from ..settings import Settings
 from ..solve import complete, each_batch
@@ -37,12 +36,13 @@ BASE_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.5, 0.5
 def _require_room(problem: Problem, targets: Targets, count: int) -> None:
     """Refuse a problem that this many threads could not hold."""
     m, d = problem.X.shape
-    if isinstance(problem.X, np.ndarray) or may_be_dense(m, d):
+    if is_dense(problem.X) or may_be_dense(m, d):
         rank = min(m, d + 1)
         block = min(m, 20 * rank) * (d + 1)
         shared, each = 12 * m * d + 48 * rank * d, 4 * m * rank + 48 * block
     else:
-        shared, each = 80 * problem.X.nnz + 5e8, 40 * problem.X.nnz + 40 * LARGE_BATCH * (m + d)
+        filled = (problem.X != 0).sum()
+        shared, each = 80 * filled + 5e8, 40 * filled + 40 * LARGE_BATCH * (m + d)
     busy = min(count, max(2, math.ceil(len(targets) / _batch_size(problem))))
     require_memory(
         shared + busy * each + 16 * len(targets) * d,
@@ -77,7 +77,7 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
         each_batch(run, pool, chosen, partial(_batch_entry, unit, context.alone(), targets), label, progress)
 
     batches = run.batches(len(targets), 1 if run.method else _batch_size(run.problem))
-    if run.is_complete("shared") and not batches:
+    if "base" in run.ledger and run.is_complete("shared") and not batches:
         return
     progress("Preparing the rows", 0, 0)
     spaces = pool.gather([partial(Space.of, run.problem)])
