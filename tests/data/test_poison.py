@@ -18,7 +18,7 @@ MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2
 def poison(path, flips, name=None, **options):
     out = path.with_name(name or f"out-{path.name}")
     data = from_files(path, None, TableOptions(label="y", **options))
-    write_poisoned(data.source, path, {data.positions[i]: int(data.y[i] < 0) for i in flips}, out)
+    write_poisoned(data, path, {i: int(data.y[i] < 0) for i in flips}, out)
     return out
 
 
@@ -28,8 +28,31 @@ def poison(path, flips, name=None, **options):
 )
 def test_text_changes_in_the_flipped_cells_only(save, bom, codec):
     path = save((bom + MESSY.format('"sí"', "no", "no")).encode(codec))
-    out = poison(path, [1, 0], classes=("sí", "no"), ignore=("note",))
-    assert out.read_bytes() == (bom + MESSY.format('"no"', '"sí"', "no")).encode(codec)
+    out = poison(path, [2, 0], classes=("sí", "no"), ignore=("note",))
+    assert out.read_bytes() == (bom + MESSY.format('"no"', "no", '"sí"')).encode(codec)
+
+
+def test_padding_around_a_flipped_cell_stays(save):
+    assert poison(save("x,y,z\n1,a,1\n2, b ,2\n3,b,3\n"), [1]).read_text() == "x,y,z\n1,a,1\n2, a ,2\n3,b,3\n"
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["1,a\n2,b\n3,a\n", "1,b\n2,b\n3,b\n", "1,b\n2,b\n4,a\n", "1,b\n2,b\n", "1,c\n2,b\n3,a\n", '1,"b" \n2,b\n3,a\n'],
+    ids=["no flip", "another flip", "a feature", "a lost row", "another label", "unreadable"],
+)
+def test_a_copy_that_is_not_as_intended_is_not_kept(save, monkeypatch, tmp_path, written):
+    monkeypatch.setattr("flipbound.data.delimited.relabel", lambda *_: f"x,y\n{written}".encode())
+    path = save("x,y\n1,a\n2,b\n3,a\n")
+    with pytest.raises(InputError, match="was not written: read back"):
+        poison(path, [0])
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_ignored_columns_of_lists_and_gaps_are_no_obstacle(tmp_path):
+    path, rest = tmp_path / "train.parquet", {"x": [1.0, None, 3.0], "tags": [[1, 2], [], None]}
+    pq.write_table(pa.table({"y": ["a", "b", "b"], **rest}), path)
+    assert pq.read_table(poison(path, [1], ignore=("tags",))).to_pydict() == {"y": ["a", "a", "b"], **rest}
 
 
 def test_gzip_follows_the_name_and_other_parts_stay(save):
@@ -93,5 +116,5 @@ def test_refusals_leave_the_folder_as_it_was(save, tmp_path):
         (path, 0, other / "new.csv", "Cannot write"),
     ]:
         with pytest.raises(InputError, match=message):
-            write_poisoned(data.source, train, {flip: 1}, out)
+            write_poisoned(data, train, {flip: 1}, out)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

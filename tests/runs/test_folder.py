@@ -15,6 +15,7 @@ from flipbound import InputError, VerificationError
 from flipbound.data.arrays import from_memory
 from flipbound.runs.bounds.run import BoundsRun
 from flipbound.runs.bounds.schedule import solve
+from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.settings import Settings
 from flipbound.solvers.deadline import Deadline
@@ -118,7 +119,10 @@ def test_saving_a_worse_attempt_loses_nothing(finished, folder):
 
 @pytest.mark.parametrize(
     ("question", "settings", "message"),
-    [(QUESTION, {"seed": 1}, "effort or seed"), ((*QUESTION[:3], "no"), {}, "different data")],
+    [
+        (QUESTION, {"seed": 1}, "the seed is 0 there and 1 here"),
+        ((*QUESTION[:3], "no"), {}, r"different data, in data.npz \(desired\)"),
+    ],
 )
 def test_another_run_is_refused(finished, folder, question, settings, message):
     with pytest.raises(InputError, match=message):
@@ -133,7 +137,7 @@ def test_other_files_and_other_writers_are_left_alone(finished, tmp_path):
         with pytest.raises(InputError, match="not a run folder"):
             results.save(place)
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("results.csv", "mine")]
-    with RunFolder(tmp_path / "busy").claim(results.run), pytest.raises(InputError, match="Another process"):
+    with claim(RunFolder(tmp_path / "busy"), results.run), pytest.raises(InputError, match="Another process"):
         results.save(tmp_path / "busy")
 
 
@@ -191,18 +195,19 @@ def test_a_claim_without_its_evidence_is_noticed(folder):
         flipbound.verify(folder)
 
 
-def test_forged_evidence_is_neither_loaded_nor_resumed(folder):
+def test_forged_evidence_is_not_loaded_and_is_done_again(finished, folder):
     path = folder / "evidence/shared.json.gz"
     data = json.loads(gzip.decompress(path.read_bytes()))
     data["proofs"][0]["bound"] += 1
     path.write_bytes(gzip.compress(json.dumps(data).encode()))
-    for use in (flipbound.load, run_into):
-        with pytest.raises(VerificationError, match=r"evidence/shared\.json\.gz, proof 0: its steps give"):
-            use(folder)
+    with pytest.raises(VerificationError, match=r"evidence/shared\.json\.gz, proof 0: its steps give"):
+        flipbound.load(folder)
+    run_into(folder)
+    assert contents(folder) == contents(finished)
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | {"format": 2}))
+    (folder / "run.json").write_text(json.dumps(manifest | {"format": 3}))
     with pytest.raises(InputError, match="Upgrade"):
         flipbound.load(folder)

@@ -73,7 +73,7 @@ def test_a_full_disk_at_every_stage(root, tmp_path, monkeypatch, capsys, name):
             os.ftruncate(descriptor, 5)
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("flipbound.runs.folder.os.fsync", sync)
+    monkeypatch.setattr("os.fsync", sync)
     assert [run(line(root, name, tmp_path)) for _ in range(5)] == [2, 2, 2, 2, 0]
     assert capsys.readouterr().err.count("No space left on device. Free some space") == 4
     assert evidence(tmp_path) == evidence(root / name)

@@ -1,5 +1,6 @@
 """The ``flipbound`` command and its exit statuses."""
 
+import logging
 import os
 import sys
 import threading
@@ -12,8 +13,10 @@ import flipbound
 from ..data.errors import InputError
 from ..evidence.failure import VerificationError
 from . import audit, bounds, demo, explain, fit, poison, predict, report, reproduce, sanitize, stress, transfer, verify
+from .inputs import as_private_as_inputs
 from .running import BAD_INPUT, CHECK_FAILED
-from .terminal import tell
+from .streams import watched
+from .terminal import Teller, tell
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -30,8 +33,9 @@ for command in (
     sanitize.sanitize,
     demo.demo,
 ):
-    app.command()(command)
+    app.command()(as_private_as_inputs(command))
 app.add_typer(reproduce.app, name="reproduce")
+logging.getLogger("flipbound").addHandler(Teller())
 
 
 def _show_version(asked: bool) -> None:
@@ -56,6 +60,9 @@ def run(arguments: list[str] | None = None) -> int:
     except InputError as error:
         tell(f"Error: {error}")
         return BAD_INPUT
+    except OSError as error:
+        tell(f"Error: {error}.")
+        return BAD_INPUT
     except MemoryError:
         tell("Error: the memory ran out. Use fewer rows, columns or --jobs; finished work is saved.")
         return BAD_INPUT
@@ -66,10 +73,14 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
+    (sys.stdout, output), (sys.stderr, _) = watched(sys.stdout), watched(sys.stderr)
     status = run()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if output.loss and status != BAD_INPUT:
+        tell(f"Error: Cannot write all of the output: {output.loss}. Free some space or send it elsewhere.")
+        status = BAD_INPUT
     if any(thread.name.startswith("flipbound") for thread in threading.enumerate()):
         # Work that outlived the deadline has nothing to save, and Python would wait for it.
-        sys.stdout.flush()
-        sys.stderr.flush()
         os._exit(status)
     sys.exit(status)

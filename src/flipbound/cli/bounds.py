@@ -68,7 +68,9 @@ def run_bounds(
 ) -> None:
     deadline = Deadline.after(settings.time_limit)
     from ..data.files import from_files
+    from ..runs.claim import require_run_folder
 
+    require_run_folder(out)
     dataset = from_files(train, targets, options)
     require_targets(dataset.target_ids, targets or train)
     from ..runs.bounds.run import BoundsRun

@@ -7,6 +7,7 @@ from typer import Option
 
 from ..data.errors import InputError
 from ..data.options import TableOptions
+from ..data.output import failing_to_write, require_writable, write_whole
 from ..runs.settings import Settings
 from .bounds import run_bounds
 from .report import report
@@ -22,6 +23,7 @@ def demo(
     ),
 ) -> None:
     """Run bounds, verify and report on Fisher's iris measurements."""
+    require_writable(out / "train.csv")
     from sklearn.datasets import load_iris
 
     iris = load_iris(as_frame=True)
@@ -40,10 +42,7 @@ def demo(
 
 
 def _write_once(path: Path, content: bytes) -> None:
-    try:
+    with failing_to_write(path):
         if path.exists() and path.read_bytes() != content:
             raise InputError(f"{path} exists and is not the demo's. Give --out another folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give --out another folder.") from None
+    write_whole(path, content)

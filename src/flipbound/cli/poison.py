@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..data.errors import InputError, counted, quoted
+from ..data.output import require_new
 from .options import Folder, TargetId
 from .terminal import show
 
@@ -20,18 +21,19 @@ def poison(
     from ..data.poison import write_poisoned
     from ..runs.recheck import open_upper_bounds
 
+    require_new(out)
     results = open_upper_bounds(run)
     item, data = results.find(target), results.dataset
-    if results.run.train_path is None:
+    if results.run.train_path is None or data.source is None:
         raise InputError(f"{run} was saved from Python, so it has no training file. Apply item.flips to y instead.")
     if item.upper is None:
         raise InputError(f"The run has no set of flips for target {quoted(item.id)}. See flipbound explain for why.")
     if train is None:
-        train = (run / results.run.train_path).resolve()
+        train = run / results.run.train_path
         if not train.is_file():
             raise InputError(f"The training file is no longer at {train}. Name it with --train.")
-    labels = dict(zip(data.positions[item.flips].tolist(), map(data.classes.index, item.new_labels), strict=True))
-    write_poisoned(data.source, train, labels, out)
+    flips = dict(zip(item.flips.tolist(), map(data.classes.index, item.new_labels), strict=True))
+    write_poisoned(data, train, flips, out)
     who = "Some plane fits all its labels and" if results.question == "bounds" else "Trained on it, the model"
     show(
         f"Wrote {out} with {counted(item.upper, 'label')} flipped. {who} gives target {quoted(item.id)} "

@@ -18,4 +18,7 @@ def report(
     images: Annotated[str | None, Option(metavar="HxW|pen", help="Draw the rows, as in 28x28.")] = None,
 ) -> None:
     """Verify a run, and write one HTML page to hand over."""
-    show(f"Wrote the report: {flipbound.load(run).report(out or run, values=values, images=images)}")
+    from ..report.page import report_path
+
+    path = report_path(out) if out else run
+    show(f"Wrote the report: {flipbound.load(run).report(path, values=values, images=images)}")

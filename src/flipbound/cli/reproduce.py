@@ -9,8 +9,10 @@ from typer import Option
 
 from ..data.errors import InputError, listing
 from ..data.options import TableOptions
+from ..data.output import require_writable, write_whole
 from ..runs.settings import Settings
 from .groups import with_groups
+from .inputs import as_private_as_inputs
 from .options import Effort, Jobs, Names, Seed, names, table_options
 from .terminal import progress_bar, show, tell
 
@@ -22,6 +24,7 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Run a paper
 
 
 @app.command()
+@as_private_as_inputs
 def resilient(
     out: Out,
     data: Data = None,
@@ -33,7 +36,8 @@ def resilient(
     from ..experiments.tampering import reproduce
 
     Settings(seed=seed)
-    _claim(out)
+    _require_folder(out)
+    write_whole(out / MARK, b"")
     if data is None:
         tell("Table 3 is left out: it needs arrhythmia.csv, in the folder that --data names.")
     with progress_bar() as progress:
@@ -42,6 +46,7 @@ def resilient(
 
 
 @app.command()
+@as_private_as_inputs
 @with_groups(table=table_options)
 def robustrange(
     out: Out,
@@ -78,18 +83,17 @@ def robustrange(
         if len(counts) != 3 or not min(counts):
             raise InputError("Give --sample three numbers of targets, each 1 or more, as in 32,4,2.")
         sources = {name: replace(source, sample=Sample(*counts)) for name, source in sources.items()}
+    _require_folder(out)
     for note in sources["yours"].load(seed).notes if "yours" in sources else ():
         tell(note)
-    _claim(out)
+    write_whole(out / MARK, b"")
     with progress_bar() as progress:
         tables = reproduce(sources, out, settings, progress)
     show("\n".join([*tables, f"The figures and runs are in {out}."]))
 
 
-def _claim(out: Path) -> None:
+def _require_folder(out: Path) -> None:
     """Tables and figures are written over, so the folder must be new or an earlier experiment's."""
-    from ..data.output import write_whole
-
+    require_writable(out / MARK)
     if out.exists() and not (out / MARK).exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} holds other files. Give --out a new or empty folder.")
-    write_whole(out / MARK, b"")

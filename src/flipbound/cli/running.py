@@ -36,6 +36,7 @@ def conclude(results: Any, train: Path, out: Path) -> None:
         commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
     show(f"{results}\n\nEvery target is in {out / 'results.csv'}. Next:")
     show("\n".join(f"  flipbound {command}" for command in commands))
+    show(f"\n{out} holds the training rows and the targets. Share it only with those who may see them.")
     if any(item.status == "cut short" for item in results):
         tell("The same command resumes this run.")
     if results.interrupted:

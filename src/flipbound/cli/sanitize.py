@@ -31,9 +31,8 @@ def sanitize(
     require_copy(train, out)
     data = from_files(train, None, table)
     result = Sanitized.of(data, k, threshold, scale)
-    assert data.source is not None
-    labels = dict(zip(data.positions[result.changed].tolist(), result.codes[result.changed].tolist(), strict=True))
-    write_poisoned(data.source, train, labels, out)
+    flips = dict(zip(result.changed.tolist(), result.codes[result.changed].tolist(), strict=True))
+    write_poisoned(data, train, flips, out)
     for note in data.notes:
         tell(note)
     show_table(result.columns, result.rows())

@@ -1,5 +1,6 @@
 """Results to standard output; messages and progress to standard error. Users' text is never markup."""
 
+import logging
 import shutil
 import sys
 import textwrap
@@ -39,6 +40,13 @@ def show_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> No
 
 def tell(text: str) -> None:
     _write(text, sys.stderr)
+
+
+class Teller(logging.Handler):
+    """Passes on what the library has to say, such as that it mended a run folder."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import flipbound
 
-from ..data.output import write_whole
+from ..data.output import require_writable, write_whole
 from ..data.spreadsheet import csv_bytes, csv_text
 from ..runs.settings import Settings
 from .options import Folder, Jobs, Limit, Seed
@@ -18,8 +18,10 @@ def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None
     from ..runs.transfer import retrain_on
 
     settings = Settings(seed=seed, n_jobs=jobs)
+    results = flipbound.load(run)
+    require_writable(run / "transfer.csv")
     with progress_bar() as progress:
-        result = Transfer(retrain_on(flipbound.load(run), limit, settings, progress))
+        result = Transfer(retrain_on(results, limit, settings, progress))
     show(str(result))
     write_whole(run / "transfer.csv", csv_bytes(csv_text(result.trials.columns, result.trials.itertuples(index=False))))
     result.plot(run / "transfer.png")

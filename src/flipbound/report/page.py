@@ -13,8 +13,9 @@ import numpy as np
 from markupsafe import Markup
 
 from ..data.errors import InputError
-from ..data.output import write_whole
-from ..runs.folder import REPORT, manifest_of
+from ..data.output import failing_to_write, require_writable, write_whole
+from ..runs.folder import REPORT
+from ..runs.manifest import manifest_of
 from ..runs.phrases import brief, fragility
 from ..solvers.matrices import dense
 from . import plots
@@ -27,13 +28,20 @@ FRAGILE, ROWS, DRAWN, VALUES = 10, 24, 7, 24  # targets in detail; and of each: 
 LISTED, FOLDED = 60, 20_000  # targets in an open table, and in a folded one
 
 
+def report_path(path: Path) -> Path:
+    """``path`` is a file, or a folder for report.html. Only an earlier report may be written over."""
+    with failing_to_write(path):
+        path = path / REPORT if path.is_dir() or not path.suffix else path
+        if path.exists():
+            with path.open("rb") as file:
+                if MARK not in file.read(400):
+                    raise InputError(f"{path} exists and is not a flipbound report. Give a new name.")
+    require_writable(path)
+    return path
+
+
 def write_report(results: Any, path: Path, values: bool, images: Any) -> Path:
-    """``path`` is a file, or a folder for report.html. Only an earlier report is written over."""
-    path = path / REPORT if path.is_dir() or not path.suffix else path
-    if path.exists():
-        with path.open("rb") as file:
-            if MARK not in file.read(400):
-                raise InputError(f"{path} exists and is not a flipbound report. Give a new name.")
+    path = report_path(path)
     shape = None if images is None else picture_shape(images, len(results.feature_names))
     write_whole(path, render(results, values, shape).encode(errors="backslashreplace"))
     return path

@@ -7,6 +7,8 @@ import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -40,10 +42,19 @@ class Archive:
 
     @classmethod
     def read(cls, arrays: Path, names: Path) -> Archive:
-        with np.load(arrays, allow_pickle=False) as stored:
-            return cls(
-                dict(stored), {key: _tuples(value) for key, value in dict(json.loads(names.read_bytes())).items()}
+        """Raises VerificationError if a file is damaged."""
+        with _reading(names):
+            named = {key: _tuples(value) for key, value in dict(json.loads(names.read_bytes())).items()}
+            count = len(named["row_ids"])
+        with _reading(arrays), arrays.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            loaded = {name: np.asarray(values) for name, values in stored.items()}
+            positions = loaded["positions"]
+        if positions.dtype.kind != "i" or positions.shape != (count,) or not _rises_from_zero(positions):
+            raise VerificationError(
+                f"{arrays.name}: positions must hold a whole number for each of the row_ids in {names.name}, "
+                "none negative and each above the last"
             )
+        return cls(loaded, named)
 
     def write_names(self, file: IO[bytes]) -> None:
         file.write(json.dumps(self.names).encode())
@@ -55,13 +66,28 @@ class Archive:
                 with zipped.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
 
-    def digest(self) -> str:
-        """SHA-256 of everything in the two files, whatever their compression."""
-        total = hashlib.sha256(json.dumps(self.names).encode())
+    def digest(self, format: int = 1) -> str:
+        """SHA-256 of everything in the two files, whatever their compression.
+
+        From format 2 on it covers the format too, so that a folder cannot pass for one with fewer checks.
+        """
+        total = hashlib.sha256((("" if format == 1 else f"format {format} ") + json.dumps(self.names)).encode())
         for name, values in sorted(self.arrays.items()):
             total.update(f"{name} {values.dtype.str} {values.shape}".encode())
             total.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         return total.hexdigest()
+
+    def differences(self, other: Archive) -> Iterator[str]:
+        """The names and arrays that differ, without their values."""
+        for file, ours, theirs in zip(("names.json", "data.npz"), self._digests(), other._digests(), strict=True):
+            if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+                yield f"{file} ({', '.join(differing)})"
+
+    def _digests(self) -> tuple[dict[str, str], dict[str, str]]:
+        return (
+            {name: json.dumps(value) for name, value in self.names.items()},
+            {name: Archive({name: values}, {}).digest() for name, values in self.arrays.items()},
+        )
 
     def matrix(self, name: str, ids: str) -> Matrix:
         """Rows of finite doubles, one for each of the ids and with a column for each feature name."""
@@ -85,6 +111,20 @@ class Archive:
         if allowed is not None and not np.isin(values, allowed).all():
             raise ValueError(f"{name} may hold only {list(allowed)}")
         return values
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # the zip and npy readers raise all kinds on damaged files
+        raise VerificationError(f"{path.name}: it cannot be read ({error})") from None
+
+
+def _rises_from_zero(values: np.ndarray) -> bool:
+    return bool((values > np.append(-1, values[:-1])).all())
 
 
 def _tuples(value: Any) -> Any:

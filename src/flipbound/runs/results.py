@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+import re
 from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 
 from ..data.errors import InputError, listing, quoted
 from ..data.spreadsheet import cell
+from .claim import claim
 from .folder import RunFolder
 from .verification import Verification
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 
 Item = TypeVar("Item")
+# The notes of format 1 quote the categories that only targets have, and those are cell values.
+QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets its own feature\.$)""")
 
 
 class Results(Sequence[Item]):
@@ -77,7 +81,7 @@ class Results(Sequence[Item]):
     @property
     def notes(self) -> list[str]:
         """How the input was read and encoded."""
-        return list(self.dataset.notes)
+        return [QUOTED_CATEGORIES.sub("some categories", note) for note in self.dataset.notes]
 
     @cached_property
     def _by_id(self) -> dict[Any, Item]:
@@ -146,9 +150,12 @@ class Results(Sequence[Item]):
         return write_report(self, Path(path), values, images)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused."""
-        with RunFolder(Path(folder)).claim(self.run) as claimed:
-            stored = claimed.read_ledger(self.run)
+        """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused.
+
+        The folder holds the training rows, so only its owner can read it.
+        """
+        claimed = RunFolder(Path(folder))
+        with claim(claimed, self.run) as stored:
             for name, entry in self.run.ledger.items():
                 stored.keep(name, entry)
             claimed.write_results(self.columns, type(self)(stored).rows())

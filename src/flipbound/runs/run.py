@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from .archive import Archive
 
+FORMAT = 2  # of the run folders that this version starts
+
 Data = TypeVar("Data")  # has classes, row_ids, target_ids, feature_names, positions, notes, encoding and source
 Entry = TypeVar("Entry")  # one unit's checked evidence; has content, the bytes of its file, and complete
 
@@ -27,6 +29,7 @@ class Run(ABC, Generic[Data, Entry]):
     versions: dict[str, str] | None = None  # of the packages that began the run, if it comes from a folder
     ledger: dict[str, Entry] = field(default_factory=dict)
     on_keep: Callable[[str, Entry], None] | None = None
+    format: int = FORMAT  # a run keeps that of the folder which it was begun in
 
     @abstractmethod
     def archive(self) -> Archive: ...
@@ -42,6 +45,10 @@ class Run(ABC, Generic[Data, Entry]):
     @abstractmethod
     def merged(self, old: Entry, new: Entry) -> Entry:
         """The best of two attempts at a unit that were both cut short."""
+
+    def supersedes(self, old: Run) -> bool:
+        """Whether ``old``, of an earlier format, asks what this run does but cannot be continued by it."""
+        return False
 
     def is_complete(self, name: str) -> bool:
         return getattr(self.ledger.get(name), "complete", False)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..solvers.deadline import Deadline
+from .claim import claim
 from .cluster import connected, remotely
 from .folder import RunFolder
 from .results import Results
@@ -32,8 +33,8 @@ def complete(
         workers(settings.threads, deadline, client) as pool,
         ExitStack() as stack,
     ):
-        claimed = None if folder is None else stack.enter_context(RunFolder(folder).claim(run))
-        run = claimed.read_ledger(run) if claimed else run
+        claimed = None if folder is None else RunFolder(folder)
+        run = stack.enter_context(claim(claimed, run)) if claimed else run
         units(run, pool)
         results = kind(run, deadline.interrupted.is_set())
         if claimed:

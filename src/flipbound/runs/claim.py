@@ -1,0 +1,166 @@
+"""Take a folder for a run: start it, resume it, mend it, or refuse it as another run's."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from ..data.errors import InputError
+from ..data.output import PARTIAL, failing_to_write, require_writable
+from ..data.privacy import restrict
+from ..evidence.failure import VerificationError
+from .archive import Archive
+from .folder import RunFolder
+from .manifest import Manifest, differences, hashed, manifest_bytes, manifest_of
+from .run import Run
+
+LOCK = ".lock"
+
+R = TypeVar("R", bound=Run)
+log = logging.getLogger(__name__)
+
+
+def require_run_folder(path: Path) -> None:
+    """Refuse at once a place where no run could be written."""
+    with failing_to_write(path):
+        if not (path / "run.json").exists() and path.exists() and not _is_empty(path):
+            raise InputError(f"{path} exists and is not a run folder. Choose a new or empty folder.")
+    require_writable(path / "run.json")
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_dir() and all(child.name == LOCK or child in _partials(path) for child in path.iterdir())
+
+
+def _partials(path: Path) -> list[Path]:
+    """What a killed process left half written."""
+    return [child for child in path.glob(f".*{PARTIAL[1:]}") if child.name.endswith(PARTIAL) and child.is_file()]
+
+
+@contextmanager
+def claim(folder: RunFolder, run: R) -> Iterator[R]:
+    """The run with the sound evidence that the folder has of it, and the folder locked. Other files are left alone."""
+    require_run_folder(folder.path)
+    with failing_to_write(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder.path / LOCK, timeout=0):
+                yield _take(folder, run)
+        except Timeout:
+            raise InputError(
+                f"Another process is writing {folder.path}. Wait for it, or choose another folder."
+            ) from None
+
+
+def _take(folder: RunFolder, run: R) -> R:
+    archive = run.archive()
+    manifest = manifest_of(run, archive)
+    stored = _resumable(folder, run, archive, manifest) if folder.manifest_path.exists() else None
+    for leftover in _partials(folder.path):
+        leftover.unlink()
+    if stored is None:
+        # run.json comes first: it marks the folder as this run's, however early a crash comes.
+        folder.write("run.json", manifest_bytes(manifest))
+    (folder.path / "evidence").mkdir(exist_ok=True)
+    _restrict(folder)
+    if stored is None:
+        _write_data(folder, archive)
+    else:
+        _mend_data(folder, stored, archive)
+    return folder.read_ledger(replace(run, format=(stored or manifest)["format"]), on_damage=partial(_discard, folder))
+
+
+def _restrict(folder: RunFolder) -> None:
+    for path in (folder.path, folder.path / "evidence", folder.path / LOCK, folder.manifest_path, *folder.contents()):
+        if path.exists():
+            restrict(path)
+
+
+def _write_data(folder: RunFolder, archive: Archive) -> None:
+    with folder.writing("names.json") as file:
+        archive.write_names(file)
+    with folder.writing("data.npz") as file:
+        archive.write_arrays(file)
+
+
+def _mend_data(folder: RunFolder, stored: Manifest, archive: Archive) -> None:
+    try:
+        folder.read_archive(stored)
+    except VerificationError as error:
+        log.warning("Writing the data of %s again from the input. The fault was in %s.", folder.path, error)
+        _write_data(folder, archive)
+
+
+def _discard(folder: RunFolder, path: Path, error: VerificationError) -> None:
+    log.warning("Part of %s fails its check, so that work is done again: %s.", folder.path, error)
+    folder.drop_results()
+    path.unlink()
+
+
+def _resumable(folder: RunFolder, run: Run, archive: Archive, manifest: Manifest) -> Manifest | None:
+    """The folder's manifest if it is this run's, or None once a superseded run is set aside. Others are refused."""
+    try:
+        stored = folder.read_manifest()
+    except VerificationError as error:
+        raise InputError(
+            f"{folder.path} holds a damaged run ({error}). Remove the folder to start again, or choose another."
+        ) from None
+    found = list(differences(stored, manifest))
+    if stored["format"] > run.format:
+        found.append(f"the format is {stored['format']} there and {run.format} here")
+    if not found:
+        same_data = archive.digest(stored["format"]) == stored["data_sha256"]
+        if stored["format"] < run.format:
+            kept = RunFolder(folder.path / f"format-{stored['format']}")
+            if same_data and not kept.manifest_path.exists():
+                _mend_data(folder, stored, archive)  # a damaged run cannot be asked whether it is superseded
+            if _set_aside(folder, kept, stored, run):
+                return None
+        if same_data:
+            return stored
+        found = [_data_difference(folder, stored, archive)]
+    raise InputError(
+        f"{folder.path} holds another run: {'; '.join(found)}. Choose another folder, or repeat that run's command "
+        "to resume it."
+    )
+
+
+def _data_difference(folder: RunFolder, stored: Manifest, archive: Archive) -> str:
+    try:
+        return f"it has different data, in {' and '.join(folder.read_archive(stored).differences(archive))}"
+    except VerificationError as error:
+        return f"it has different data, and is damaged too ({error})"
+
+
+def _set_aside(folder: RunFolder, kept: RunFolder, stored: Manifest, run: Run) -> bool:
+    """Move a run that this one supersedes into ``kept``, and say whether it was one.
+
+    Everything is copied, run.json last, before anything is removed. So one of the two folders is always whole,
+    and the same steps finish a move that a crash cut short.
+    """
+    try:
+        old = (kept if kept.manifest_path.exists() else folder).read_run({run.question: type(run)})
+    except VerificationError:
+        return False
+    if not run.supersedes(old):
+        return False
+    train_path = stored["train_path"] and str(PurePosixPath("..", stored["train_path"]))
+    for path in folder.contents():
+        _keep(kept, path.relative_to(folder.path), path.read_bytes())
+    _keep(kept, Path("run.json"), manifest_bytes(hashed(stored | {"train_path": train_path})))
+    _restrict(kept)
+    for path in folder.contents():
+        path.unlink()
+    log.warning("The earlier run's format cannot be continued. It is now in %s, and this run starts afresh.", kept.path)
+    return True
+
+
+def _keep(kept: RunFolder, name: Path, content: bytes) -> None:
+    if (kept.path / name).exists() and (kept.path / name).read_bytes() != content:
+        raise InputError(f"{kept.path} holds other files, and the earlier run must move there. Rename it.")
+    kept.write(name, content)
