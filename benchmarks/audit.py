@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from flipbound.runs.audit.prepare import prepare
+from flipbound.runs.audit.run import AuditRun
+from flipbound.runs.audit.schedule import solve
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -15,12 +18,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
-from flipbound.data.examples import in_memory
-from flipbound.models.prefix import shortest
+from flipbound._audit.attack.prefix import shortest
+from flipbound._audit.estimator.examples import in_memory
 from flipbound.published.ip_relabel import IPRelabel
-from flipbound.runs.audit.prepare import prepare
-from flipbound.runs.audit.run import AuditRun
-from flipbound.runs.audit.schedule import solve
 from flipbound.runs.settings import Settings
 from flipbound.solvers.deadline import Deadline
 

@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 from flipbound.cli.app import run
-from flipbound.evidence.model.check import Question
-from flipbound.evidence.model.findings import Findings
-from flipbound.evidence.model.objective import Form
+from flipbound.evidence.audit.check import check_finding
+from flipbound.evidence.audit.findings import Findings
+from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Flip
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,10 +54,11 @@ def test_the_lenders_job(tmp_path):
 
 def test_the_audit_example_passes_the_checker():
     finding = json.loads(blocks(ROOT / "docs/audit-evidence.md", "json")[0])
-    (read,) = Findings.from_json({"complete": True, "findings": [finding], "plane": None, "boxes": []}).findings
+    (read,) = Findings.from_json({"complete": True, "findings": [finding], "lemmas": []}).findings
     X, y = np.array([[1.0], [2], [-1], [-2]]), np.array([1, 1, 0, 0])
-    Question(Form("ridge", 10, None, 0), X, y, np.ones(4), np.ones(4, bool), X[:1], y[2:]).check(read, {})
-    assert read.floor.bound == len(read.flips.rows)
+    problem = AuditProblem(Form("ridge", 10, None, 0), None, Flip(np.ones(4, bool)), X, y, np.ones(4), X[:1], y[2:])
+    check_finding(problem, read, {})
+    assert read.certificates[0].bound == len(read.attack.rows)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,7 +13,7 @@ _HOMES = {
     "resilient.clipping": ("FeatureClipper",),
     "resilient.estimators": ("MajorityClassifier", "ZeroOneClassifier"),
     "resilient.guarantees": ("breaking_points", "resilience_bound", "worst_class_error"),
-    "runs.audit.results": ("Decision",),
+    "_audit.decision": ("Decision",),
     "runs.bounds.results": ("Interval",),
     "runs.results": ("Results",),
 }
@@ -45,6 +45,7 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from ._audit.decision import Decision
     from .api.intervals import audit, bounds, fewest_errors, load, verify
     from .api.research import embed, ip_relabel, transfer
     from .api.resilience import fit, load_model, sanitize, stress
@@ -54,7 +55,6 @@ if TYPE_CHECKING:
     from .resilient.clipping import FeatureClipper
     from .resilient.estimators import MajorityClassifier, ZeroOneClassifier
     from .resilient.guarantees import breaking_points, resilience_bound, worst_class_error
-    from .runs.audit.results import Decision
     from .runs.bounds.results import Interval
     from .runs.results import Results
 

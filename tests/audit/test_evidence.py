@@ -13,23 +13,30 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import flipbound
 from flipbound import InputError, VerificationError
-from flipbound.data.examples import in_memory
-from flipbound.runs.audit.prepare import prepare
-from flipbound.runs.audit.run import AuditRun
-from flipbound.runs.audit.schedule import solve
+from flipbound._audit.entry import run_audit
+from flipbound._audit.estimator.examples import in_memory
+from flipbound._audit.prepare import AuditOptions
+from flipbound.evidence.audit.check import check_finding
+from flipbound.evidence.audit.findings import Finding
+from flipbound.evidence.audit.influence import InfluenceCertificate
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.threats import Flip
 from flipbound.runs.settings import Settings
 from flipbound.solvers.deadline import Deadline
 
 rng = np.random.default_rng(1)
 X = rng.standard_normal((130, 4))
 Y = X[:, 0] + rng.logistic(size=130) / 2 > 0
-MODELS = {"logistic": LogisticRegression(), "ridge": RidgeClassifier()}
+MODELS = {"logistic": LogisticRegression(tol=1e-3), "ridge": RidgeClassifier()}
 MASK = np.arange(120) > 0
 
 
 def run_into(folder, name="logistic", progress=lambda *_: None, jobs=1):
-    case, clean = prepare(MODELS[name], in_memory(X[10:], Y[10:], X[:10], None, None, MASK), None, None, 0)
-    return solve(AuditRun(case, "default", 0), clean, Settings(n_jobs=jobs), Deadline(), folder, progress)
+    examples, settings = in_memory(X[10:], Y[10:], X[:10], None, None, MASK), Settings(n_jobs=jobs)
+    return run_audit(MODELS[name], examples, AuditOptions(), settings, Deadline(), folder, progress=progress)
 
 
 def contents(folder):
@@ -85,43 +92,55 @@ def scaled(values, factor):
     return (np.array(values) * factor).tolist()
 
 
-def raise_floor(f):
-    f["floor"]["bound"] += 1
-    f["flips"] = None
+def claim(finding):
+    return finding["certificates"][0]
+
+
+def raise_bound(f):
+    claim(f)["bound"] += 1
+    f["attack"] = None
 
 
 def drop_flip(f):
-    f["flips"]["rows"].pop(), f["flips"]["labels"].pop()
-    f["floor"] = None
+    f["attack"]["rows"].pop(), f["attack"]["labels"].pop()
+    f["certificates"] = []
 
 
 def drop_set(f):
-    f["floor"]["sets"].pop(), f["floor"]["planes"].pop()
+    claim(f)["sets"].pop(), claim(f)["hyperplanes"].pop()
 
 
 @pytest.mark.parametrize(
     ("name", "forge", "message"),
     [
-        ("ridge", raise_floor, "floor: the rows' effects give"),
+        ("ridge", raise_bound, "certificate: the rows' influences give"),
         ("ridge", drop_flip, "not shown to tip"),
         ("ridge", lambda f: f.update(direction=scaled(f["direction"], 0.5)), "not shown to tip"),
-        ("ridge", lambda f: f["flips"]["rows"].__setitem__(0, 0), "may not be edited"),
-        ("ridge", lambda f: f["flips"]["rows"].__setitem__(0, f["flips"]["rows"][1]), "named twice"),
-        ("ridge", lambda f: f["flips"].update(labels=[1 - v for v in f["flips"]["labels"]]), "keeps its label"),
+        ("ridge", lambda f: f["attack"]["rows"].__setitem__(0, 0), "may not be edited"),
+        ("ridge", lambda f: f["attack"]["rows"].__setitem__(0, f["attack"]["rows"][1]), "named twice"),
+        ("ridge", lambda f: f["attack"].update(labels=[1 - v for v in f["attack"]["labels"]]), "keeps its label"),
         ("ridge", lambda f: f.update(target=99), "no target 99"),
-        ("ridge", lambda f: f["flips"].update(score=7.0), "score_after"),
-        ("ridge", lambda f: f["floor"].update(bound=2.5), "evidence format"),
-        ("logistic", raise_floor, "neither ruled out|no boxes cover"),
+        ("ridge", lambda f: f["attack"].update(score=7.0), "score_after"),
+        ("ridge", lambda f: claim(f).update(bound=2.5), "evidence format"),
+        ("ridge", lambda f: claim(f).update(kind="oracle"), "kind of proof 'oracle' is unknown"),
+        ("ridge", lambda f: claim(f).pop("kind"), "evidence format"),
+        ("ridge", lambda f: claim(f).update(coverage=1e30), "the rows' influences give"),
+        ("ridge", lambda f: claim(f).update(coverage=0.5), "a coverage is 0, or else 1"),
+        ("ridge", lambda f: claim(f).update(coverage=0), "lower is"),
+        ("ridge", lambda f: f["refits"].update(miss="unconverged"), "lower is"),
+        ("logistic", raise_bound, "neither ruled out|no boxes cover|leave the decision"),
         ("logistic", drop_flip, "not shown to tip"),
         ("logistic", drop_set, "neither ruled out"),
-        ("logistic", lambda f: f["floor"].update(planes=scaled(f["floor"]["planes"], 2)), "leave the decision"),
-        ("logistic", lambda f: f["floor"].update(budget=None), "neither ruled out"),
-        ("logistic", lambda f: f["floor"].update(budget=999), "no boxes cover"),
-        ("logistic", lambda f: f["floor"].update(multiplier=-1), "negative"),
+        ("logistic", lambda f: claim(f).update(kind="influence"), "proves nothing about this model"),
+        ("logistic", lambda f: claim(f).update(coverage=1), "neither ruled out|no boxes cover|leave the decision"),
+        ("logistic", lambda f: claim(f).update(hyperplanes=scaled(claim(f)["hyperplanes"], 2)), "leave the decision"),
+        ("logistic", lambda f: claim(f).update(budget=None), "neither ruled out"),
+        ("logistic", lambda f: claim(f).update(budget=999), "no boxes cover"),
+        ("logistic", lambda f: claim(f).update(multiplier=-1), "negative"),
         ("logistic", lambda f: f.update(direction=scaled(f["direction"], 0)), "neither ruled out"),
         ("logistic", lambda f: f.update(direction=scaled(f["direction"], 1e307)), "neither ruled out"),
-        ("logistic", lambda f: f["flips"].update(plane=scaled(f["flips"]["plane"], 3)), "not shown to tip"),
-        ("logistic", lambda f: f["flips"].update(plane=[1.0]), "one finite number for each column"),
+        ("logistic", lambda f: f["attack"].update(hyperplane=scaled(f["attack"]["hyperplane"], 3)), "not shown to tip"),
+        ("logistic", lambda f: f["attack"].update(hyperplane=[1.0]), "one finite number for each column"),
     ],
 )
 def test_forged_findings(finished, tmp_path, name, forge, message):
@@ -129,7 +148,7 @@ def test_forged_findings(finished, tmp_path, name, forge, message):
 
     def change(data):
         for finding in data["findings"]:
-            if finding["floor"] and (name == "ridge" or finding["floor"]["sets"]):
+            if finding["certificates"] and (name == "ridge" or claim(finding).get("sets")):
                 forge(finding)
 
     for path in folder.glob("evidence/batch*"):
@@ -147,12 +166,30 @@ def test_forged_findings(finished, tmp_path, name, forge, message):
         (lambda s: s["boxes"][0].update(sides=[[1.0], [1.0]]), "two numbers for each row"),
         (lambda s: s["boxes"][0].update(longest=0), "the budget is not"),
         (lambda s: s["boxes"][-1].update(multipliers=scaled(s["boxes"][-1]["sides"], -1)), "negative"),
-        (lambda s: s.update(plane=scaled(s["plane"], 2)), "not shown to stay"),
+        (lambda s: s.update(hyperplane=scaled(s["hyperplane"], 2)), "not shown to stay"),
+        (lambda s: s.update(coverage=100), "not shown to stay"),
+        (lambda s: s.update(kind="oracle"), "is unknown"),
         (lambda s: s.update(boxes=[]), "no boxes cover"),
     ],
 )
 def test_forged_boxes(finished, tmp_path, forge, message):
     folder = shutil.copytree(finished / "logistic", tmp_path / "run")
-    edit(folder / "evidence/shared.json.gz", forge)
+    edit(folder / "evidence/shared.json.gz", lambda data: forge(data["lemmas"][0]))
     with pytest.raises(VerificationError, match=message):
         flipbound.verify(folder)
+
+
+def test_an_unknown_loss_or_stopping_rule_is_refused():
+    with pytest.raises(VerificationError, match="loss 'huber' is unknown"):
+        Form("huber", 1.0, 0.0, 0.0)
+    with pytest.raises(VerificationError, match="rule 'patience' is unknown"):
+        StoppingRule("sag", "patience", 1e-4, 0.0, 1e-16, 0.0)
+
+
+def test_an_overflow_proves_nothing():
+    X, y = np.array([[1e200], [2e200], [-1e200], [3e200]]), np.array([1, 1, 0, 1])
+    problem = AuditProblem(Form("ridge", 1.0, 0.0, 0.0), None, Flip(y > 0), X, y, np.full(4, 1e200), X[:1], y[2:3])
+    with np.errstate(all="ignore"):
+        assert Metric.diagonal(problem.objective, problem.weights) is None
+    with pytest.raises(VerificationError, match="not provably convex"):
+        check_finding(problem, Finding(0, np.zeros(2), (InfluenceCertificate(4, 0),)), {})

@@ -10,12 +10,15 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import flipbound
-from flipbound.engine.audit.effort import EFFORTS
-from flipbound.evidence.model.centre import Centre
-from flipbound.evidence.model.objective import Form, Objective
-from flipbound.evidence.model.region import Region
-from flipbound.models.ladder import ladder
-from flipbound.models.newton import clean_fit
+from benchmarks.sweep import MODELS, VARIANTS, Tally, sweep_problem
+from flipbound._audit.effort import EFFORTS
+from flipbound._audit.newton import ExactFit
+from flipbound._audit.provers.ladder import ladder
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.boxes.region import Region
+from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Flip
 from flipbound.solvers.deadline import Deadline
 
 MOST = 3  # flips in the sets that are all tried
@@ -51,6 +54,7 @@ def compare(model, X, y, targets, weights, flippable, threshold=None):
     for i, item in enumerate(results):
         assert item.prediction == clean[i]
         assert 1 <= item.lower <= truth[i]
+        assert item.lower <= item.lower_converged
         if item.upper is not None:
             assert len(item.flips) == item.upper >= item.lower
             assert flippable[item.flips].all()
@@ -91,20 +95,34 @@ def test_logistic_is_never_too_high(exhaust, monkeypatch):
 def test_boxes_and_reaches_hold_for_the_hardest_sets(seed, monkeypatch):
     """On more rows than can be exhausted: each row and direction is attacked with its own best flips."""
     if seed % 4 == 3:
-        monkeypatch.setattr("flipbound.evidence.model.metric.FULL_COLUMNS", 0)
+        monkeypatch.setattr("flipbound.evidence.audit.metric.FULL_COLUMNS", 0)
     rng, X, y, _, weights, flippable = problem(seed, m=120)
     form = Form("logistic", rng.choice([0.3, 3, 30]), [0.0, 1.0, None][seed % 3], 0.0)
-    objective = Objective.of(form, X, y, np.ones(120) if weights is None else weights, flippable)
-    plane, newton = clean_fit(objective)
-    centre, t = Centre.of(objective, plane), np.vstack([objective.X, -objective.X])
-    gains = np.where(flippable, objective.weights * objective.y * (-t @ newton.inverse @ objective.X.T), -np.inf)
-    rungs = list(ladder(centre, 12, 120 * 15, 120 * (seed % 2), Deadline()))
-    assert rungs or seed % 4 == 3
-    for boxes, _ in rungs:
-        region, k = Region.checked(centre, boxes), boxes.budget
-        planes, _ = newton.minimise(objective.flipped(list(np.argsort(-gains)[:, :k])), plane, 1e-9)
-        moves = ((planes - plane) @ t.T).max(axis=0)
+    weights, threat = np.ones(120) if weights is None else weights, Flip(flippable)
+    audited = AuditProblem(form, None, threat, X, y.astype(int), weights, X[:1], np.zeros(1, int))
+    objective, exact = audited.objective, ExactFit.of(audited.objective)
+    reference, normals = ReferenceFit.of(audited, exact.hyperplane, 0), np.vstack([objective.X, -objective.X])
+    directions = normals @ exact.newton.inverse
+    influences = threat.slope_drops(objective) * (directions @ objective.X.T)
+    levels = list(ladder(reference, 12, 120 * 15, 120 * (seed % 2), Deadline()))
+    assert levels or seed % 4 == 3
+    for boxes, _ in levels:
+        region, k = Region.checked(reference, boxes), boxes.budget
+        labelling = threat.applied(objective, [threat.ranking(values)[:k] for values in influences])
+        hyperplanes, _ = exact.newton.minimise(labelling, exact.hyperplane, 1e-9)
+        moves = ((hyperplanes - exact.hyperplane) @ normals.T).max(axis=0)
         assert (moves <= region.sides.ravel()).all()
-        reach = region.reach(t, -t @ newton.inverse * rng.uniform(0.9, 1.1), k)
+        movement = region.movement(normals, directions * rng.uniform(0.9, 1.1), k)
         for multiplier in (0, 0.003, 0.03, 0.3):
-            assert (moves <= reach.total(np.full(len(t), multiplier))).all()
+            assert (moves <= movement.total(np.full(len(normals), multiplier))).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", MODELS)
+def test_no_refit_of_the_users_solver_beats_a_lower_bound(name):
+    """Half of the benchmark's variants for each model, such that every pair of their traits occurs."""
+    odd = list(MODELS).index(name) % 2
+    variants = [variant for index, variant in enumerate(VARIANTS) if index.bit_count() % 2 == odd]
+    tally = sum((sweep_problem(name, variant, 1, 8, 10) for variant in variants), Tally())
+    assert tally.targets >= 16
+    assert tally.too_high == 0

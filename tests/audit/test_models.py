@@ -9,7 +9,7 @@ from sklearn import linear_model as lm
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
@@ -80,15 +80,15 @@ def test_other_models_get_working_sets_and_a_reason(loans, model, reason):
     results = flipbound.audit(model, X, y, targets[:2], effort="quick")
     assert_sets_work(model, X, y, targets[:2], results)
     assert all(item.lower == 1 and (item.exact or reason in item.reason) for item in results)
-    assert reason in results.dataset.model["reason"]
+    assert reason in results.dataset.record.reason
     assert results.verification().refits == 2
 
 
 def test_liblinear_penalises_its_intercept(loans):
     model = pipeline(lm.LogisticRegression(solver="liblinear", C=0.02, intercept_scaling=0.5, tol=1e-9))
     results = flipbound.audit(model, *loans)
-    assert results.dataset.form.intercept == pytest.approx(200)
-    assert min(item.lower for item in results) > 1  # a wrong objective would show as noise, and leave no proof
+    assert results.dataset.record.form.intercept_penalty == pytest.approx(200)
+    assert min(item.lower for item in results) > 1  # a wrong objective would fail the stopping rule, and leave no proof
 
 
 @pytest.mark.parametrize("desired", [0, 1])
@@ -96,15 +96,6 @@ def test_a_tie_gives_an_interval(desired):
     X, y = np.zeros((6, 1)), np.array([desired] * 2 + [1 - desired] * 4)
     item = flipbound.audit(lm.RidgeClassifier(), X, y, [0.0])[0]  # one flip makes the score 0
     assert (item.desired, item.lower, item.upper) == (desired, 1, 2)
-
-
-def test_a_target_within_the_solvers_noise_gets_the_trivial_bound():
-    X, y = load_breast_cancer(return_X_y=True)
-    model = lm.LogisticRegression(max_iter=15)
-    results = flipbound.audit(model, X[:, :6], y, X[40:44, :6], effort="quick")
-    assert_sets_work(model, X[:, :6], y, X[40:44, :6], results)
-    assert all(item.lower == 1 and (item.exact or "noise" in item.reason) for item in results)
-    assert "does not converge" in str(results)
 
 
 @pytest.mark.parametrize(("head", "cut"), [(lm.LogisticRegression(), 0.2), (lm.RidgeClassifier(), -0.4)])
@@ -189,7 +180,7 @@ def test_randomness_is_fixed_and_recorded_and_the_input_is_untouched(loans):
     model, before = make_pipeline(StandardScaler(copy=False), lm.SGDClassifier()), X.copy()
     runs = [flipbound.audit(model, X, y, targets, seed=7, n_jobs=n, effort="quick") for n in (1, 3)]
     assert runs[0].rows() == runs[1].rows()
-    assert runs[0].dataset.model["random_states"] == {"sgdclassifier__random_state": 7}
+    assert runs[0].dataset.record.random_states == {"sgdclassifier__random_state": 7}
     assert model[-1].random_state is None
     assert (before == X).all()
 
@@ -205,8 +196,12 @@ def test_one_target_may_be_a_series(loans):
         (lambda fitted: FrozenEstimator(fitted), {}, "never retrains"),
         (lambda fitted: FixedThresholdClassifier(FrozenEstimator(fitted)), {}, "never retrains"),
         (lambda fitted: FixedThresholdClassifier(fitted), {"threshold": 0.2}, "own cut-off"),
-        (lambda _: lm.Ridge(), {}, "not a scikit-learn classifier"),
-        (lambda _: lm.RidgeClassifier(), {}, "Fitting the model on the training rows failed"),
+        (lambda _: lm.Ridge(), {}, "not a classifier"),
+        (
+            lambda _: lm.RidgeClassifier(),
+            {},
+            "Fitting the model on the training rows or applying it to the targets failed",
+        ),
         (None, {"threshold": 1.5}, "between 0 and 1"),
         (None, {"threshold": 0.2, "pos_label": "awful"}, "'awful' is not a class"),
         (None, {"sample_weight": [-1] * 240}, "row '006': -1 is no weight"),

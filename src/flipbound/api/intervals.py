@@ -2,13 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._audit.case import Case
+from .._audit.results import AuditResults
 from ..data.errors import InputError
 from ..published.options import RobustRange, method_settings
-from ..runs.audit.results import AuditResults
-from ..runs.audit.run import AuditRun
 from ..runs.bounds.results import BoundsResults, Interval
 from ..runs.bounds.run import BoundsRun
 from ..runs.recheck import open_checked
@@ -93,6 +94,7 @@ def audit(
     pos_label: Any = None,
     sample_weight: Any = None,
     flippable: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     effort: str = "default",
     seed: int = 0,
     n_jobs: int | None = None,
@@ -107,7 +109,7 @@ def audit(
 
     Parameters
     ----------
-    estimator : a scikit-learn classifier, a Pipeline that ends in one, or a fitted search
+    estimator : a classifier with ``fit`` and ``predict``, a Pipeline that ends in one, or a search
         Fitted or not; it is never changed.
     X, y, targets : as the estimator takes them. The index of a frame or series gives the ids.
     desired : one label, or one for each target; by default the model's second choice.
@@ -118,27 +120,27 @@ def audit(
     sample_weight : sequence of length m, optional
     flippable : booleans of length m, optional
         Which rows can be edited.
+    fit_params : dict, optional
+        Further keywords for every call of the estimator's ``fit``, such as a search's ``groups``.
     effort, seed, n_jobs, time_limit, out, client : as in `bounds`.
         The seed also goes to every unset ``random_state``.
     """
     settings = Settings(effort, seed, n_jobs, time_limit, client)
     deadline = Deadline.after(time_limit)
-    from ..data.examples import in_memory
-    from ..runs.audit.prepare import prepare
-    from ..runs.audit.schedule import solve
+    from .._audit.entry import run_audit
+    from .._audit.estimator.examples import in_memory
+    from .._audit.prepare import AuditOptions
 
-    examples = in_memory(X, y, targets, desired, sample_weight, flippable)
-    case, clean = prepare(estimator, examples, threshold, pos_label, int(seed))
-    for warning in case.model["warnings"]:
-        warnings.warn(warning, stacklevel=2)
-    results = solve(
-        AuditRun(case, effort, int(seed)),
-        clean,
-        settings,
-        deadline,
-        None if out is None else Path(out),
-        lambda *_: None,
+    def warn(case: Case) -> None:
+        for warning in case.record.warnings:
+            warnings.warn(warning, stacklevel=4)
+
+    examples, options = (
+        in_memory(X, y, targets, desired, sample_weight, flippable),
+        AuditOptions(threshold, pos_label, fit_params),
     )
+    folder = None if out is None else Path(out)
+    results = run_audit(estimator, examples, options, settings, deadline, folder, on_prepared=warn)
     _warn_if_interrupted(results, 3)
     return results
 

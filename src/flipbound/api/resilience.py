@@ -7,9 +7,10 @@ from typing import Any
 
 from scipy import sparse
 
+from .._audit.estimator.examples import in_memory
 from ..data.arrays import from_memory
 from ..data.errors import InputError
-from ..data.examples import in_memory
+from ..data.rows import as_rows
 from ..report.stress import Stress
 from ..resilient.attacks import ATTACKS
 from ..resilient.learners import LEARNERS
@@ -55,7 +56,8 @@ def stress(
         estimators = {f"yours {i}" if len(listed) > 1 else "yours": model for i, model in enumerate(listed, 1)}
     if taken := set(estimators) & set(learners):
         raise InputError(f"{min(taken)!r} is also the name of a built-in learner. Give your estimator another.")
-    examples = estimators and in_memory(X, y, X_test, None, None, None, needs_targets=False)
+    rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")  # attacks pick rows out and move them
+    examples = estimators and in_memory(rows, y, rows[:1] if X_test is None else X_test, None, None, None)
     own = {str(name): (model, examples) for name, model in estimators.items()}
     return Stress(*stress_test(data, own, plan, settings, lambda *_: None))
 
@@ -63,10 +65,10 @@ def stress(
 def sanitize(X: Any, y: Any, k: int = NEIGHBOURS, threshold: float = THRESHOLD, *, scale: bool = True) -> Sanitized:
     """Give a row the label of its k nearest other rows' majority, if that majority's share reaches the threshold.
 
-    All rows are judged on the labels as given. With ``scale``, the numeric columns of a dense table are taken in
+    All rows are judged on the labels as given. With ``scale``, the numeric columns are taken in
     units of their robust spread. The result has ``labels``, ``changed`` and ``to_frame()``.
     """
-    return Sanitized.of(from_memory(X, y), k, threshold, scale and not sparse.issparse(X))
+    return Sanitized.of(from_memory(X, y), k, threshold, scale)
 
 
 def fit(

@@ -52,24 +52,29 @@ def audit(
     deadline = Deadline.after(settings.time_limit)
     if (model is None) == (model_file is None) or (param and model is None):
         raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
+    from .._audit.case import Case
+    from .._audit.entry import run_audit
+    from .._audit.estimator.presets import load_model, named_model, preset_for, rows_for
+    from .._audit.prepare import AuditOptions
     from ..data.parts import read_parts
-    from ..pipelines.presets import for_table, load_model, named_model
-    from ..runs.audit.prepare import prepare
-    from ..runs.audit.run import AuditRun
-    from ..runs.audit.schedule import solve
+    from ..runs.claim import require_run_folder
 
+    def describe(case: Case) -> None:
+        for note in (*case.notes, *case.record.warnings):
+            tell(note)
+
+    require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else named_model(model or "", param or ())
     options = replace(table, desired=desired, limit=limit, weight=weight, flippable=flippable)
     parts = read_parts(train, targets, options, for_model=True)
     require_targets(parts.target_ids, targets or train)
-    estimator, examples = for_table(estimator, parts, own=model_file is not None, scale=scale)
+    estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else preset_for(estimator, parts, scale)
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
-    case, clean = prepare(estimator, examples, threshold, positive, settings.seed)
-    for note in (*case.notes, *case.model["warnings"]):
-        tell(note)
-    run = AuditRun(case, settings.effort, settings.seed, seen_from(out, train))
+    asked = AuditOptions(threshold, positive)
     with progress_bar() as progress:
-        results = solve(run, clean, settings, deadline, out, progress)
+        results = run_audit(
+            estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress
+        )
     conclude(results, train, out)
     if require is not None:
         _require(results, require)

@@ -42,9 +42,9 @@ def stress(
     jobs: Jobs = None,
 ) -> None:
     """Attack the training rows, and compare how learners hold up."""
+    from .._audit.estimator.presets import load_model, rows_for
     from ..data.files import from_parts
     from ..data.parts import read_parts
-    from ..pipelines.presets import for_table, load_model
     from ..report.stress import Stress
     from ..runs.stress import Outcome, Plan, stress_test
 
@@ -61,7 +61,8 @@ def stress(
         require_new(out / name)
     parts = read_parts(train, test, table)
     data = from_parts(parts)
-    own = {"yours": for_table(load_model(model_file, names(trust)), parts, own=True, scale=False)} if model_file else {}
+    model = load_model(model_file, names(trust)) if model_file else None
+    own = {} if model is None else {"yours": (model, rows_for(model, parts))}
     for note in data.notes:
         tell(note)
     with progress_bar() as progress:

@@ -1,12 +1,14 @@
 """Numbers out of an evidence file's JSON, with nothing coerced."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .failure import VerificationError
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -31,3 +33,15 @@ def numbers(values: Any) -> np.ndarray:
     if not isinstance(values, list) or not set(map(type, values)) <= {int, float}:
         raise TypeError("expected numbers")
     return np.array(values, np.float64)
+
+
+def number(value: Any) -> float:
+    return float(numbers([value])[0])
+
+
+def table(rows: Any) -> np.ndarray:
+    return np.array(list(map(numbers, rows)))
+
+
+def optional(read: Callable[[Any], T], value: Any) -> T | None:
+    return None if value is None else read(value)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..evidence.model.objective import Form, Objective
-from ..models.newton import clean_fit
+from .._audit.newton import ExactFit
+from ..evidence.audit.objective import Form, Objective
 from ..solvers.matrices import Matrix, dense
 from ..solvers.scaling import centres_and_spreads
 from ..solvers.storage import by_content, rescaled
@@ -31,15 +31,14 @@ class IPRelabel:
     def __init__(self, X: Matrix, y: np.ndarray, C: float = 1.0) -> None:
         # The intercept is free, so centring changes no score. Without it, a column far from 0 swamps the Hessian.
         self.centre = centres_and_spreads(X)[0]
-        X, everything = rescaled(by_content(X), self.centre), np.ones(len(y), bool)
-        self.objective = Objective.of(Form("logistic", 1 / C, 0.0, 0.0), X, y > 0, np.ones(len(y)), everything)
-        self.plane, self.newton = clean_fit(self.objective)
+        X = rescaled(by_content(X), self.centre)
+        self.objective = Objective.of(Form("logistic", 1 / C, 0.0, 0.0), X, y > 0, np.ones(len(y)))
+        self.fit = ExactFit.of(self.objective)
 
     def rank(self, target: Matrix, desired: int) -> Ranking:
         """The size is 0 if the model gives the target the class ``desired`` (±1) already."""
         objective, t = self.objective, desired * np.append(dense(target) - self.centre, 1.0)
-        direction = self.newton.solve(objective.curvature(objective.X @ self.plane), -t[None], 1e-8)[0]
-        gains = objective.y * (objective.X @ direction)
+        gains = -objective.y * (objective.X @ self.fit.direction(t, 1e-8))
         order = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
-        crosses = t @ self.plane + np.append(0, gains[order].cumsum()) > 0
+        crosses = t @ self.fit.hyperplane + np.append(0, gains[order].cumsum()) > 0
         return Ranking(order, int(crosses.argmax()) if crosses.any() else None)

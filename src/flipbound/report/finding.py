@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
+from .._audit import words as audit_words
 from ..data.errors import counted, quoted
-from ..runs.audit import words as audit_words
 from ..runs.bounds import words as bounds_words
 from ..runs.phrases import span
 
@@ -21,8 +21,8 @@ OF_BOUNDS = (
 OF_AUDIT = (
     "The model is trained again from scratch, with the same settings, seed and weights. Its settings are not "
     "tuned again unless it does so itself.",
-    "A proof is about the exact minimiser of the model's objective. Lower bounds keep a margin for the measured "
-    "distance between that and the model's solver.",
+    "A lower bound covers every fit that meets the solver's own stopping rule. It says nothing of a fit that runs "
+    "out of iterations. Every fit that this audit made was checked against that rule.",
     "Refits are recorded, not repeated, by the checker. Other library versions may shift a score slightly.",
 )
 
@@ -69,7 +69,8 @@ def _headline(results: Any, noun: str, verb: str) -> str:
     return f"{first} {middle}" + (f", and none can do with fewer than {least:,}." if least > 1 else ".")
 
 
-def finding(results: Any) -> Finding:
+def finding(results: Any, values: bool) -> Finding:
+    """A model's settings can hold cell values, such as an encoder's categories, so they too need ``values``."""
     data = results.dataset
     if results.question == "audit":
         return Finding(
@@ -78,7 +79,11 @@ def finding(results: Any) -> Finding:
             audit_words.QUESTION,
             "This is about one model and its training procedure. Another model on the same rows may differ widely.",
             [*audit_words.model_lines(data), *audit_words.findings_lines(results)],
-            [*SHARED, *OF_AUDIT, f"The model in full: {data.model['description']}"],
+            [
+                *SHARED,
+                *(OF_AUDIT if results.run.format > 1 else OF_AUDIT[::2]),
+                *([f"The model in full: {data.record.description}"] if values else []),
+            ],
         )
     details = bounds_words.findings_lines(data, results.fewest_errors, results)
     if results.run.method:

@@ -65,7 +65,7 @@ def render(results: Any, values: bool, shape: Shape | None) -> str:
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         results=results,
         data=results.dataset,
-        finding=finding(results),
+        finding=finding(results, values),
         manifest=manifest_of(results.run, results.run.archive()),
         verification=str(results.verification()).split("\n"),
         shares=[(k, *results.shares(k)) for k in results.budgets()],

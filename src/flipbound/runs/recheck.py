@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .._audit.results import AuditResults
+from .._audit.run import AuditRun
 from ..data.errors import counted, quoted
 from ..data.spreadsheet import cell
 from ..evidence.failure import VerificationError
-from .audit.results import AuditResults
-from .audit.run import AuditRun
 from .bounds.paper import bounds_results
 from .bounds.run import BoundsRun
 from .folder import RunFolder
@@ -43,14 +43,15 @@ def _compare(path: Path, results: Results) -> None:
         header, *rows = filter(None, csv.reader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")))
     except (OSError, ValueError, csv.Error) as error:
         raise VerificationError(f"results.csv: it cannot be read ({error})") from None
-    if tuple(header) != results.columns or any(len(row) != len(results.columns) for row in rows):
-        raise VerificationError(f"results.csv: its columns are not {','.join(results.columns)}")
+    columns, derived = results.stored_table()
+    if tuple(header) != columns or any(len(row) != len(columns) for row in rows):
+        raise VerificationError(f"results.csv: its columns are not {','.join(columns)}")
     if len(rows) != len(results):
         raise VerificationError(
             f"results.csv: it has {counted(len(rows), 'row')} for {counted(len(results), 'target')}"
         )
-    for row, expected in zip(rows, results.rows(), strict=True):
-        for column, written, value in zip(results.columns, row, expected, strict=True):
+    for row, expected in zip(rows, derived, strict=True):
+        for column, written, value in zip(columns, row, expected, strict=True):
             if written != cell(value) and not (isinstance(value, bool) and written.title() == str(value)):
                 raise VerificationError(
                     f"results.csv, target {quoted(expected[0])}: {column} is {quoted(written)}, "

@@ -43,6 +43,10 @@ class Results(Sequence[Item]):
     def rows(self) -> list[tuple[Any, ...]]:
         """The lines of results.csv, under `columns`."""
 
+    def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
+        """The header and the lines of results.csv, as the run's format has them."""
+        return self.columns, self.rows()
+
     @abstractmethod
     def explain(self, id: Any) -> str:
         """One target's result in plain words."""
@@ -158,4 +162,4 @@ class Results(Sequence[Item]):
         with claim(claimed, self.run) as stored:
             for name, entry in self.run.ledger.items():
                 stored.keep(name, entry)
-            claimed.write_results(self.columns, type(self)(stored).rows())
+            claimed.write_results(*type(self)(stored).stored_table())

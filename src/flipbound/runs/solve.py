@@ -38,7 +38,7 @@ def complete(
         units(run, pool)
         results = kind(run, deadline.interrupted.is_set())
         if claimed:
-            claimed.write_results(results.columns, results.rows())
+            claimed.write_results(*results.stored_table())
         return results
 
 

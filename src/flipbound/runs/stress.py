@@ -15,13 +15,13 @@ from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
+from .._audit.estimator.examples import Examples
+from .._audit.estimator.refit import RefitError, Refitter
+from .._audit.estimator.unwrap import unwrap
 from ..data.cells import text
 from ..data.dataset import Dataset, numeric_columns
 from ..data.errors import InputError, listing, quoted
-from ..data.examples import Examples
 from ..data.features import compact
-from ..pipelines.refit import Refitter
-from ..pipelines.unwrap import unwrap
 from ..resilient.attacks import ATTACKS, ONE_ROW, Attacker, Tampering
 from ..resilient.guarantees import worst_class_error
 from ..resilient.learners import LEARNERS, Learners
@@ -107,7 +107,7 @@ def _held_out(
     parts = train_test_split(np.arange(len(data.y)), test_size=HELD_OUT, stratify=data.y, random_state=seed % 2**32)
     kept, held = map(np.sort, parts)
     return replace(data, X=data.X[kept], y=data.y[kept], targets=data.X[held], desired=data.y[held]), {
-        name: (model, replace(rows, X=_safe_indexing(rows.X, kept), targets=_safe_indexing(rows.X, held)))
+        name: (model, replace(rows, X=_safe_indexing(rows.X, kept), targets=_safe_indexing(rows.X, held), series=None))
         for name, (model, rows) in own.items()
     }
 
@@ -134,22 +134,20 @@ class Bench:
         try:
             if learner in self.own:
                 owner = self.own[learner]
-                rows = replace(owner.examples, X=self._as_given(owner.examples.X, X, tampering))
+                rows = replace(owner.examples, X=self._as_given(owner.examples.X, X, tampering), series=None)
                 fit = replace(owner, examples=rows).fit((y > 0).astype(int))
-                clean, test = (2 * fit.reading(side).predicted - 1 for side in (owner.examples.X, rows.targets))
+                clean, test = (2 * fit.predict(side).classes - 1 for side in (owner.examples.X, rows.targets))
             else:
                 model = LEARNERS[learner](Learners(data.X, numeric, self.settings.effort, seed % 2**32), X, y)
                 clean, test = model.predict(data.X), model.predict(data.targets)
                 if hasattr(model, "guarantee"):
                     guarantee = model.guarantee(pos, neg, relabelled=attack == "flips").V
-        except (ValueError, TypeError, KeyError) as error:
+        except (RefitError, ValueError) as error:
             if attack == "none" and learner in self.own:
-                words = " ".join(str(error).split())[:400]
+                words = " ".join(str(error.__cause__).split())[:400]
                 raise InputError(
                     f"{quoted(learner)} fails on the clean rows, so correct it or the data: {words}"
                 ) from error
-            if not isinstance(error, ValueError):
-                raise
             return Outcome(*head, np.nan, np.nan, np.nan, np.nan)
         right = test == data.desired
         balanced = np.mean([right[data.desired == sign].mean() for sign in np.unique(data.desired)])

@@ -1,0 +1,1 @@
+"""Upper bounds: searches for a set of changes that tips the user's model."""

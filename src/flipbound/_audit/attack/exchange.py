@@ -1,0 +1,136 @@
+"""A small set of changes that tips an objective's exact minimiser.
+
+Rank the rows by their first-order influence, take enough of them to cross, and fit. The fit shows how the rows
+interact, so rank again there, exchange the weakest rows for better ones, and repeat. Last, try to drop a row. See
+"Finding flips" in docs/methods.md.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+
+from ...evidence.audit.objective import Halfspace
+from ..newton import ROUGH
+from ..study import Study
+
+RANKING_ACCURACY = 0.02  # relative accuracy of H⁻¹t that ranks rows well enough
+CLEAR = 1e-6  # by which a score should pass the threshold, for the checker to see it
+MOST_NEIGHBOURS = 24  # smaller sets that are fitted side by side
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Changed rows and their fit. ``influences`` has each change's first-order effect there, -inf if it is barred."""
+
+    rows: np.ndarray
+    hyperplane: np.ndarray
+    lead: float  # of the target's score over the threshold
+    influences: np.ndarray
+
+    @property
+    def tips(self) -> bool:
+        return self.lead > CLEAR
+
+    def inside(self) -> np.ndarray:
+        """The changed rows, most useful first."""
+        return self.rows[np.argsort(-self.influences[self.rows], kind="stable")]
+
+    def outside(self) -> np.ndarray:
+        """The other rows whose change would help, most useful first."""
+        helps = self.influences > 0
+        helps[self.rows] = False
+        rows = np.flatnonzero(helps)
+        return rows[np.argsort(-self.influences[rows], kind="stable")]
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange:
+    study: Study
+    halfspace: Halfspace
+
+    def search(self) -> Candidate:
+        """The smallest set found that tips the target or, failing that, the one that came closest."""
+        return self._pruned(self._grown(self._exchanged()))
+
+    def _best_of(self, sets: list[np.ndarray], start: np.ndarray) -> Candidate:
+        """Of these sets, the one that takes the target furthest."""
+        newton, objective, threat = self.study.exact.newton, self.study.objective, self.study.threat
+        labelling, normal = threat.applied(objective, sets), self.halfspace.normal
+        hyperplanes, scores = newton.minimise(labelling, start, ROUGH)
+        best = int(np.argmax(hyperplanes @ normal))
+        curvature = labelling.weights[best] * objective.loss.curvature(labelling.labels[best], scores[best])
+        direction = newton.solve(curvature, normal[None], RANKING_ACCURACY)[0]
+        influences = threat.slope_drops(objective, scores[best]) * (objective.X @ direction)
+        lead = hyperplanes[best] @ normal - self.halfspace.threshold
+        return Candidate(sets[best], hyperplanes[best], lead, np.where(threat.editable, influences, -np.inf))
+
+    def _exchanged(self) -> Candidate:
+        current = self._best_of([np.arange(0)], self.study.exact.hyperplane)
+        best, radius, seen = current, len(current.influences), {frozenset[int]()}
+        for _ in range(self.study.effort.exchanges):
+            if self.study.deadline.passed or (best.tips and len(best.rows) <= 1):
+                break
+            rows, swaps, price = _proposal(current, radius)
+            while swaps and frozenset(rows.tolist()) in seen:
+                rows, swaps, price = _proposal(current, swaps // 2)
+            if frozenset(rows.tolist()) in seen:
+                break
+            seen.add(frozenset(rows.tolist()))
+            trial = self._best_of([rows], current.hyperplane)
+            best = min(best, trial, key=_rank)
+            # Rows interact, so a large exchange may undo itself. Progress is measured in score at a price per row.
+            resized = abs(len(rows) - len(current.rows)) > max(1, swaps // 2)
+            if resized or swaps == 0 or trial.lead - price * len(rows) > current.lead - price * len(current.rows):
+                current, radius = trial, 2 * radius + len(rows) // 4 + 1
+            else:
+                radius = swaps // 3
+        return best
+
+    def _grown(self, best: Candidate) -> Candidate:
+        """With ever more rows, until it tips."""
+        for least_extra in 2 ** np.arange(self.study.effort.exchanges // 2):
+            if best.tips or self.study.deadline.passed or not len(best.outside()):
+                break
+            extra = max(least_extra, len(_proposal(best, 0)[0]) - len(best.rows))
+            best = self._best_of([np.append(best.rows, best.outside()[:extra])], best.hyperplane)
+        return best
+
+    def _pruned(self, best: Candidate) -> Candidate:
+        neighbours = min(self.study.sets_at_once, MOST_NEIGHBOURS)
+        while best.tips and len(best.rows) > 1 and neighbours and not self.study.deadline.passed:
+            trial = self._best_of(_smaller(best, neighbours), best.hyperplane)
+            if not trial.tips:
+                break
+            best = trial
+        return best
+
+
+def _rank(candidate: Candidate) -> tuple[float, float]:
+    return (len(candidate.rows) if candidate.tips else np.inf), -candidate.lead
+
+
+def _proposal(candidate: Candidate, radius: int) -> tuple[np.ndarray, int, float]:
+    """Up to ``radius`` useful exchanges, then just enough rows to cross. Also their number, and the last influence."""
+    inside, outside, influences = candidate.inside(), candidate.outside(), candidate.influences
+    n = min(radius, len(inside), len(outside))
+    swaps = int((influences[outside[:n]] > influences[inside[::-1][:n]]).sum())
+    kept = np.append(inside[: len(inside) - swaps], outside[:swaps])
+    order = np.append(kept[np.argsort(-influences[kept], kind="stable")], outside[swaps:])
+    if not len(order):
+        return order, 0, 0.0
+    leads = candidate.lead - influences[inside].sum() + influences[order].cumsum()
+    size = int(np.argmax(leads > 2 * CLEAR) if leads.max() > 2 * CLEAR else np.argmax(leads)) + 1
+    return order[:size], swaps, max(influences[order[size - 1]], 0.0)
+
+
+def _smaller(candidate: Candidate, count: int) -> list[np.ndarray]:
+    """Sets with one row fewer: a weak row dropped, or two of them given for a new one."""
+    inside, outside = candidate.inside(), candidate.outside()[:count]
+    weak = range(len(inside))[::-1]
+    sets = [np.delete(inside, i) for i in weak[: (count + 2) // 3]]
+    pairs = list(combinations(weak[:3], 2))
+    traded = (np.append(np.delete(inside, pair), row) for row in outside for pair in pairs)
+    return sets + list(islice(traded, count - len(sets)))

@@ -1,0 +1,129 @@
+"""What an audit is about: the rows as the classifier sees them, the model, and its clean decisions."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import Matrix
+from ..evidence.audit.format1 import upgraded_form
+from ..evidence.audit.objective import Form
+from ..evidence.audit.problem import AuditProblem
+from ..evidence.audit.stopping import StoppingRule
+from ..evidence.audit.threats import Flip
+from ..evidence.failure import VerificationError
+from ..runs.archive import Archive
+
+ARRAYS = (
+    *("X", "targets", "y", "weights", "flippable", "positions", "units"),
+    *("desired", "prediction", "refit_prediction", "score", "probability"),
+)
+NAMES = ("classes", "row_ids", "target_ids", "feature_names", "model")
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """What the run folder says of the user's model."""
+
+    name: str
+    description: str
+    warnings: list[str]
+    form: Form | None
+    reason: str  # why it has no form
+    threshold: float | None
+    response: str | None  # the method whose result the threshold is applied to
+    positive: int  # the class whose probability is reported
+    random_states: dict[str, int]
+    rule: StoppingRule | None = None
+    solver_reason: str = ""  # why bounds for its solver are under those for the exact minimiser
+    fit_params: dict[str, str] = field(default_factory=dict)  # a hash of each
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> ModelRecord:
+        record = cls(**data)
+        form = data["form"] and Form(**upgraded_form(data["form"]))
+        return replace(record, form=form, rule=data.get("rule") and StoppingRule(**data["rule"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Classes are numbered from 0 in the order of ``classes``.
+
+    Attributes
+    ----------
+    prediction, score, probability : of the fitted model if one was given, or else of the clean fit.
+    refit_prediction : of a fresh fit on the clean labels.
+    model : a `ModelRecord` as it is stored.
+    """
+
+    X: Matrix
+    targets: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    flippable: np.ndarray
+    positions: np.ndarray
+    desired: np.ndarray
+    prediction: np.ndarray
+    refit_prediction: np.ndarray
+    score: np.ndarray
+    probability: np.ndarray  # NaN if the model gives none
+    units: np.ndarray  # (d, 2): a factor and an offset that give each feature in the user's units, for display
+    classes: tuple[Any, ...]
+    row_ids: tuple[Any, ...]
+    target_ids: tuple[Any, ...]
+    feature_names: tuple[str, ...]
+    model: dict[str, Any]
+    notes: tuple[str, ...]
+    encoding: dict[str, Any]
+    source: dict[str, Any] | None
+
+    @cached_property
+    def record(self) -> ModelRecord:
+        return ModelRecord.from_json(self.model)
+
+    @cached_property
+    def problem(self) -> AuditProblem:
+        record, threat = self.record, Flip(self.flippable)
+        return AuditProblem(record.form, record.rule, threat, self.X, self.y, self.weights, self.targets, self.desired)
+
+    @property
+    def open(self) -> np.ndarray:
+        """Which targets have a question left: their decision is reproduced, and is not the desired one."""
+        return (self.prediction == self.refit_prediction) & (self.prediction != self.desired)
+
+    @classmethod
+    def read(cls, archive: Archive, manifest: dict[str, Any]) -> Case:
+        codes = range(len(archive.names["classes"]))
+        case = cls(
+            archive.matrix("X", "row_ids"),
+            archive.matrix("targets", "target_ids"),
+            archive.vector("y", "row_ids", np.int64, codes),
+            archive.vector("weights", "row_ids", np.float64),
+            archive.vector("flippable", "row_ids", np.bool),
+            archive.arrays["positions"],
+            archive.vector("desired", "target_ids", np.int64, codes),
+            archive.vector("prediction", "target_ids", np.int64, codes),
+            archive.vector("refit_prediction", "target_ids", np.int64, codes),
+            archive.vector("score", "target_ids", np.float64),
+            archive.vector("probability", "target_ids", np.float64),
+            archive.arrays["units"].reshape(len(archive.names["feature_names"]), 2),
+            **{name: archive.names[name] for name in NAMES},
+            notes=tuple(manifest["notes"]),
+            encoding=manifest["encoding"],
+            source=manifest["inputs"],
+        )
+        if not (np.isfinite(case.weights).all() and case.weights.min() >= 0):
+            raise ValueError("weights must be finite and not negative")
+        try:
+            form = case.record.form
+        except VerificationError as error:
+            raise ValueError(error) from None
+        if form and len(codes) != 2:
+            raise ValueError("proofs cover two classes")
+        return case

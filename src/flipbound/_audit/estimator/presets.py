@@ -1,0 +1,130 @@
+"""The models that the command line can name or load."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import LinearSVC
+
+from ...data.dataset import Matrix, numeric_columns
+from ...data.errors import InputError, listing, quoted
+from ...data.features import DENSE_CELLS
+from ...data.parts import Parts
+from ...solvers.matrices import dense
+from ...solvers.storage import is_dense, mostly_filled
+from .examples import Examples, as_written, encoded
+
+MODELS = {"logistic": LogisticRegression, "ridge": RidgeClassifier, "svm": LinearSVC, "sgd": SGDClassifier}
+# Settings under which a fit reaches the exact minimiser, so that a bound for the solver loses nothing.
+CONVERGING: dict[str, dict[str, Any]] = {
+    "logistic": {"solver": "newton-cg", "tol": 1e-10, "max_iter": 1000},
+    "ridge": {"tol": 1e-12},  # for sparse rows, whose solver is iterative
+    "svm": {"dual": False, "tol": 1e-10, "max_iter": 1000},
+    "sgd": {},
+}
+CENTRED_CELLS = 5 * DENSE_CELLS  # of a sparse table's numeric columns: up to here all are made dense to be centred
+WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+# Plain data, or part of scikit-learn, though skops does not list them.
+TRUSTED = ("numpy.dtype", "numpy.number", "builtins.object", "sklearn.compose._column_transformer.make_column_selector")
+
+
+def named_model(name: str, settings: Sequence[str]) -> Any:
+    """Each setting is NAME=VALUE, where the value is a Python literal or else text."""
+    if name not in MODELS:
+        raise InputError(f"--model {quoted(name)} is unknown. Choose one of {', '.join(MODELS)}.")
+    model, given = MODELS[name](), {}
+    for setting in settings:
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals or key not in model.get_params():
+            raise InputError(
+                f"--param {quoted(setting)} is not NAME=VALUE with a parameter of {type(model).__name__}. "
+                f"It has {', '.join(model.get_params())}."
+            )
+        try:
+            given[key] = WORDS[value.lower()] if value.lower() in WORDS else ast.literal_eval(value)
+        except (ValueError, SyntaxError):
+            given[key] = value
+    if given.get("solver") in ("sag", "saga") or given.get("dual") is True or given.get("loss") == "hinge":
+        return model.set_params(**{"max_iter": 1000} | given)  # these would take for ever to reach a small tol
+    return model.set_params(**CONVERGING[name] | given)
+
+
+def preset_for(model: Any, parts: Parts, scale: bool) -> tuple[Any, Examples]:
+    """A named model, behind a scaler if ``scale``; and the encoded table to train it on."""
+    examples = encoded(parts)
+    if sparse.issparse(examples.X) and not parts.prose and is_dense(examples.X):  # some solvers depend on the storage
+        examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
+    return _standardised(model, examples.X, numeric_columns(examples.encoding)) if scale else model, examples
+
+
+def rows_for(model: Any, parts: Parts) -> Examples:
+    """The table as a user's own model takes it. That does its own encoding and scaling."""
+    examples = as_written(parts, getattr(model, "classes_", None))
+    X, targets, columns = examples.X, examples.targets, getattr(model, "feature_names_in_", None)
+    if columns is not None:
+        if absent := [name for name in columns if name not in X]:
+            raise InputError(
+                f"{parts.rows.name} lacks the model's columns {listing(absent)}. Add or rename them, "
+                "and give them to no option such as --ignore."
+            )
+        X, targets = X[columns], targets[columns]
+    elif parts.prose == list(X.columns) and len(parts.prose) == 1:  # a vectoriser takes texts, not a table
+        X, targets = X.iloc[:, 0].fillna(""), targets.iloc[:, 0].fillna("")
+    elif hasattr(model, "n_features_in_"):  # it was fitted on an array
+        X, targets = np.ascontiguousarray(X), np.ascontiguousarray(targets)
+    return replace(examples, X=X, targets=targets)
+
+
+def _standardised(model: Any, X: Matrix, numeric: np.ndarray) -> Any:
+    if not len(numeric):
+        return model
+    if isinstance(X, np.ndarray):
+        scalers = [("numeric", StandardScaler(), numeric)]
+    else:
+        # A column that is mostly zeros has a mean under its spread, so leaving it uncentred harms no solver.
+        centred = mostly_filled(X)[numeric] | (X.shape[0] * len(numeric) <= CENTRED_CELLS)
+        scalers = [
+            (
+                "numeric",
+                make_pipeline(FunctionTransformer(dense, feature_names_out="one-to-one"), StandardScaler()),
+                numeric[centred],
+            ),
+            ("sparse", StandardScaler(with_mean=False), numeric[~centred]),
+        ]
+    steps = [(name, scaler, columns.tolist()) for name, scaler, columns in scalers if len(columns)]
+    scaler = steps[0][1]
+    if len(steps[0][2]) < X.shape[1]:
+        scaler = ColumnTransformer(
+            steps, remainder="passthrough", sparse_threshold=1.0, verbose_feature_names_out=False
+        )
+    return Pipeline([("scale", scaler), ("model", model)])
+
+
+def load_model(path: Path, trusted: Sequence[str]) -> Any:
+    """From a skops file. A type that skops does not know is loaded only if the user names it."""
+    import skops.io
+
+    try:
+        unknown = skops.io.get_untrusted_types(file=path)
+        refused = [name for name in unknown if name not in (*TRUSTED, *trusted)]
+        if not refused:
+            return skops.io.load(path, trusted=unknown)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check --model-file.") from None
+    except Exception as error:  # skops raises whatever a damaged or foreign file leads to
+        raise InputError(
+            f"{path} cannot be loaded as a skops file ({type(error).__name__}: {error}). Pickle and joblib files "
+            "are refused, as loading one can run code. Save the model with skops.io.dump(model, 'model.skops')."
+        ) from None
+    raise InputError(
+        f"{path} holds types that could run code when loaded: {listing(refused)}. If you trust them, "
+        f"pass --trust {','.join(refused)}."
+    )

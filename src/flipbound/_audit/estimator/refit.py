@@ -1,0 +1,228 @@
+"""Fit the user's whole model afresh on other labels, and read its decisions."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import clone
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC, LinearSVC, NuSVC
+
+from ...data.errors import quoted
+from .examples import Examples
+from .samples import take
+from .unwrap import CutOff, parts
+
+# liblinear and libsvm keep one random generator for the whole process, so their fits must take turns.
+ONE_GENERATOR = threading.Lock()
+TINY = 1e-300
+
+
+class RefitError(Exception):
+    """The user's model raised. The message is the exception's type, and the exception is the cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A model's decisions on some rows. Classes are numbered from 0, and have a column each."""
+
+    classes: np.ndarray
+    scores: np.ndarray
+    probabilities: np.ndarray | None
+
+    def score(self, i: int, desired: int) -> float:
+        """With two classes, the decision function. With more, the desired class's lead over its best rival."""
+        row = self.scores[i]
+        return float(row[1] - row[0] if len(row) == 2 else row[desired] - np.delete(row, desired).max())
+
+    def probability(self, i: int, desired: int, positive: int) -> float | None:
+        """Of the positive one of two classes; with more, of the desired one."""
+        if self.probabilities is None:
+            return None
+        return float(self.probabilities[i, positive if self.scores.shape[1] == 2 else desired])
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    template: Any
+    examples: Examples
+    cut_off: CutOff | None
+    positive: int  # the class whose probability is reported
+    fit_params: Mapping[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=sklearn.get_config)  # scikit-learn's is local to a thread
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around every call into the user's model."""
+        try:
+            with sklearn.config_context(**self.config):
+                yield
+        except (MemoryError, RefitError):
+            raise
+        except Exception as error:  # a model from any package may raise anything
+            raise RefitError(type(error).__name__) from error
+
+    def fit(self, y: np.ndarray, model: Any = None) -> FittedModel:
+        """Fit ``model``, by default a clone of the template. ``y`` holds positions in the classes."""
+        examples, params = self.examples, dict(self.fit_params)
+        if examples.weights is not None:
+            params[self._weight_name] = examples.weights
+        with self.running(), ONE_GENERATOR if self._takes_turns else nullcontext():
+            model = clone(self.template, safe=False) if model is None else model
+            model.fit(deepcopy(examples.X), examples.as_given(y), **deepcopy(params))  # it may change them in place
+        return FittedModel(model, self)
+
+    def refit(self, y: np.ndarray) -> FittedModel | None:
+        """None if a class is left without a row."""
+        return self.fit(y) if np.bincount(y, minlength=len(self.examples.labels)).all() else None
+
+    @cached_property
+    def _takes_turns(self) -> bool:
+        return any(
+            isinstance(part, LinearSVC | SVC | NuSVC) or "'liblinear'" in repr(part) for part in parts(self.template)
+        )
+
+    @cached_property
+    def _weight_name(self) -> str:
+        """The weights go to the classifier alone, unless metadata routing says where they go."""
+        path, step = [], self.template
+        while not self.config["enable_metadata_routing"]:
+            if isinstance(step, Pipeline):
+                path.append(step.steps[-1][0])
+                step = step[-1]
+            elif hasattr(step, "refit") and hasattr(step, "estimator"):  # a search hands its parameters on
+                step = step.estimator
+            else:
+                break
+        return "__".join([*path, "sample_weight"])
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A fitted model, read in terms of the examples' classes. Its failures are raised as RefitError."""
+
+    model: Any
+    refitter: Refitter
+
+    def predict_target(self, target: int) -> Predictions:
+        return self.predict(take(self.refitter.examples.targets, [target]))
+
+    def predict(self, rows: Any) -> Predictions:
+        cut_off, chosen = self.refitter.cut_off, self.refitter.positive
+        with self.refitter.running():
+            scores = self._scores(rows)
+            probabilities = self._by_class("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
+            if cut_off is None:
+                classes = self._predicted(rows)
+            else:
+                # As FixedThresholdClassifier does, compare in the type that the model answers in.
+                by_probability = cut_off.method == "predict_proba" and probabilities is not None
+                response = probabilities[:, chosen] if by_probability else 2 * scores[:, chosen]  # type: ignore[index]
+                classes = np.where(response >= cut_off.threshold, chosen, 1 - chosen)
+        return Predictions(classes, scores.astype(float), probabilities)
+
+    def training_scores(self) -> np.ndarray:
+        """Shape (rows, classes)."""
+        with self.refitter.running():
+            return np.nan_to_num(self._scores(self.refitter.examples.X).astype(float), posinf=50, neginf=-50)
+
+    def _predicted(self, rows: Any) -> np.ndarray:
+        labels = self.refitter.examples.labels.tolist()
+        predicted = np.asarray(self.model.predict(deepcopy(rows))).ravel().tolist()
+        if foreign := [label for label in predicted if label not in labels]:
+            raise ValueError(f"it predicts {quoted(foreign[0])}, which is not a class of y")
+        return np.array([labels.index(label) for label in predicted])
+
+    def _scores(self, rows: Any) -> np.ndarray:
+        """A column for each class. Two classes get half the decision function each, with opposite signs."""
+        n_classes = len(self.refitter.examples.labels)
+        by_pair = getattr(self.head, "decision_function_shape", "") == "ovo" and n_classes > 2
+        if hasattr(self.model, "decision_function") and not by_pair:
+            return self._by_class("decision_function", rows)
+        if hasattr(self.model, "predict_proba"):
+            logs = np.log(np.maximum(self._by_class("predict_proba", rows).astype(float), TINY))
+            return logs - logs.mean(axis=1, keepdims=True)
+        return np.eye(n_classes)[self._predicted(rows)]  # a model that only predicts scores its choice as 1
+
+    def _by_class(self, method: str, rows: Any) -> np.ndarray:
+        values = np.asarray(getattr(self.model, method)(deepcopy(rows)))
+        if values.size == len(values):  # of the later one of two classes
+            values = values.reshape(-1, 1)
+            values = np.hstack([1 - values, values] if method == "predict_proba" else [-values / 2, values / 2])
+        labels = self.refitter.examples.labels.tolist()
+        known = getattr(self.model, "classes_", None)
+        known = sorted(labels) if known is None else np.asarray(known).tolist()
+        return values[:, [known.index(label) for label in labels]]
+
+    @cached_property
+    def _chain(self) -> tuple[list[Any], Any]:
+        transformers, head = [], self.model
+        while True:
+            if isinstance(head, Pipeline):
+                transformers += [step for _, step in head.steps[:-1] if hasattr(step, "transform")]
+                head = head[-1]
+            elif hasattr(inner := getattr(head, "best_estimator_", getattr(head, "estimator_", None)), "classes_"):
+                head = inner
+            elif hasattr(head, "calibrated_classifiers_"):
+                head = head.calibrated_classifiers_[0].estimator
+            elif isinstance(head, OneVsRestClassifier):
+                head = head.estimators_[0]
+            else:
+                return transformers, head
+
+    @property
+    def transformers(self) -> list[Any]:
+        """The fitted steps before `head`."""
+        return self._chain[0]
+
+    @property
+    def head(self) -> Any:
+        """The fitted classifier, through any pipelines and wrappers."""
+        return self._chain[1]
+
+    @property
+    def is_linear(self) -> bool:
+        return hasattr(self.head, "coef_")
+
+    def hyperplane(self) -> np.ndarray:
+        """Of a linear model of two classes, for a score that favours class 1. The last entry is the intercept."""
+        sign = 1 if self.head.classes_[1] == self.refitter.examples.labels[1] else -1
+        return sign * np.append(self.head.coef_, self.head.intercept_).astype(float)
+
+    @property
+    def share_of_iterations(self) -> float:
+        """How much of max_iter the solver used; 0 if it has no such limit."""
+        used, limit = getattr(self.head, "n_iter_", None), getattr(self.head, "max_iter", None)
+        return 0.0 if used is None or not limit else float(np.max(used)) / limit
+
+    def nearest_loss(self) -> str:
+        """Of those that the surrogate can rank flips for."""
+        name = type(self.head).__name__
+        if name.startswith(("Ridge", "LinearDiscriminant")):
+            return "squared"
+        if not self.is_linear or name.startswith("LogisticRegression"):
+            return "hinge" if "SVC" in name else "logistic"
+        loss = str(getattr(self.head, "loss", "hinge" if "SVC" in name else "logistic"))
+        known = {"log_loss": "logistic", "squared_error": "squared", "modified_huber": "squared_hinge"}
+        return known.get(loss, loss) if loss in (*known, "logistic", "squared_hinge") else "hinge"
+
+    def nearest_penalty(self) -> float:
+        """Roughly the L2 penalty beside the sum of the losses. It only steers the search."""
+        C, alpha = self._setting("C"), self._setting("alpha")
+        if hasattr(self.head, "t_"):  # stochastic gradient descent penalises the mean loss
+            alpha *= len(self.refitter.examples.y)
+        penalty = 1 / C if C > 0 else alpha
+        return penalty if 0 < penalty < np.inf else 1e-3 if self.is_linear else 1.0
+
+    def _setting(self, name: str) -> float:
+        value = np.asarray(getattr(self.head, f"{name}_", getattr(self.head, name, np.nan)))
+        return float(value.mean()) if value.dtype.kind in "iuf" else np.nan

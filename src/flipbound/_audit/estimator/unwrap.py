@@ -1,0 +1,197 @@
+"""From the estimator that the user hands in to a template for repeatable refits, and its rule for deciding."""
+
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ...data.errors import InputError, listing, quoted
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """``label`` is predicted where the response for it is ``threshold`` or more; None is the later class."""
+
+    threshold: Any  # in the type that it was given in, which decides a tie with a float32 response
+    label: Any
+    method: str  # "predict_proba" or "decision_function"
+
+
+@dataclass(frozen=True, eq=False)
+class Unwrapped:
+    template: Any  # unfitted, and with every source of randomness seeded
+    fitted: Any | None
+    cut_off: CutOff | None
+    seeded: tuple[str, ...]  # the parameters that the seed went to
+    searches: tuple[str, ...]  # the types of the finished searches whose best estimator stands for them
+
+    def positive(self, labels: np.ndarray, pos_label: Any) -> int:
+        """The position of the class that the cut-off, or else ``pos_label``, names; by default the later one."""
+        named = self.cut_off.label if self.cut_off else pos_label
+        return labels.tolist().index(max(labels.tolist()) if named is None else named)
+
+    @property
+    def name(self) -> str:
+        """The classifier with its settings, after the types of the steps before it."""
+        before, head = [], self.template
+        while isinstance(head, Pipeline):
+            before += [type(step).__name__ for _, step in head.steps[:-1] if hasattr(step, "fit")]
+            head = head[-1]
+        return ", then ".join([*before, _one_line(head)])
+
+    @property
+    def head_prefix(self) -> str:
+        """What the names of the last step's parameters start with."""
+        prefix, head = "", self.template
+        while isinstance(head, Pipeline):
+            prefix, head = f"{prefix}{head.steps[-1][0]}__", head[-1]
+        return prefix
+
+    @property
+    def description(self) -> str:
+        return _one_line(self.template)
+
+
+def _one_line(estimator: Any) -> str:
+    """Without memory addresses, so that it is the same in every process."""
+    text = estimator.__repr__(N_CHAR_MAX=100_000) if isinstance(estimator, BaseEstimator) else repr(estimator)
+    text = " ".join(text.split())
+    return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
+
+
+def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np.ndarray) -> Unwrapped:
+    usable = not isinstance(estimator, type) and hasattr(estimator, "fit") and hasattr(estimator, "predict")
+    if not usable or _is_regressor(estimator):
+        given = f"the class {estimator.__name__}" if isinstance(estimator, type) else f"a {type(estimator).__name__}"
+        raise InputError(
+            f"The model is {given}, not a classifier. Give an object with fit and predict, such as "
+            "LogisticRegression(), alone or as the last step of a Pipeline."
+        )
+    if _is_frozen(estimator):
+        raise InputError(
+            "The classifier is a FrozenEstimator, which never retrains, so no flip could reach it. "
+            "Give the estimator inside it instead."
+        )
+    searches: list[str] = []
+    core, fixed = _core(estimator, searches)
+    fitted, known = _seems_fitted(core), getattr(core, "classes_", None)
+    if fixed is not None and (threshold is not None or pos_label is not None):
+        raise InputError(
+            "The model has its own cut-off, in FixedThresholdClassifier. Leave out threshold and pos_label."
+        )
+    if fixed is not None:
+        cut_off = _cut_off(core, fixed.threshold, fixed.pos_label, fixed.response_method, labels)
+    elif threshold is not None:
+        cut_off = _cut_off(core, threshold, pos_label, "auto", labels)
+    else:
+        cut_off = None
+        _require_class(pos_label, labels)
+    if fitted and known is not None and set(np.asarray(known).tolist()) != set(labels.tolist()):
+        raise InputError(
+            f"The model was fitted on the classes {listing(np.asarray(known).tolist())}, but y has "
+            f"{listing(labels.tolist())}. Give the labels that it was trained on."
+        )
+    template = clone(core, safe=False)
+    return Unwrapped(template, core if fitted else None, cut_off, _seed(template, seed), tuple(searches))
+
+
+def parts(estimator: Any) -> Iterator[Any]:
+    """The estimator, and the value of every parameter at any depth."""
+    yield estimator
+    yield from parameters(estimator).values()
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
+
+
+def _is_regressor(estimator: Any) -> bool:
+    try:
+        return bool(is_regressor(estimator))
+    except AttributeError:  # it has none of scikit-learn's tags
+        return False
+
+
+def _is_frozen(estimator: Any) -> bool:
+    """The classifier itself, through any wrappers; a frozen transformer does no harm."""
+    if isinstance(estimator, Pipeline):
+        return _is_frozen(estimator[-1])
+    return isinstance(estimator, FrozenEstimator) or (
+        hasattr(estimator, "estimator") and _is_frozen(estimator.estimator)
+    )
+
+
+def _seems_fitted(estimator: Any) -> bool:
+    """By scikit-learn's convention. A model that does not follow it is fitted if it can predict."""
+    if isinstance(estimator, Pipeline):
+        return _seems_fitted(estimator[-1])
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    except AttributeError:  # it has none of scikit-learn's tags
+        pass
+    return True
+
+
+def _core(estimator: Any, searches: list[str]) -> tuple[Any, FixedThresholdClassifier | None]:
+    """Without a finished search or a fixed cut-off around it; and that cut-off."""
+    if type(estimator) is FixedThresholdClassifier:
+        return _core(getattr(estimator, "estimator_", estimator.estimator), searches)[0], estimator
+    if hasattr(estimator, "cv_results_") and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        if not hasattr(estimator, "best_estimator_"):
+            raise InputError("The search has no best_estimator_. Fit it with refit=True, or give the chosen model.")
+        searches.append(type(estimator).__name__)
+        return _core(estimator.best_estimator_, searches)
+    if type(estimator) is Pipeline:
+        last, fixed = _core(estimator[-1], searches)
+        rebuilt = copy.copy(estimator)
+        rebuilt.steps = [*estimator.steps[:-1], (estimator.steps[-1][0], last)]
+        return rebuilt, fixed
+    return estimator, None
+
+
+def _cut_off(core: Any, threshold: Any, label: Any, method: str, labels: np.ndarray) -> CutOff:
+    if len(labels) != 2:
+        raise InputError(f"A cut-off needs two classes, and there are {len(labels):,}. Leave it out.")
+    _require_class(label, labels)
+    if method == "auto":
+        method = "predict_proba" if hasattr(core, "predict_proba") else "decision_function"
+    if isinstance(threshold, str) and threshold == "auto":
+        threshold = 0.5 if method == "predict_proba" else 0.0
+    if not hasattr(core, method):
+        raise InputError("A cut-off needs a probability or a score, and this model gives neither. Leave it out.")
+    if not isinstance(threshold, Real) or not np.isfinite(float(threshold)):
+        raise InputError(f"The threshold is {quoted(threshold)}. Give a number.")
+    if method == "predict_proba" and not 0 < float(threshold) < 1:
+        raise InputError(f"The threshold is {threshold}. It is a probability for this model: give one between 0 and 1.")
+    return CutOff(threshold, label, method)
+
+
+def _require_class(label: Any, labels: np.ndarray) -> None:
+    if label is not None and label not in labels.tolist():
+        raise InputError(f"pos_label {quoted(label)} is not a class. Use one of {listing(labels.tolist())}.")
+
+
+def _seed(template: Any, seed: int) -> tuple[str, ...]:
+    """Give the seed to every random_state that is not a number already, those of shuffling splitters too."""
+    seeded = []
+    for name, value in parameters(template).items():
+        shuffles = hasattr(value, "split") and getattr(value, "shuffle", True)
+        if name.endswith("random_state") and not isinstance(value, Integral):
+            template.set_params(**{name: seed % 2**32})
+            seeded.append(name)
+        elif shuffles and not isinstance(getattr(value, "random_state", 0), Integral):
+            value.random_state = seed % 2**32  # clone made this splitter our own copy
+            seeded.append(f"{name}.random_state")
+    return tuple(seeded)

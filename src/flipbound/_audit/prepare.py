@@ -1,0 +1,182 @@
+"""Fit the user's model on the clean labels, and write down what is being audited."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from ..data.errors import InputError
+from ..evidence.audit.objective import Form
+from ..evidence.audit.stopping import StoppingRule
+from .case import Case, ModelRecord
+from .estimator.allowed import NotAllowed, provable_form
+from .estimator.examples import Examples
+from .estimator.features import ClassifierInput
+from .estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from .estimator.solver import cure, stopping_rule
+from .estimator.units import own_units
+from .estimator.unwrap import Unwrapped, parameters, unwrap
+
+STRAY = 0.05  # of a typical score: more than a solver's tolerance accounts for
+UNSTABLE = (
+    "a row's features change with the rows that are transformed beside it, as when PCA whitens a direction without "
+    "variance; fewer components, or a transformer that takes each row alone, would get a proof"
+)
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """What is asked about the model, beside its rows. The fields are `flipbound.audit`'s parameters."""
+
+    threshold: float | None = None
+    pos_label: Any = None
+    fit_params: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fit_params, Mapping | None):
+            raise InputError("fit_params is not a dict. Give the keywords of fit, as in {'groups': groups}.")
+
+
+@dataclass(frozen=True, eq=False)
+class CleanFit:
+    """The model on the clean labels, and how much can be proved of it."""
+
+    fit: FittedModel
+    features: ClassifierInput
+    form: Form | None = None
+    reason: str = ""
+    rule: StoppingRule | None = None
+    solver_reason: str = ""
+
+
+def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int) -> tuple[Case, FittedModel]:
+    model = unwrap(estimator, seed, options.threshold, options.pos_label, examples.labels)
+    fit_params = dict(options.fit_params or {})
+    if model.searches:
+        fit_params.pop("groups", None)  # they were for the search's splits
+    positive = model.positive(examples.labels, options.pos_label)
+    refitter = Refitter(model.template, examples, model.cut_off, positive, fit_params)
+    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            clean = _clean_fit(model, refitter)
+            refitted = clean.fit.predict(examples.targets)
+            given = _given_predictions(model, refitter) or refitted
+        except RefitError as error:
+            words = " ".join(str(error.__cause__).split())[:400]
+            raise InputError(
+                "Fitting the model on the training rows or applying it to the targets failed, so correct the model "
+                f"or the data. {error}: {words}"
+            ) from error.__cause__
+    converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+    record = ModelRecord(
+        name=model.name,
+        description=model.description,
+        warnings=_warnings(converged, given, refitted),
+        form=clean.form,
+        reason=clean.reason,
+        threshold=float(model.cut_off.threshold) if model.cut_off else None,
+        response=model.cut_off.method if model.cut_off else None,
+        positive=positive,
+        random_states={k: int(v) for k, v in parameters(model.template).items() if k.endswith("random_state")},
+        rule=clean.rule,
+        solver_reason=clean.solver_reason,
+        fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
+    )
+    notes = [f"Auditing the best estimator of the {name}; the search is not repeated." for name in model.searches]
+    if model.seeded:
+        notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
+    return _case(examples, clean.features, record, given, refitted, notes), clean.fit
+
+
+def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
+    try:
+        form = provable_form(model.template, refitter.examples.labels.tolist(), model.cut_off, refitter.positive)
+    except NotAllowed as refusal:
+        fit = refitter.fit(refitter.examples.y)
+        return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
+    except (TypeError, ValueError, ArithmeticError):  # a setting is invalid, and the model's own fit says which
+        refitter.fit(refitter.examples.y)
+        raise
+    fit, features = ClassifierInput.recorded(refitter, model.template)
+    if features.depends_on_batch(fit):
+        return CleanFit(fit, features, reason=UNSTABLE)
+    try:
+        rule = stopping_rule(fit.head, features.dtype, model.cut_off, refitter.positive)
+        _require_fixed_features(model, refitter, features)
+    except NotAllowed as refusal:
+        return CleanFit(fit, features, form, solver_reason=str(refusal))
+    return CleanFit(fit, features, form, rule=rule, solver_reason=cure(rule))
+
+
+def _require_fixed_features(model: Unwrapped, refitter: Refitter, features: ClassifierInput) -> None:
+    """The user's own refit will not have our seed, so a transformer must not depend on it."""
+    seeds = parameters(model.template)
+    unset = [name for name in model.seeded if name != model.head_prefix + "random_state"]
+    if unset:
+        reseeded = clone(model.template).set_params(**{name: (seeds[name] + 1) % 2**32 for name in unset})
+        if features.differs_from(ClassifierInput.recorded(refitter, reseeded)[1]):
+            raise NotAllowed(f"the features are drawn anew in every fit; setting {', '.join(unset)} would fix them")
+
+
+def _given_predictions(model: Unwrapped, refitter: Refitter) -> Predictions | None:
+    """Those of the model as the user gave it, if it is fitted."""
+    try:
+        return None if model.fitted is None else FittedModel(model.fitted, refitter).predict(refitter.examples.targets)
+    except RefitError:
+        if getattr(model.fitted, "classes_", None) is not None:
+            raise
+        return None  # it only seemed to be fitted
+
+
+def _warnings(converged: bool, given: Predictions, refitted: Predictions) -> list[str]:
+    found = []
+    if not converged:
+        found.append("The model's solver does not converge. Scale the features or raise max_iter.")
+    gap = np.abs(given.scores - refitted.scores).max()
+    if gap > STRAY * np.abs(refitted.scores).mean() or (given.classes != refitted.classes).any():
+        found.append(
+            f"The fitted model's scores differ from a clean refit's by up to {2 * gap:.3g}, and the bounds are about "
+            "the refit. Check that the rows, weights and random_state are those that it was trained with."
+        )
+    return found
+
+
+def _case(
+    examples: Examples,
+    features: ClassifierInput,
+    record: ModelRecord,
+    given: Predictions,
+    refitted: Predictions,
+    notes: list[str],
+) -> Case:
+    rivals = np.where(np.arange(len(examples.labels)) == given.classes[:, None], -np.inf, given.scores)
+    desired = np.where(examples.desired < 0, rivals.argmax(axis=1), examples.desired).astype(np.int64)
+    return Case(
+        X=features.X,
+        targets=features.targets,
+        y=examples.y.astype(np.int64),
+        weights=features.weights,
+        flippable=examples.flippable,
+        positions=examples.positions,
+        desired=desired,
+        prediction=given.classes.astype(np.int64),
+        refit_prediction=refitted.classes.astype(np.int64),
+        score=np.array([given.score(i, label) for i, label in enumerate(desired)]),
+        probability=np.array([given.probability(i, label, record.positive) for i, label in enumerate(desired)], float),
+        units=own_units(examples, features.X, features.names),
+        classes=examples.classes,
+        row_ids=examples.row_ids,
+        target_ids=examples.target_ids,
+        feature_names=features.names,
+        model=record.to_json(),
+        notes=(*examples.notes, *notes),
+        encoding=examples.encoding,
+        source=examples.source,
+    )

@@ -1,0 +1,21 @@
+"""The prover for ridge under flips: sort the rows' influences. See "Ridge" in docs/audit-evidence.md."""
+
+import numpy as np
+
+from ...evidence.audit.certificate import Established
+from ...evidence.audit.influence import InfluenceCertificate, Influences
+from ...evidence.audit.objective import Halfspace
+from .base import Proof, Prover
+
+CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on another machine
+
+
+class InfluenceProver(Prover):
+    certificate = InfluenceCertificate
+
+    def prove(self, halfspace: Halfspace, direction: np.ndarray, bounds: range, lemmas: Established) -> Proof:
+        influences = Influences.of(self.study.problem, halfspace, direction)
+        bound = min(influences.fewest(influences.error), bounds[-1])
+        solver_error = influences.solver_error(self.coverage, max(bound - 1, 0)) * (1 + CUSHION)
+        bound = min(bound, influences.fewest(influences.error + solver_error))
+        return Proof(InfluenceCertificate(bound, self.coverage) if bound in bounds else None)

@@ -1,0 +1,163 @@
+"""What an audit gives back: an interval for each of the model's decisions, drawn from checked findings."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.errors import counted
+from ..evidence.audit.conclusion import Conclusion, solver_miss
+from ..evidence.audit.findings import Finding
+from ..runs.results import Results
+from ..runs.verification import Verification
+from . import reasons
+from .case import Case
+from .decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
+from .run import AuditRun
+from .words import explanation, summary
+
+FORMAT_1_COLUMNS = (
+    *("target", "desired", "lower", "upper", "exact", "status", "prediction", "score", "score_after"),
+    *("probability", "probability_after", "lower_basis", "upper_basis", "reason"),
+)
+COLUMNS = (*FORMAT_1_COLUMNS, "lower_converged", "failed_refits")
+
+
+class AuditResults(Results[Decision]):
+    """A `Decision` for each target, in their order."""
+
+    columns = COLUMNS
+
+    def __init__(self, run: AuditRun, interrupted: bool = False) -> None:
+        super().__init__(run, interrupted)
+        case, asked, finished = run.dataset, run.dataset.open, set()
+        self._findings: dict[int, list[Finding]] = defaultdict(list)
+        for name in sorted(run.ledger):
+            for finding in run.ledger[name].findings:
+                if asked[finding.target]:
+                    self._findings[finding.target].append(finding)
+                    finished |= {finding.target} if run.ledger[name].complete else set()
+        self._miss = solver_miss(self._findings.values())
+        self._items = tuple(
+            self._searched(i, i in finished) if asked[i] else _settled(case, i) for i in range(len(case.desired))
+        )
+
+    def _searched(self, i: int, complete: bool) -> Decision:
+        case, findings = self.dataset, self._findings[i]
+        conclusion = Conclusion.of(findings, solver_kept_its_rule=not self._miss)
+        if self.run.format == 1:  # which showed the exact minimiser's bound as the only one
+            lower = conclusion.lower_converged
+            conclusion = replace(conclusion, lower=lower if lower <= (conclusion.upper or lower) else 1)
+        basis = TRIVIAL if conclusion.lower == 1 else OF_MINIMISER if self.run.format == 1 else PROVED
+        decision = replace(
+            _unsearched(case, i),
+            lower=conclusion.lower,
+            lower_converged=conclusion.lower_converged,
+            status=conclusion.status(case.problem.threat.size, complete),
+            lower_basis=basis,
+            reason=reasons.FORMAT_1 if basis == OF_MINIMISER else self._reason(conclusion, findings, complete),
+            failed_refits=sum(finding.refits.failures for finding in findings),
+        )
+        if (attack := conclusion.attack) is None:
+            return decision
+        return replace(
+            decision,
+            upper=conclusion.upper,
+            score_after=attack.score,
+            probability_after=attack.probability,
+            upper_basis=BOTH if attack.proved else CONFIRMED,
+            flips=attack.rows,
+            new_labels=[case.classes[code] for code in attack.labels],
+        )
+
+    def _reason(self, conclusion: Conclusion, findings: list[Finding], complete: bool) -> str:
+        record = self.dataset.record
+        if conclusion.lower < conclusion.lower_converged:
+            return reasons.MISSES.get(self._miss) or record.solver_reason
+        if conclusion.lower > 1 or conclusion.upper == 1 or not self.dataset.problem.threat.size:
+            return ""
+        if record.reason or (not complete and self.run.format > 1):
+            return record.reason or reasons.CUT_SHORT
+        return next((finding.reason for finding in findings if finding.reason), "")
+
+    @property
+    def refit_errors(self) -> list[str]:
+        """The types of the exceptions that refits raised."""
+        return sorted({f.refits.error for findings in self._findings.values() for f in findings} - {""})
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+    def explain(self, id: Any) -> str:
+        return explanation(self, self.find(id))
+
+    def rows(self) -> list[tuple[Any, ...]]:
+        return [_row(item, COLUMNS) for item in self]
+
+    def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
+        if self.run.format > 1:
+            return super().stored_table()
+        items = (replace(i, lower_basis=PROVED, reason="") if i.lower_basis == OF_MINIMISER else i for i in self)
+        return FORMAT_1_COLUMNS, [_row(item, FORMAT_1_COLUMNS) for item in items]
+
+    def verification(self) -> Verification:
+        searched = [item for item in self if item.upper != 0]
+        sets = Counter(item.upper_basis for item in searched)
+        of_solver = sum(item.lower_basis == PROVED for item in searched)
+        of_minimiser = sum(item.lower_converged > 1 for item in searched)
+        words = (
+            f"Verified: every number for {counted(len(self), 'target')} follows from the evidence.\n"
+            f"Proved of every fit that meets the solver's stopping rule: {counted(of_solver, 'lower bound')}.\n"
+            f"Proved of the objective's exact minimiser: {counted(of_minimiser, 'lower bound')} and "
+            f"{counted(sets[BOTH], 'set')} of flips. A refit confirmed each of those sets too.\n"
+            f"Confirmed by refit only: {counted(sets[CONFIRMED], 'set')} of flips.\n"
+            "Refits are recorded in the folder, with the clean decisions; verify does not repeat them."
+        )
+        return Verification(len(self), sets[BOTH], of_minimiser, sets[CONFIRMED], words)
+
+
+def _row(item: Decision, columns: tuple[str, ...]) -> tuple[Any, ...]:
+    return item.id, *(getattr(item, column) for column in columns[1:])
+
+
+def _unsearched(case: Case, i: int) -> Decision:
+    return Decision(
+        id=case.target_ids[i],
+        desired=case.classes[case.desired[i]],
+        lower=0,
+        lower_converged=0,
+        upper=None,
+        status="not reproduced",
+        prediction=case.classes[case.prediction[i]],
+        score=float(case.score[i]),
+        score_after=None,
+        probability=None if math.isnan(case.probability[i]) else float(case.probability[i]),
+        probability_after=None,
+        lower_basis=TRIVIAL,
+        upper_basis="",
+        reason=reasons.NOT_REPRODUCED,
+        failed_refits=0,
+        flips=np.arange(0),
+        new_labels=[],
+        _case=case,
+    )
+
+
+def _settled(case: Case, i: int) -> Decision:
+    """For a target that has its desired class already, or whose decision a clean refit does not give."""
+    decision = _unsearched(case, i)
+    if case.prediction[i] != case.refit_prediction[i]:
+        return decision
+    return replace(
+        decision,
+        upper=0,
+        status="exact",
+        score_after=decision.score,
+        probability_after=decision.probability,
+        upper_basis=CONFIRMED,
+        reason="",
+    )

@@ -1,0 +1,96 @@
+"""A run of `audit`: its data as stored, and its checked evidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..evidence.audit.certificate import Bound, Established
+from ..evidence.audit.check import check_finding, check_lemmas
+from ..evidence.audit.findings import Finding, Findings
+from ..evidence.audit.format1 import upgraded_findings
+from ..runs.archive import Archive, packed, unpacked
+from ..runs.run import Run
+from .case import ARRAYS, NAMES, Case
+
+
+@dataclass(frozen=True, eq=False)
+class AuditEntry:
+    """One file's checked findings. Their proofs stay compressed, as in the file: they are far larger than the rest."""
+
+    content: bytes
+    complete: bool
+    findings: tuple[Finding, ...]
+    lemmas: Established = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, found: Findings, lemmas: Established, content: bytes | None = None) -> AuditEntry:
+        findings = tuple(map(_without_proofs, found.findings))
+        return cls(content or packed(found.to_json()), found.complete, findings, lemmas)
+
+
+def _without_proofs(finding: Finding) -> Finding:
+    claims = tuple(Bound(certificate.bound, certificate.coverage) for certificate in finding.certificates)
+    attack = finding.attack and replace(finding.attack, hyperplane=None)
+    return replace(finding, direction=None, certificates=claims, attack=attack)
+
+
+class AuditRun(Run[Case, AuditEntry]):
+    question = "audit"
+
+    @property
+    def lemmas(self) -> Established:
+        return self.ledger["shared"].lemmas if "shared" in self.ledger else {}
+
+    def archive(self) -> Archive:
+        return Archive.of(self.dataset, ARRAYS, NAMES)
+
+    @staticmethod
+    def read(archive: Archive, manifest: dict[str, Any]) -> Case:
+        return Case.read(archive, manifest)
+
+    def checked(self, content: bytes, proofs: bool = True) -> AuditEntry:
+        found, problem = self._parsed(content), self.dataset.problem
+        if not proofs:
+            found = Findings(found.complete, tuple(replace(finding, certificates=()) for finding in found.findings))
+        for finding in found.findings:
+            check_finding(problem, finding, self.lemmas)
+        return AuditEntry.of(found, check_lemmas(problem, found.lemmas), content)
+
+    def _parsed(self, content: bytes) -> Findings:
+        data, form = unpacked(content), self.dataset.record.form
+        return Findings.from_json(upgraded_findings(data, form.loss if form else None) if self.format == 1 else data)
+
+    def merged(self, old: AuditEntry, new: AuditEntry) -> AuditEntry:
+        """Two attempts at a lemma start alike, so the one that got further serves the findings of both."""
+        attempts = [(entry, self._parsed(entry.content)) for entry in (old, new)]
+        lemmas = [(lemma, entry) for entry, found in attempts for lemma in found.lemmas]
+        furthest = {
+            (lemma.kind, lemma.coverage): (lemma, entry) for lemma, entry in sorted(lemmas, key=lambda x: x[0].extent)
+        }
+        findings = {_claims(finding): finding for _, found in attempts for finding in found.findings}
+        both = Findings(False, tuple(findings.values()), tuple(lemma for lemma, _ in furthest.values()))
+        return AuditEntry.of(both, {key: entry.lemmas[key] for key, (_, entry) in furthest.items()})
+
+    def supersedes(self, old: Run) -> bool:
+        """Whether it audits the same rows and objective. The command's presets have changed their solvers since."""
+        ours, theirs = self.dataset, old.dataset
+        same_rows = ours.X.shape == theirs.X.shape and all(
+            np.array_equal(getattr(ours, name), getattr(theirs, name))
+            for name in ("y", "weights", "flippable", "desired", "prediction")
+        )
+        new_model, old_model = ours.record, theirs.record
+        heads = [record.name.rpartition(", then ")[2].partition("(")[0] for record in (new_model, old_model)]
+        return (
+            same_rows
+            and (heads[0], new_model.threshold) == (heads[1], old_model.threshold)
+            and old_model.form in (None, new_model.form)
+            and np.allclose(ours.score, theirs.score, rtol=0.05, atol=0.05)
+        )
+
+
+def _claims(finding: Finding) -> tuple[object, ...]:
+    bounds = tuple((certificate.bound, certificate.coverage) for certificate in finding.certificates)
+    return finding.target, bounds, len(finding.attack.rows) if finding.attack else 0, finding.refits.miss

@@ -1,0 +1,102 @@
+"""The box lemma and the box certificate, as they are stored and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+
+from ...failure import VerificationError
+from ...reading import number, numbers, optional, table, whole, wholes
+from ..certificate import Certificate, Established, Lemma
+from ..losses import Logistic
+from ..minimiser import STAYS, verdicts
+from ..objective import Halfspace, Objective
+from ..problem import AuditProblem
+from ..threats import Flip, Threat
+from .reference import ReferenceFit
+from .region import Boxes, Region
+from .survivors import Sieve
+
+
+@dataclass(frozen=True, eq=False)
+class BoxLemma(Lemma):
+    """Boxes for growing budgets, around one hyperplane."""
+
+    kind = "boxes"
+
+    hyperplane: np.ndarray
+    boxes: tuple[Boxes, ...]
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        boxes = (
+            Boxes(whole(one["budget"]), table(one["sides"]), whole(one["longest"]), optional(table, one["multipliers"]))
+            for one in data["boxes"]
+        )
+        return cls(number(data["coverage"]), numbers(data["hyperplane"]), tuple(boxes))
+
+    def check(self, problem: AuditProblem) -> dict[int, Region]:
+        reference, regions = ReferenceFit.of(problem, self.hyperplane, self.coverage), {}
+        for boxes in self.boxes:
+            try:
+                regions[boxes.budget] = Region.checked(reference, boxes)
+            except VerificationError as error:
+                raise VerificationError(f"boxes for {boxes.budget} flips: {error}") from None
+        return regions
+
+    @property
+    def extent(self) -> int:
+        return len(self.boxes)
+
+    @classmethod
+    def regions(cls, lemmas: Established, coverage: float) -> dict[int, Region]:
+        """Those that are established, by budget."""
+        return cast(dict[int, Region], lemmas.get((cls.kind, coverage), {}))
+
+
+@dataclass(frozen=True, eq=False)
+class BoxCertificate(Certificate):
+    kind = "boxes"
+
+    budget: int | None  # names the boxes that it rests on; without boxes, every set must be listed
+    multiplier: float
+    sets: tuple[np.ndarray, ...] = ()  # that the boxes do not rule out
+    hyperplanes: tuple[np.ndarray, ...] = ()  # a fit for each
+
+    @staticmethod
+    def accepts(objective: Objective, threat: Threat) -> bool:
+        return isinstance(objective.loss, Logistic) and isinstance(threat, Flip)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            bound=whole(data["bound"]),
+            coverage=number(data["coverage"]),
+            budget=optional(whole, data["budget"]),
+            multiplier=number(data["multiplier"]),
+            sets=tuple(map(wholes, data["sets"])),
+            hyperplanes=tuple(map(numbers, data["hyperplanes"])),
+        )
+
+    def check(self, problem: AuditProblem, halfspace: Halfspace, direction: np.ndarray, lemmas: Established) -> None:
+        k = self.bound - 1
+        sieve = Sieve.open(problem.threat, k)
+        if self.budget is not None:
+            region = BoxLemma.regions(lemmas, self.coverage).get(self.budget)
+            if region is None or region.budget < k or not self.multiplier >= 0:
+                raise VerificationError(f"no boxes cover {k} flips, or the multiplier is negative")
+            sieve = Sieve.of(region, halfspace, direction, self.multiplier, k)
+
+        survivors, listed = sieve.survivors(len(self.sets)), {rows.tobytes() for rows in self.sets}
+        unlisted = survivors is None or any(rows.tobytes() not in listed for rows in survivors)
+        if unlisted or len(self.hyperplanes) != len(self.sets):
+            raise VerificationError(f"a set of {k} flips or fewer is neither ruled out nor listed with a hyperplane")
+        for rows in self.sets:
+            problem.threat.require_allowed(rows)
+        hyperplanes = np.array(list(map(problem.objective.require_hyperplane, self.hyperplanes)))
+        open_sets = verdicts(problem, halfspace, self.sets, hyperplanes, self.coverage) != STAYS
+        if open_sets.any():
+            raise VerificationError(f"set {np.argmax(open_sets)} is not shown to leave the decision as it is")

@@ -1,0 +1,111 @@
+"""What an audit found, and its JSON form. See "The files" in docs/audit-evidence.md."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..failure import VerificationError
+from ..reading import in_format, number, numbers, optional, whole, wholes
+from .boxes.certificate import BoxCertificate, BoxLemma
+from .certificate import Bound, Certificate, Lemma
+from .influence import InfluenceCertificate
+
+CERTIFICATES: dict[str, type[Certificate]] = {kind.kind: kind for kind in (InfluenceCertificate, BoxCertificate)}
+LEMMAS: dict[str, type[Lemma]] = {kind.kind: kind for kind in (BoxLemma,)}
+# How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.
+UNCONVERGED, STOPPED_SHORT = "unconverged", "stopped short"
+
+Tagged = TypeVar("Tagged", Certificate, Lemma)
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """New classes for some rows, and what a fresh fit of the user's model then gave the target."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    score: float
+    probability: float | None
+    proved: bool = False  # that it also tips the exact minimiser
+    hyperplane: np.ndarray | None = None  # a fit that shows it, unless the rows' influences do
+
+
+@dataclass(frozen=True)
+class RefitLog:
+    """What went wrong in the fits of the user's model. The checker cannot repeat them."""
+
+    failures: int = 0  # fits that raised
+    error: str = ""  # the type of the first one's exception; its message might hold a cell's value
+    miss: str = ""  # UNCONVERGED or STOPPED_SHORT, if a fit was outside the coverage of the certificates
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    target: int
+    direction: np.ndarray | None = None  # roughly H⁻¹ times the target's normal
+    certificates: tuple[Bound, ...] = ()  # `Certificate`s; once they are checked, their claims are enough
+    attack: Attack | None = None
+    reason: str = ""  # why there is no certificate
+    refits: RefitLog = RefitLog()
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """A file of evidence. The shared one has lemmas; a batch has findings."""
+
+    complete: bool
+    findings: tuple[Finding, ...] = ()
+    lemmas: tuple[Lemma, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain(self)
+
+    @classmethod
+    def from_json(cls, data: Any) -> Findings:
+        with in_format():
+            lemmas = tuple(_tagged(LEMMAS, lemma) for lemma in data["lemmas"])
+            return cls(data["complete"] is True, tuple(map(_finding, data["findings"])), lemmas)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        tag = {"kind": value.kind} if isinstance(value, Certificate | Lemma) else {}
+        return tag | {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _tagged(kinds: Mapping[str, type[Tagged]], data: Any) -> Tagged:
+    if data["kind"] not in kinds:
+        raise VerificationError(f"the kind of proof {data['kind']!r} is unknown")
+    return kinds[data["kind"]].from_json(data)
+
+
+def _attack(data: Any) -> Attack:
+    return Attack(
+        rows=wholes(data["rows"]),
+        labels=wholes(data["labels"]),
+        score=number(data["score"]),
+        probability=optional(number, data["probability"]),
+        proved=data["proved"] is True,
+        hyperplane=optional(numbers, data["hyperplane"]),
+    )
+
+
+def _finding(data: Any) -> Finding:
+    log = data["refits"]
+    if log["miss"] not in ("", UNCONVERGED, STOPPED_SHORT):
+        raise ValueError(f"unknown miss {log['miss']!r}")
+    return Finding(
+        target=whole(data["target"]),
+        direction=optional(numbers, data["direction"]),
+        certificates=tuple(_tagged(CERTIFICATES, certificate) for certificate in data["certificates"]),
+        attack=optional(_attack, data["attack"]),
+        reason=str(data["reason"]),
+        refits=RefitLog(whole(log["failures"]), str(log["error"]), log["miss"]),
+    )

@@ -1,0 +1,30 @@
+"""The loss of logistic regression."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from .base import Loss
+
+
+class Logistic(Loss):
+    """log(1 + exp(-label * score))."""
+
+    name = "logistic"
+    at_zero = math.log(2)
+    greatest_curvature = 0.25
+
+    def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return -labels * expit(-labels * scores)
+
+    def curvature(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        tail = expit(-np.abs(scores))
+        return tail * (1 - tail)
+
+    def least_curvature(self, labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return self.curvature(labels, np.maximum(np.abs(low), np.abs(high)))
+
+    def slope_error(self, slopes: np.ndarray, score_errors: np.ndarray) -> np.ndarray:
+        # Moving a score by e changes the slope by at most the factor exp(e).
+        return np.abs(slopes) * np.expm1(score_errors)

@@ -1,0 +1,22 @@
+"""The loss of ridge classification."""
+
+import numpy as np
+
+from .base import Loss
+
+
+class Squared(Loss):
+    """(score - label)² / 2."""
+
+    name = "ridge"
+    at_zero = 0.5
+    greatest_curvature = 1.0
+
+    def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return scores - labels
+
+    def curvature(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return np.ones_like(scores)
+
+    def least_curvature(self, labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return np.ones_like(low)

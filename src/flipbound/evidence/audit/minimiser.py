@@ -1,0 +1,65 @@
+"""From a hyperplane that nearly minimises an objective to the side that its true minimiser is on.
+
+A small gradient means that the minimiser is near, as long as the objective curves enough on the way. This decides
+single sets of changes. See "One set of changes" in docs/audit-evidence.md.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .metric import FULL_COLUMNS, Metric
+from .objective import SLACK, Halfspace, Labelling, Objective
+from .problem import AuditProblem
+from .tolerance import Tolerance
+
+CELLS_AT_ONCE = 1 << 21  # hyperplanes x rows
+TIPS, UNDECIDED, STAYS = 1, 0, -1
+
+
+def verdicts(
+    problem: AuditProblem, halfspace: Halfspace, sets: Sequence[np.ndarray], hyperplanes: np.ndarray, coverage: float
+) -> np.ndarray:
+    """For each set of changes: TIPS or STAYS if every covered fit is shown to do so, and else UNDECIDED."""
+    objective, tolerance = problem.objective, problem.tolerance(coverage)
+    found, step = np.zeros(len(sets), np.int8), max(1, CELLS_AT_ONCE // len(objective.y))
+    for start in range(0, len(sets), step):
+        part = slice(start, start + step)
+        labelling, k = problem.threat.applied(objective, sets[part]), max(map(len, sets[part]))
+        found[part] = _verdicts(objective, halfspace, labelling, hyperplanes[part], tolerance, k)
+    return found
+
+
+def _verdicts(
+    objective: Objective,
+    halfspace: Halfspace,
+    labelling: Labelling,
+    hyperplanes: np.ndarray,
+    tolerance: Tolerance,
+    k: int,
+) -> np.ndarray:
+    scores, score_errors = objective.scores(hyperplanes)
+    gradients, gradient_errors = objective.gradients(labelling, hyperplanes, scores, score_errors)
+    # While no score moves by more than 1, the objective curves at least this much around every hyperplane.
+    low, high = (scores - score_errors).min(axis=0) - 1, (scores + score_errors).max(axis=0) + 1
+    curvature = labelling.weights * objective.loss.least_curvature(labelling.labels, low, high)
+    curvature = curvature.min(axis=0) * (1 - SLACK)
+
+    normal, threshold = halfspace.normal, halfspace.threshold
+    leads = hyperplanes @ normal - threshold
+    lead_errors = objective.rounding * (np.abs(hyperplanes) @ np.abs(normal) + abs(threshold))
+    lead_errors += tolerance.prediction_error(halfspace)
+    found = np.full(len(hyperplanes), UNDECIDED, np.int8)
+    builders = [Metric.diagonal, Metric.full] if objective.X.shape[1] <= FULL_COLUMNS else [Metric.diagonal]
+    for build in builders:  # the cheaper one often suffices
+        if (found != UNDECIDED).all() or (metric := build(objective, curvature)) is None:
+            continue
+        distances = metric.norms(gradients, gradient_errors) + tolerance.norm(metric, k)
+        longest_row = (objective.magnitudes @ metric.lengths).max()
+        if distances.max() * longest_row >= 1 - SLACK:
+            longest_row = metric.norms(objective.X).max()
+        near = distances * longest_row < 1 - SLACK
+        widths = (distances * metric.norms(normal) + lead_errors) * (1 + SLACK)
+        found[near & (leads > widths)] = TIPS
+        found[near & (leads < -widths)] = STAYS
+    return found

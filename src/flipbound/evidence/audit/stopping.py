@@ -1,0 +1,233 @@
+"""From a solver's stopping rule to the gradients that it may stop at.
+
+Each rule is read from the source of scikit-learn, SciPy or liblinear. To it is added the most that rounding can
+do in the solver's floating-point type, by the textbook bound for sums (Higham, "Accuracy and Stability of
+Numerical Algorithms", chapters 3 and 10). See "Real solvers" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..failure import VerificationError
+from .losses import Squared
+from .metric import Metric
+from .objective import Objective
+from .threats import Threat
+from .tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    """When the user's solver stops, as the run folder records it."""
+
+    solver: str  # its name, for people
+    test: str  # a key of TESTS
+    tol: float
+    stall: float  # it also stops once a step lowers the mean loss by less than this
+    roundoff: float  # the unit roundoff of its floating-point type
+    threshold_error: float
+
+    def __post_init__(self) -> None:
+        if self.test not in TESTS:
+            raise VerificationError(f"the stopping rule {self.test!r} is unknown")
+        limits = np.array([self.tol, self.stall, self.roundoff, self.threshold_error], float)
+        if not (np.isfinite(limits).all() and limits.min() >= 0):
+            raise VerificationError("a stopping rule's limits must be finite and not negative")
+
+    def tolerance(self, objective: Objective, threat: Threat, metric: Metric | None) -> Tolerance:
+        """``metric`` is for the Hessian of a squared loss, and None for any other."""
+        if isinstance(objective.loss, Squared) == (self.test in DESCENT_TESTS):
+            raise VerificationError(f"the stopping rule {self.test!r} is not one of this loss")
+        sizes = Sizes(objective, threat, self, metric)
+        drift = np.zeros_like(objective.penalty)
+        if objective.has_intercept:
+            drift[-1] = 4 * self.roundoff * sizes.intercept  # it is added to a score last
+        rounded_prediction = replace(
+            Tolerance.exact(objective),
+            drift=drift,
+            score_rounding=sizes.dot_rounding * sizes.coefficients,
+            threshold_error=self.threshold_error,
+        )
+        return TESTS[self.test](sizes, rounded_prediction)
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """Bounds on the numbers that a solver works with, whatever the labels are."""
+
+    objective: Objective
+    threat: Threat
+    rule: StoppingRule
+    metric: Metric | None
+
+    @property
+    def n_features(self) -> int:
+        return self.objective.X.shape[1] - self.objective.has_intercept
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.objective.weights.sum())
+
+    @property
+    def dot_rounding(self) -> float:
+        """The relative error of a sum over the columns."""
+        return _accumulated((self.n_features + 4) * self.rule.roundoff)
+
+    @property
+    def sum_rounding(self) -> float:
+        """The relative error of a sum over the rows, followed by a factorisation."""
+        return _accumulated((len(self.objective.y) + 3 * self.n_features + 20) * self.rule.roundoff)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The rows' lengths."""
+        return np.sqrt((self.objective.X * self.objective.X).sum(axis=1))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The columns' weighted lengths, penalty included."""
+        return np.sqrt(self.objective.weights @ (self.objective.X * self.objective.X) + self.objective.penalty)
+
+    @cached_property
+    def coefficients(self) -> float:
+        """The coefficients' length. The penalty on a fit is less than the loss at 0."""
+        objective = self.objective
+        by_penalty = np.sqrt(2 * objective.loss.at_zero * self.total_weight / objective.penalty[0])
+        if self.metric is None:
+            return float(by_penalty)
+        by_hessian = 2 * np.sqrt(self.total_weight) * np.linalg.norm(self.metric.lengths)  # as θᵀHθ <= Σ weights
+        return float(np.minimum(by_penalty, by_hessian))
+
+    @cached_property
+    def intercept(self) -> float:
+        """The intercept's size. For a squared loss it is the mean residual; otherwise one row's loss limits it."""
+        weights = self.objective.weights
+        start = self.objective.loss.at_zero * self.total_weight
+        beyond = (
+            1.0 if isinstance(self.objective.loss, Squared) else 1 + start / weights[weights > 0].min(initial=np.inf)
+        )
+        return float(self.coefficients * self.rows.max() + beyond)
+
+
+def _accumulated(first_order: float) -> float:
+    return first_order / (1 - first_order) if first_order < 0.5 else np.inf
+
+
+def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray) -> Tolerance:
+    """What every descent method allows: rounding in the gradient, and a stall."""
+    objective, rule = sizes.objective, sizes.rule
+    score_errors = tolerance.score_rounding * sizes.rows + tolerance.drift[-1]
+    slope_errors = objective.loss.greatest_curvature * score_errors + sizes.sum_rounding
+    box = (objective.weights * slope_errors) @ objective.magnitudes
+    box += 4 * rule.roundoff * objective.penalty * sizes.coefficients
+    # A step down a gradient g gains at least |g|²/2L, where L bounds the curvature. It stalls at twice the limit.
+    curvature = objective.loss.greatest_curvature * np.sum((sizes.columns / axes) ** 2) + objective.penalty[0]
+    stall = np.sqrt(4 * curvature * rule.stall * sizes.total_weight)
+    return replace(tolerance, box=box, axes=axes, radii=tolerance.radii + stall)
+
+
+def _largest_entry(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """lbfgs and the Newton solvers: no entry of the mean objective's gradient is over tol."""
+    tolerance = _descent(sizes, tolerance, np.ones_like(sizes.columns))
+    return replace(tolerance, box=tolerance.box + sizes.rule.tol * sizes.total_weight)
+
+
+def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """liblinear: the gradient is at most tol times the smaller class's share of its length at 0."""
+    objective, threat = sizes.objective, sizes.threat
+    axes = np.sqrt(objective.penalty / objective.penalty[0])  # its intercept is a coefficient on a scaled column
+    tolerance, kept = _descent(sizes, tolerance, axes), objective.weights > 0
+    counts = [int((kept & (objective.y == label)).sum()) for label in (-1, 1)]
+    shares = np.minimum(np.maximum(min(counts) + np.arange(len(kept) + 1), 1) / max(sum(counts), 1), 0.5)
+    slopes = objective.weights * objective.loss.slope(objective.y, np.zeros(len(kept)))
+    scaled_rows = np.sqrt((objective.X * objective.X) @ axes**-2)
+    start = _after_changes(sizes, slopes @ objective.X / axes, np.abs(threat.slope_drops(objective)) * scaled_rows)
+    # It drops the rows without weight first. If that leaves one class, it does not train this objective.
+    emptied = [
+        count
+        for label, count in zip((-1, 1), counts, strict=True)
+        if not kept.all() and threat.editable[kept & (objective.y == label)].all()
+    ]
+    most_changes = min(emptied, default=len(kept) + 1) - 1
+    return replace(tolerance, radii=tolerance.radii + sizes.rule.tol * shares * start, most_changes=most_changes)
+
+
+def _after_changes(sizes: Sizes, vector: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """For each k, a bound on the vector's length after k changes, each of which moves it by its row's ``moves``."""
+    sums = sizes.threat.worst_sums(moves)
+    sums = np.pad(sums, (0, len(moves) + 1 - len(sums)), "edge")
+    return np.linalg.norm(vector) + sums + sizes.objective.rounding * moves.sum()
+
+
+def _normal_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """Rounding in XᵀX w = Xᵀy: entry (i, j) is off by a small share of the product of two columns' lengths."""
+    columns, root_weight = sizes.columns, np.sqrt(sizes.total_weight)
+    by_penalty = 2 * np.linalg.norm(columns[: sizes.n_features]) * sizes.coefficients + root_weight
+    weighted_size = by_penalty  # Σ column length·|coefficient|, the intercept included
+    if sizes.metric is not None and sizes.sum_rounding * (spread := sizes.metric.box_norm(columns)) ** 2 < 0.1:
+        weighted_size = np.minimum(by_penalty, 1.5 * root_weight * spread)
+    return replace(tolerance, box=sizes.sum_rounding * columns * (weighted_size + root_weight))
+
+
+def _kernel_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """Rounding in (X Xᵀ + alpha) c = y, which acts like noise on the labels, and then in w = Xᵀc."""
+    alpha = sizes.objective.penalty[0]
+    dual_error = sizes.sum_rounding * np.sqrt(sizes.total_weight) / alpha
+    trace = np.sum(sizes.columns**2) + len(sizes.rows) * alpha
+    return _drifting(sizes, replace(tolerance, label_noise=2 * dual_error * trace), 2 * dual_error * sizes.columns)
+
+
+def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Tolerance:
+    """With these errors in the coefficients, and in the intercept that is computed from them."""
+    objective = sizes.objective
+    if objective.has_intercept:
+        means = objective.weights @ objective.magnitudes / sizes.total_weight
+        drift = np.append(drift[:-1], means[:-1] @ drift[:-1] + sizes.sum_rounding * sizes.intercept)
+    return replace(tolerance, drift=tolerance.drift + drift)
+
+
+def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """scikit-learn solves the smaller of the two systems."""
+    wide = sizes.n_features > len(sizes.rows)
+    return (_kernel_equations if wide else _normal_equations)(sizes, tolerance)
+
+
+def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """The exact fit for rows that are off by a small share of their total length."""
+    error, root_weight = sizes.sum_rounding * np.linalg.norm(sizes.columns), np.sqrt(sizes.total_weight)
+    tolerance = replace(
+        tolerance,
+        axes=np.ones_like(sizes.columns),
+        radii=tolerance.radii + error * root_weight,
+        label_noise=error * (sizes.coefficients + 1),
+    )
+    return _drifting(sizes, tolerance, np.full_like(sizes.columns, sizes.sum_rounding * sizes.coefficients))
+
+
+def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """Conjugate gradients on the same two systems: the residual is at most tol times the right-hand side."""
+    objective, tol, tolerance = sizes.objective, sizes.rule.tol, _cholesky(sizes, tolerance)
+    if sizes.n_features > len(sizes.rows):
+        return replace(tolerance, label_noise=tolerance.label_noise + tol * np.sqrt(sizes.total_weight))
+    axes, mean = np.ones_like(sizes.columns), np.zeros_like(sizes.columns)
+    if objective.has_intercept:  # the rows are centred, and the intercept is then solved for exactly
+        axes[-1], mean = 0, objective.weights @ objective.X / sizes.total_weight
+    targets = objective.weights * objective.y
+    moves = np.abs(sizes.threat.slope_drops(objective)) * (sizes.rows + np.linalg.norm(mean))
+    right_side = _after_changes(sizes, targets @ objective.X - targets.sum() * mean, moves)
+    return replace(tolerance, axes=axes, radii=tol * right_side)
+
+
+TESTS: dict[str, Callable[[Sizes, Tolerance], Tolerance]] = {
+    "largest entry": _largest_entry,
+    "relative gradient": _relative_gradient,
+    "cholesky": _cholesky,
+    "svd": _svd,
+    "relative residual": _relative_residual,
+}
+DESCENT_TESTS = ("largest entry", "relative gradient")

@@ -1,0 +1,79 @@
+"""What an attacker may do to the training rows.
+
+A threat says what a change does to a row, which sets of rows may be changed, and the most that k changes can add
+up to. Searches and certificates take all three from here.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..failure import VerificationError
+from .objective import Labelling, Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Threat(ABC):
+    name: ClassVar[str]
+    noun: ClassVar[str]  # for one change, as users read it
+
+    editable: np.ndarray  # which rows may be changed
+
+    @abstractmethod
+    def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+        """The label and the weight that each row has once it is changed."""
+
+    @property
+    def size(self) -> int:
+        """The most changes that can be made."""
+        return int(self.editable.sum())
+
+    def require_allowed(self, rows: np.ndarray) -> None:
+        exist = ((rows >= 0) & (rows < len(self.editable))).all()
+        if not exist or not self.editable[rows].all() or len(np.unique(rows)) < len(rows):
+            raise VerificationError("a row does not exist, may not be edited or is named twice")
+
+    def applied(self, objective: Objective, sets: Sequence[np.ndarray]) -> Labelling:
+        """The training set after each of these sets of changes."""
+        chosen = np.zeros((len(sets), len(objective.y)), bool)
+        for mask, rows in zip(chosen, sets, strict=True):
+            mask[rows] = True
+        labels, weights = self.changed(objective)
+        return Labelling(np.where(chosen, labels, objective.y), np.where(chosen, weights, objective.weights))
+
+    def slope_drops(self, objective: Objective, scores: np.ndarray | None = None) -> np.ndarray:
+        """δ: by how much a change lowers each row's weighted slope, at these scores or else at 0."""
+        labels, weights = self.changed(objective)
+        scores = np.zeros(len(labels)) if scores is None else scores
+        slope = objective.loss.slope
+        return objective.weights * slope(objective.y, scores) - weights * slope(labels, scores)
+
+    def ranking(self, values: np.ndarray) -> np.ndarray:
+        """The rows that may be changed, from the greatest value down."""
+        rows = np.flatnonzero(self.editable)
+        return rows[np.argsort(-values[rows], kind="stable")]
+
+    def worst_sum(self, values: np.ndarray, k: int) -> np.ndarray:
+        """The greatest sum of the rows' values, along the last axis, over k changes or fewer."""
+        return self._ranked(values)[..., :k].sum(axis=-1)
+
+    def worst_sums(self, values: np.ndarray) -> np.ndarray:
+        """`worst_sum` of one vector, for each k from 0."""
+        return np.append(0, self._ranked(values).cumsum())
+
+    def _ranked(self, values: np.ndarray) -> np.ndarray:
+        """The most that each change can add, from the greatest down. A NaN comes first, and so spoils every sum."""
+        return np.sort(values.compress(self.editable, axis=-1))[..., ::-1].clip(0)
+
+
+class Flip(Threat):
+    """A row gets the other label."""
+
+    name = "flip"
+    noun = "flip"
+
+    def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+        return -objective.y, objective.weights

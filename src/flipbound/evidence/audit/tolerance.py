@@ -1,0 +1,69 @@
+"""The fits that a bound covers: all those whose gradient is small enough for the solver to stop.
+
+A solver returns a hyperplane at which the gradient is some small ρ, not 0. That hyperplane is the exact minimiser
+of the objective minus ρ·θ. So a proof that holds for every ρ in a `Tolerance` holds for every fit that the solver
+can return. See "Real solvers" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .metric import Metric
+from .objective import SLACK, Halfspace, Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Tolerance:
+    """ρ is a sum of three parts, and the prediction has errors of its own. Each field is an upper bound."""
+
+    objective: Objective
+    box: np.ndarray  # on each entry of the first part
+    axes: np.ndarray  # the second part is axes * z ...
+    radii: np.ndarray  # ... with z no longer than radii[k] after k changes
+    label_noise: float  # the third is Σ √weight·z·x over the rows, with z no longer than this
+    drift: np.ndarray  # on each coefficient's error, once the solver has stopped
+    score_rounding: float  # on a score's rounding, for each unit of the target's length
+    threshold_error: float  # on how far rounding moves the score at which the decision changes
+    most_changes: int  # beyond these, the solver may minimise something else
+
+    @classmethod
+    def exact(cls, objective: Objective) -> Tolerance:
+        """The exact minimiser alone."""
+        m, zeros = len(objective.y), np.zeros_like(objective.penalty)
+        return cls(objective, zeros, zeros, np.zeros(m + 1), 0.0, zeros, 0.0, 0.0, m)
+
+    def widened(self, factor: float) -> Tolerance:
+        return replace(self, box=factor * self.box, radii=factor * self.radii, label_noise=factor * self.label_noise)
+
+    def along(self, directions: np.ndarray, k: int) -> np.ndarray:
+        """A bound on ρ·v for each direction v."""
+        total = np.abs(directions) @ self.box + self.radii[k] * np.linalg.norm(directions * self.axes, axis=-1)
+        if self.label_noise:
+            scores, errors = self.objective.scores(directions)
+            total += self.label_noise * np.sqrt((np.abs(scores) + errors) ** 2 @ self.objective.weights)
+        return total * (1 + SLACK)
+
+    def norm(self, metric: Metric, k: int) -> float:
+        """A bound on ρ's norm. Only the squared loss has label noise, and its Hessian makes that norm z's at most."""
+        box = metric.box_norm(self.box) if self.box.any() else 0.0
+        ball = self.radii[k] * metric.ball_norm(self.axes) if self.radii[k] else 0.0
+        return (box + ball + self.label_noise) * (1 + SLACK)
+
+    def prediction_error(self, halfspace: Halfspace) -> float:
+        """How far short of the threshold a hyperplane must stay, for the model's own prediction to stay too."""
+        normal = halfspace.normal
+        error = np.abs(normal) @ self.drift + self.score_rounding * np.linalg.norm(normal) + self.threshold_error
+        return float(error) * (1 + SLACK)
+
+    def covers(self, gradient: np.ndarray, k: int) -> bool:
+        """Whether a fit with this gradient passes the tests that every covered fit passes."""
+        objective = self.objective
+        columns = np.sqrt(objective.weights @ (objective.X * objective.X) + objective.penalty)
+        box = self.box + columns * (columns @ self.drift)  # the drift moves the gradient too
+        beyond = np.sign(gradient) * np.maximum(np.abs(gradient) - box, 0)
+        direction = beyond / np.where(self.axes > 0, self.axes, 1) ** 2
+        rest = replace(self, box=np.zeros_like(box))
+        return bool(beyond @ direction <= rest.along(direction[None], k)[0])

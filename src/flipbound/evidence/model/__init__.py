@@ -1,1 +1,0 @@
-"""Evidence about one model, and its checker. It fits nothing. See docs/audit-evidence.md."""

@@ -1,1 +1,0 @@
-"""The search for flips and proofs about one model. Nothing here is trusted."""

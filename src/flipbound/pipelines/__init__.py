@@ -1,1 +1,0 @@
-"""The user's scikit-learn model: what it is, what can be proved of it, and how to fit it again."""
