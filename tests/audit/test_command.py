@@ -117,3 +117,26 @@ def test_labels_that_sort_differently_as_text(command):
     command(f"{line} --pos-label 2.5".replace("out run", "out named"))
     assert flipbound.load("run").rows() == flipbound.load("named").rows()
     assert all(item.exact for item in flipbound.load("run"))
+
+
+@pytest.mark.parametrize("model", ["logistic", "ridge", "svm"])
+def test_a_far_column_is_centred_in_a_sparse_table_too(command, model):
+    def bounds(offset, out):
+        for name in ("train", "targets"):
+            table = pd.read_csv(f"{name}.csv", dtype={"key": str})
+            table["seen"], table["note"] = offset + table.index % 7 * 1000, table.region + "ward bound"
+            table.to_csv(f"{name}-{out}.csv", index=False)
+        command(
+            f"audit train-{out}.csv targets-{out}.csv --label risk --id key --text note --model {model} --out {out}"
+        )
+        return [(item.prediction, item.lower, item.upper) for item in flipbound.load(out)]
+
+    assert bounds(1_700_000_000, "far") == bounds(0, "near")
+
+
+@pytest.mark.parametrize("model", ["logistic", "ridge"])
+def test_the_presets_lose_nothing_to_their_solvers(command, model):
+    command(f"{AUDIT} --model {model}")
+    results = flipbound.load("run")
+    assert all(item.lower == item.lower_converged for item in results)
+    assert max(item.lower for item in results) > 3

@@ -30,7 +30,7 @@ from flipbound.solvers.deadline import Deadline
 rng = np.random.default_rng(1)
 X = rng.standard_normal((130, 4))
 Y = X[:, 0] + rng.logistic(size=130) / 2 > 0
-MODELS = {"logistic": LogisticRegression(tol=1e-3), "ridge": RidgeClassifier()}
+MODELS = {"logistic": LogisticRegression(tol=3e-3), "ridge": RidgeClassifier()}
 MASK = np.arange(120) > 0
 
 
@@ -78,7 +78,7 @@ def test_ctrl_c_then_resuming(finished, tmp_path, stage):
 
 
 def test_another_model_is_refused(finished):
-    with pytest.raises(InputError, match="different data or model"):
+    with pytest.raises(InputError, match=r"different data, in names.json \(model\)"):
         run_into(finished / "ridge", "logistic")
 
 
@@ -174,7 +174,7 @@ def test_forged_findings(finished, tmp_path, name, forge, message):
 )
 def test_forged_boxes(finished, tmp_path, forge, message):
     folder = shutil.copytree(finished / "logistic", tmp_path / "run")
-    edit(folder / "evidence/shared.json.gz", lambda data: forge(data["lemmas"][0]))
+    edit(folder / "evidence/shared.json.gz", lambda data: list(map(forge, data["lemmas"])))
     with pytest.raises(VerificationError, match=message):
         flipbound.verify(folder)
 

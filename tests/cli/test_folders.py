@@ -20,7 +20,7 @@ READ = "train.csv targets.csv --label y --id key --effort quick --out run"
 BOUNDS, AUDIT = f"bounds {READ}", f"audit {READ} --model logistic"
 OLD = "bounds old/train.csv old/targets.csv --label verdict --id key --ignore note --effort quick --out old/bounds"
 POISON = "poison run --target t0 --out copy.csv"
-GONE = object()
+GONE = ...
 
 
 def files(folder):

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from ..data.errors import InputError
 from ..evidence.audit.objective import Form
 from ..evidence.audit.stopping import StoppingRule
+from ..evidence.failure import VerificationError
 from .case import Case, ModelRecord
 from .estimator.allowed import NotAllowed, provable_form
 from .estimator.examples import Examples
@@ -101,7 +102,7 @@ def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
     except NotAllowed as refusal:
         fit = refitter.fit(refitter.examples.y)
         return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
-    except (TypeError, ValueError, ArithmeticError):  # a setting is invalid, and the model's own fit says which
+    except (TypeError, ValueError, ArithmeticError, VerificationError):  # a setting is invalid, and the model's own fit says which
         refitter.fit(refitter.examples.y)
         raise
     fit, features = ClassifierInput.recorded(refitter, model.template)
