@@ -102,7 +102,12 @@ def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
     except NotAllowed as refusal:
         fit = refitter.fit(refitter.examples.y)
         return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
-    except (TypeError, ValueError, ArithmeticError, VerificationError):  # a setting is invalid, and the model's own fit says which
+    except (
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        VerificationError,
+    ):  # a setting is invalid, and the model's own fit says which
         refitter.fit(refitter.examples.y)
         raise
     fit, features = ClassifierInput.recorded(refitter, model.template)

@@ -54,7 +54,7 @@ def audit(
         raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
     from .._audit.case import Case
     from .._audit.entry import run_audit
-    from .._audit.estimator.presets import load_model, named_model, preset_for, rows_for
+    from .._audit.estimator.presets import Preset, load_model, rows_for
     from .._audit.prepare import AuditOptions
     from ..data.parts import read_parts
     from ..runs.claim import require_run_folder
@@ -64,11 +64,11 @@ def audit(
             tell(note)
 
     require_run_folder(out)
-    estimator = load_model(model_file, names(trust)) if model_file else named_model(model or "", param or ())
+    estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
     options = replace(table, desired=desired, limit=limit, weight=weight, flippable=flippable)
     parts = read_parts(train, targets, options, for_model=True)
     require_targets(parts.target_ids, targets or train)
-    estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else preset_for(estimator, parts, scale)
+    estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, scale)
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     asked = AuditOptions(threshold, positive)
     with progress_bar() as progress:

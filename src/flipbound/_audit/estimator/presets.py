@@ -1,8 +1,10 @@
 """The models that the command line can name or load."""
 
+from __future__ import annotations
+
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,46 +25,59 @@ from ...solvers.storage import is_dense, mostly_filled
 from .examples import Examples, as_written, encoded
 
 MODELS = {"logistic": LogisticRegression, "ridge": RidgeClassifier, "svm": LinearSVC, "sgd": SGDClassifier}
-# Settings under which a fit reaches the exact minimiser, so that a bound for the solver loses nothing.
-CONVERGING: dict[str, dict[str, Any]] = {
-    "logistic": {"solver": "newton-cg", "tol": 1e-10, "max_iter": 1000},
-    "ridge": {"tol": 1e-12},  # for sparse rows, whose solver is iterative
-    "svm": {"dual": False, "tol": 1e-10, "max_iter": 1000},
-    "sgd": {},
-}
+CHOLESKY_FEATURES = 1000  # up to here, factoring the Hessian is the quicker way to a Newton step
 CENTRED_CELLS = 5 * DENSE_CELLS  # of a sparse table's numeric columns: up to here all are made dense to be centred
 WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 # Plain data, or part of scikit-learn, though skops does not list them.
 TRUSTED = ("numpy.dtype", "numpy.number", "builtins.object", "sklearn.compose._column_transformer.make_column_selector")
 
 
-def named_model(name: str, settings: Sequence[str]) -> Any:
-    """Each setting is NAME=VALUE, where the value is a Python literal or else text."""
-    if name not in MODELS:
-        raise InputError(f"--model {quoted(name)} is unknown. Choose one of {', '.join(MODELS)}.")
-    model, given = MODELS[name](), {}
-    for setting in settings:
-        key, equals, value = (part.strip() for part in setting.partition("="))
-        if not equals or key not in model.get_params():
-            raise InputError(
-                f"--param {quoted(setting)} is not NAME=VALUE with a parameter of {type(model).__name__}. "
-                f"It has {', '.join(model.get_params())}."
-            )
-        try:
-            given[key] = WORDS[value.lower()] if value.lower() in WORDS else ast.literal_eval(value)
-        except (ValueError, SyntaxError):
-            given[key] = value
-    if given.get("solver") in ("sag", "saga") or given.get("dual") is True or given.get("loss") == "hinge":
-        return model.set_params(**{"max_iter": 1000} | given)  # these would take for ever to reach a small tol
-    return model.set_params(**CONVERGING[name] | given)
+@dataclass(frozen=True)
+class Preset:
+    """A model that ``--model`` names, with the settings that ``--param`` gives."""
 
+    name: str
+    given: dict[str, Any]
 
-def preset_for(model: Any, parts: Parts, scale: bool) -> tuple[Any, Examples]:
-    """A named model, behind a scaler if ``scale``; and the encoded table to train it on."""
-    examples = encoded(parts)
-    if sparse.issparse(examples.X) and not parts.prose and is_dense(examples.X):  # some solvers depend on the storage
-        examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
-    return _standardised(model, examples.X, numeric_columns(examples.encoding)) if scale else model, examples
+    @classmethod
+    def parsed(cls, name: str, settings: Sequence[str]) -> Preset:
+        """Each setting is NAME=VALUE, where the value is a Python literal or else text."""
+        if name not in MODELS:
+            raise InputError(f"--model {quoted(name)} is unknown. Choose one of {', '.join(MODELS)}.")
+        known, given = MODELS[name]().get_params(), {}
+        for setting in settings:
+            key, equals, value = (part.strip() for part in setting.partition("="))
+            if not equals or key not in known:
+                raise InputError(
+                    f"--param {quoted(setting)} is not NAME=VALUE with a parameter of {MODELS[name].__name__}. "
+                    f"It has {', '.join(known)}."
+                )
+            try:
+                given[key] = WORDS[value.lower()] if value.lower() in WORDS else ast.literal_eval(value)
+            except (ValueError, SyntaxError):
+                given[key] = value
+        return cls(name, given)
+
+    def for_table(self, parts: Parts, scale: bool) -> tuple[Any, Examples]:
+        """The model, behind a scaler if ``scale``; and the encoded table to train it on."""
+        examples = encoded(parts)
+        if sparse.issparse(examples.X) and not parts.prose and is_dense(examples.X):  # some solvers depend on it
+            examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
+        model = MODELS[self.name](**self._converging(examples.X.shape[1]) | self.given)
+        return _standardised(model, examples.X, numeric_columns(examples.encoding)) if scale else model, examples
+
+    def _converging(self, n_features: int) -> dict[str, Any]:
+        """Settings under which a fit reaches the exact minimiser, so that a bound for the solver loses nothing."""
+        given = self.given
+        if given.get("solver") in ("sag", "saga") or given.get("dual") is True or given.get("loss") == "hinge":
+            return {"max_iter": 1000}  # these would take for ever to reach a small tol
+        newton = "newton-cholesky" if n_features <= CHOLESKY_FEATURES else "newton-cg"
+        return {
+            "logistic": {"solver": newton, "tol": 1e-10, "max_iter": 1000},
+            "ridge": {"tol": 1e-12},  # for sparse rows, whose solver is iterative
+            "svm": {"dual": False, "tol": 1e-10},
+            "sgd": {},
+        }[self.name]
 
 
 def rows_for(model: Any, parts: Parts) -> Examples:
