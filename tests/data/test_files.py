@@ -90,8 +90,7 @@ def test_every_format_gives_the_same_table(tmp_path, suffix):
     path = tmp_path / f"table.{suffix}"
     getattr(frame, {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet"}[suffix])(path, index=False)
     data = from_files(path, path, TableOptions(label="y", id="id", categorical=("code",)))
-    assert data.X.tolist() == [[0.1, 7, 1, 1, 0, 0, 1], [0.1, 3, 0, 1, 0, 1, 0], [1.234, 3, 1, 0, 1, 0, 1]]
-    assert data.feature_names[3] == "day=2024-01-02"
+    assert data.X.tolist() == [[0.1, 7, 1, 19724, 0, 1], [0.1, 3, 0, 19724, 1, 0], [1.234, 3, 1, 19786, 0, 1]]
     assert (data.row_ids, data.classes, data.y.tolist()) == (("001", "002", "010"), ("9", "10"), [1, -1, 1])
 
 
@@ -151,6 +150,9 @@ def test_a_large_one_hot_table_is_sparse_with_the_same_values(read, monkeypatch)
         ("x;z;y\n1.234;0,5;a\n2;1;b\n", {}, 1234),
         ("x;y\n1,234;a\n0,123;b\n", {}, 1.234),
         ("x y\n 1.5  a\n2 b\n", {"separator": " "}, 1.5),
+        ("x y \n1.5 a\n2   b \n", {}, 1.5),
+        ("x,y\n11.05%,a\n0.5,b\n", {}, 0.1105),
+        ("x;y\n-0,7\xa0%;a\n2 %;b\n", {}, -0.007),
         ("x,y\n9007199254740992,a\n1e300,b\n", {}, 2.0**53),
     ],
 )
@@ -177,7 +179,11 @@ REFUSED = [
     ("x,y\n1,a\n-inf,b\n", None, {}, "line 3, column 'x': '-inf' is not finite"),
     ("x,y\n1,a\n1e999,b\n", None, {}, "not finite"),
     ("x,y\n1,a\n9007199254740993,b\n", None, {}, "line 3.*more digits"),
-    ("x,y\n1.5,a\n2.O,b\n", None, {}, "train.csv, line 3, column 'x': '2.O' is not a number.*--categorical"),
+    ("x,y\n1.5,a\n2.O,b\n", None, {}, "train.csv, line 3, column 'x': '2.O' is not a number"),
+    ("x,y\n1,a\n2,b\n5+,b\n", None, {}, "line 4.*--categorical 'x'"),
+    ("x,y\n12%,a\n15,b\n", None, {}, "line 3.*no percent sign"),
+    ("x,y\n12,a\n15,b\n", "x,y\n13%,a\n", {}, "train.csv, line 2.*no percent sign"),
+    (SMALL, None, {"groups": "y"}, "both --label and --groups"),
     ("x,y\n$5,a\n$5,b\n", None, {}, "is not a number"),
     ("x;y\n1,5;a\n2,5;b\n3.5;a\n", None, {}, "line 4.*decimal comma"),
     ("x;y\n1.234;a\n2;b\n", None, {}, "line 2.*--decimal"),
@@ -217,6 +223,37 @@ REFUSED = [
 def test_bad_input_is_named(read, train, targets, options, message):
     with pytest.raises(InputError, match=message):
         read(train, targets, **options)
+
+
+@pytest.mark.parametrize(
+    ("train", "target"),
+    [
+        ("$5 $6 $7 $8", "1"),
+        ("1 2 (3) 4", "1"),
+        ("1 2 3 #DIV/0!", "1"),
+        ("1.5 2.5 3.5 low", "1"),
+        ("1.5kg 2.5kg 3.5kg 4.5kg", "1"),
+        ("1 2 3 4", "l"),
+        ("1 2 3 2024-03-15", "1"),
+        ("2024-03-15 2024-03-16 2024-03-17 soon", "2024-03-15"),
+    ],
+)
+def test_quantities_are_never_sent_to_categories(read, train, target):
+    rows = "".join(f"{cell},{i % 2}\n" for i, cell in enumerate(train.split()))
+    with pytest.raises(InputError, match="column 'x'") as refusal:
+        read("x,y\n" + rows, f"x,y\n{target},0\n")
+    assert "--categorical" not in str(refusal.value)
+
+
+def test_groups_are_no_feature_and_targets_need_none(read):
+    data = read("x,g,y\n1,p,a\n2,q,b\n", "x,y\n3,a\n", groups="g")
+    assert (data.feature_names, data.source["options"]["groups"]) == (("x",), "g")
+
+
+def test_notes_count_new_categories_and_do_not_name_them(read):
+    notes = " ".join(read("c,y\nflu,a\ncold,b\n", "c,y\nmeasles,a\n").notes)
+    assert "Column 'c': only targets have 1 level" in notes
+    assert not any(cell in notes for cell in ("flu", "cold", "measles"))
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "npz"])

@@ -1,8 +1,15 @@
+import gzip
+import io
+
+import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from flipbound.data import memory
 from flipbound.data.errors import InputError
+from flipbound.data.files import TableOptions, from_files
 
 
 @pytest.fixture
@@ -32,5 +39,32 @@ def test_an_address_space_limit_counts(monkeypatch):
 
 def test_a_file_is_refused_before_it_is_parsed(container, read):
     container("2000000\n")
-    with pytest.raises(InputError, match=r"Reading train.csv needs about 7 MB"):
+    with pytest.raises(InputError, match=r"Reading train.csv needs about 35 MB"):
         read("x,y\n" + "1,a\n2,b\n" * 50_000)
+
+
+def many_short_rows():
+    return gzip.compress(b"x,y\n" + b"1,a\n2,b\n" * 250_000)
+
+
+def bytes_that_become_doubles():
+    out = io.BytesIO()
+    np.savez_compressed(out, X=np.zeros((10_000, 1000), np.uint8), y=np.arange(10_000) % 2)
+    return out.getvalue()
+
+
+def one_long_text_repeated():
+    out, codes = io.BytesIO(), np.zeros(10_000, np.int32)
+    table = pa.table({"x": pa.DictionaryArray.from_arrays(codes, ["a" * 10_000]), "y": codes})
+    pq.write_table(table, out, store_schema=False)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv.gz", many_short_rows), ("a.npz", bytes_that_become_doubles), ("a.parquet", one_long_text_repeated)],
+)
+def test_a_small_file_that_expands_past_memory_is_refused_by_its_reader(container, save, name, content):
+    container("100000000\n")
+    with pytest.raises(InputError, match=f"^Reading .*{name} needs about"):
+        from_files(save(content(), name), None, TableOptions(label="y"))

@@ -49,3 +49,29 @@ def test_an_encoder(tmp_path):
     assert vectors[0] @ vectors[1] > 0.5 > 0.2 > vectors[0] @ vectors[2]
     with pytest.raises(InputError, match="Cannot load the encoder"):
         flipbound.embed(texts, encoder=tmp_path)
+
+
+@pytest.fixture
+def tiny_encoder(tmp_path):
+    transformers = pytest.importorskip("transformers", reason="needs the text extra")
+    folder = tmp_path / "encoder"
+    folder.mkdir()
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ngood\nbad\n")
+    transformers.BertTokenizer.from_pretrained(folder, padding_side="left").save_pretrained(folder)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    transformers.BertModel(transformers.BertConfig(vocab_size=7, **sizes)).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("pooling", ["cls", "mean", "pooler"])
+def test_padding_on_the_left_changes_no_vector(tiny_encoder, pooling):
+    alone = flipbound.embed(["good"], encoder=tiny_encoder, pooling=pooling)
+    padded = flipbound.embed(["good", "bad bad bad"], encoder=tiny_encoder, pooling=pooling)
+    assert padded[0] == pytest.approx(alone[0], abs=1e-5)
+
+
+def test_missing_weights_are_refused(tiny_encoder):
+    config = tiny_encoder / "config.json"
+    config.write_text(config.read_text().replace('"num_hidden_layers": 1', '"num_hidden_layers": 2'))
+    with pytest.raises(InputError, match=r"lacks the weights 'encoder\.layer\.1"):
+        flipbound.embed(["good"], encoder=tiny_encoder)

@@ -12,7 +12,9 @@ from ..runs.settings import Settings
 from .groups import with_groups
 
 Names = list[str] | None
-Train = Annotated[Path, Argument(metavar="TRAIN", help="Labelled rows: CSV or TSV (also .gz), XLSX, Parquet or npz.")]
+Train = Annotated[
+    Path, Argument(metavar="TRAIN", help="Labelled rows: CSV, TSV, ARFF or svmlight (also .gz), XLSX, Parquet or npz.")
+]
 Targets = Annotated[
     Path | None, Argument(metavar="TARGETS", help="Target rows. Not needed with --split or a four-array npz.")
 ]
@@ -37,8 +39,20 @@ def file_options(
     decimal: Annotated[str | None, Option(metavar="CHAR", help="Decimal mark, if it is ambiguous.")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Text encoding, such as cp1250.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="Sheet of an XLSX workbook.")] = None,
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            help="Whether the first row names the columns, if unclear. Otherwise: x0, x1, ...",
+        ),
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy|ymd", help="Order of day, month and year, if it is ambiguous.")
+    ] = None,
 ) -> TableOptions:
-    return TableOptions(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
+    return TableOptions(
+        separator=separator, decimal=decimal, encoding=encoding, sheet=sheet, header=header, date_order=date_order
+    )
 
 
 def embedding_options(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..data.errors import InputError
 from ..data.options import TableOptions
 from ..data.output import write_new
 from ..data.spreadsheet import csv_bytes, csv_text
@@ -29,10 +30,15 @@ def predict(
 
     from ..data.formats import File
     from ..data.parts import checked_options, ids_in
+    from ..data.table import by_position
     from ..resilient.model import Model
 
     loaded, options, opened = Model.load(model), checked_options(reading), File.open(file)
+    if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
+        raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")
     table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")
+    if table.reading.get("headerless") and "columns" in loaded.settings:
+        table = by_position(table, loaded.settings["columns"], loaded.settings["label"])
     column = id or table.find(loaded.settings.get("id") or "")
     ids = ids_in(table, np.arange(len(table)), replace(options, id=column))
     scores, notes = loaded.scores(table, options.decimal)

@@ -1,5 +1,6 @@
 """One column's features, for the training rows followed by the targets."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.data.cells import Cells, meaning, sort_key
-from flipbound.data.errors import InputError, listing, quoted
+from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.floats import lower_median, widen
 from flipbound.data.table import Table
+from flipbound.data.times import level_kind, levels_of
 
 MISSING_LEVEL = "?"
 FEW_LEVELS = 10  # up to here a small table may well have a level for every other row
 FEW_ROWS = 3  # and up to here a level for every row
+UNREAD = re.compile(  # 5 kg, 2.5cm, USD 5, 5. März 2024
+    r"-?\d[\d.,]*( |(?<=[.,]\d)|(?<=[.,]\d\d))[^\d\s]{1,8}|[A-Z]{3} -?\d[\d.,]*|\d\d?\.? \D{3,16} \d{4}"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +33,7 @@ class Block:
     filled: tuple[int, int] = (0, 0)  # missing cells in the training rows and in the targets
 
 
-def numeric_block(name: str, values: np.ndarray, target_values: np.ndarray, train: Table) -> Block:
+def numeric_block(name: str, values: np.ndarray, target_values: np.ndarray, train: Table, kind: str) -> Block:
     both = np.concatenate(widen(values, target_values))
     m, gaps = len(values), np.isnan(both)
     refuse_empty(name, gaps[:m], gaps[m:], train)
@@ -39,7 +44,7 @@ def numeric_block(name: str, values: np.ndarray, target_values: np.ndarray, trai
         notes.append(f"Column {quoted(name)} has no values and counts as 0.")
     both[gaps] = fill
     filled = (0, 0) if notes else (int(gaps[:m].sum()), int(gaps[m:].sum()))
-    return Block([name], both, {"kind": "numeric", "fill": fill}, tuple(notes), filled)
+    return Block([name], both, {"kind": kind, "fill": fill}, tuple(notes), filled)
 
 
 def refuse_empty(name: str, gaps: np.ndarray, target_gaps: np.ndarray, train: Table) -> None:
@@ -51,7 +56,9 @@ def refuse_empty(name: str, gaps: np.ndarray, target_gaps: np.ndarray, train: Ta
 
 
 def category_block(name: str, train: Table, targets: Table, cells: Cells, declared: bool) -> Block:
-    ours, theirs = cells.as_text(), targets.cells(name).as_text()
+    times = level_kind(train, cells) if declared else None
+    ours = levels_of(train, name, times) if times else cells.as_text()
+    theirs = levels_of(targets, name, times)
     if not declared:
         _refuse_non_category(name, ours, train)
     wanted = known_levels(theirs.values, ours.values)
@@ -67,8 +74,9 @@ def category_block(name: str, train: Table, targets: Table, cells: Cells, declar
     )
     values = sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), len(index)))
     levels = [level or MISSING_LEVEL for level in index]
-    encoding = {"kind": "categorical", "levels": levels[: len(seen)], "unseen": levels[len(seen) :]}
-    note = f"Column {quoted(name)}: only targets have {listing(levels[len(seen) :])}; each gets its own feature."
+    encoding: dict[str, Any] = {"kind": "categorical", "levels": levels[: len(seen)], "unseen": levels[len(seen) :]}
+    encoding |= {"times": times} if times else {}
+    note = f"Column {quoted(name)}: only targets have {counted(len(unseen), 'level')}; each gets its own feature."
     gaps = codes == index.get("", -1)
     filled = int(gaps[: len(train)].sum()), int(gaps[len(train) :].sum())
     return Block([f"{name}={level}" for level in levels], values, encoding, (note,) if unseen else (), filled)
@@ -85,6 +93,11 @@ def _refuse_non_category(name: str, cells: Cells, train: Table) -> None:
     where = f"{train.name}, column {quoted(name)}"
     levels, m = len(cells.values), len(train)
     if levels == m > FEW_ROWS or (levels > FEW_LEVELS and 2 * levels >= m):
+        if 2 * sum(UNREAD.fullmatch(level) is not None for level in cells.values) > levels:
+            raise InputError(
+                f"{where}: values such as {quoted(max(cells.values, key=len))} are not read as numbers or dates. "
+                f"Write amounts without their unit and dates like 2024-03-15, or {train.leave_out(name)}."
+            )
         if train.reading:
             cure = f"Name it with --id if it holds ids or --text if it holds prose, or {train.leave_out(name)}"
         else:

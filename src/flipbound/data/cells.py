@@ -12,6 +12,8 @@ import pandas as pd
 Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"  # unseen around a value, and never meant as part of it
+NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "\\n"})
+GAPS = NOT_AVAILABLE | {"", "none", "nat"}  # among numbers and times; in a text column only the empty text is a gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Cells:
     @classmethod
     def of(cls, column: Column) -> "Cells":
         """Raises TypeError if a cell is a list or another container."""
+        if column.dtype.kind in "mM":  # NumPy would turn nanoseconds into plain integers
+            column = pd.Index(column).array
         items = np.asarray(column, dtype=object).tolist()
         index = {value: code for code, value in enumerate(dict.fromkeys(items))}
         values = list(index)

@@ -19,6 +19,7 @@ from flipbound.data.options import Embedding
 from flipbound.data.output import write_whole
 
 PIECE = 1024  # texts in one cached file, so that a stopped run loses little
+CACHE_FORMAT = 2  # raised when the same settings give other vectors
 WORD = re.compile(r"\w+(?:'\w+)?")
 
 
@@ -45,7 +46,7 @@ def embed(texts: Sequence[str], embedding: Embedding, more: Sequence[str] = ()) 
         return load_encoder(embedding)
 
     def piece(part: Sequence[str]) -> np.ndarray:
-        key = hashlib.sha256(json.dumps([asdict(embedding), stamps, part]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([CACHE_FORMAT, asdict(embedding), stamps, part]).encode()).hexdigest()
         path = cache_folder() / f"{key}.npy"
         with suppress(OSError, ValueError, EOFError):
             return np.load(path)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from flipbound.data.errors import InputError, quoted
+from flipbound.data.errors import InputError, listing, quoted
 from flipbound.data.options import Embedding
 
 BATCH = 32
@@ -23,14 +23,23 @@ def load_encoder(embedding: Embedding) -> Callable[[Sequence[str]], np.ndarray]:
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(embedding.encoder, trust_remote_code=False)
         model, loaded = transformers.AutoModel.from_pretrained(
-            embedding.encoder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32,
+            embedding.encoder,
+            trust_remote_code=False,
+            use_safetensors=True,
+            dtype=torch.float32,
             output_loading_info=True,
-        )  # fmt: skip
-    except (OSError, ValueError) as error:
+        )
+    except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot load the encoder {quoted(embedding.encoder)} ({str(error).splitlines()[0]}). Give the name of "
             "a Hugging Face model, or a folder, with safetensors weights."
         ) from None
+    if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+        raise InputError(
+            f"The encoder {quoted(embedding.encoder)} lacks the weights {listing(missing)}, which would be random. "
+            "Give a complete model."
+        )
+    tokenizer.padding_side = "right"  # so that a text's first token is at position 0, whatever else is in its batch
     untrained = any("pooler" in key for key in loaded["missing_keys"])
     if embedding.pooling == "pooler" and (untrained or getattr(model, "pooler", None) is None):
         raise InputError(f"{quoted(embedding.encoder)} has no trained pooled output. Pass --pooling mean or cls.")

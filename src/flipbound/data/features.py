@@ -15,19 +15,23 @@ from flipbound.data.blocks import (
     numeric_block,
     refuse_empty,
 )
-from flipbound.data.cells import Column, text
 from flipbound.data.dataset import Matrix
 from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.floats import EXACT_INTEGERS, checked
+from flipbound.data.frames import as_frames
 from flipbound.data.memory import require_memory
-from flipbound.data.numerals import Numerals, default_mark, evident_mark
+from flipbound.data.numerals import Numerals
 from flipbound.data.options import Embedding
+from flipbound.data.quantities import decimal_marks, is_typed, numbers_in, numbers_of, refuse_bare_percentages
 from flipbound.data.table import Table
 from flipbound.data.text import text_block
+from flipbound.data.times import days_of, typed_kind, written_kind
+
+__all__ = ["Features", "as_frames", "encode", "numbers_of"]
 
 DENSE_CELLS = 10_000_000  # 80 MB: up to here dense products win, however many zeros there are
 DENSE_SHARE = 0.25  # with more nonzeros than this, sparse storage saves too little to pay for slower products
 DENSE_BYTES, SPARSE_BYTES = 8, 40  # a cell; a stored value, with its index and the copies made in joining
+UNITS = {"date": ", as days since 1970", "duration": ", as days"}
 SMALLER = "Use fewer rows or columns, or a machine with more memory."
 
 
@@ -62,22 +66,26 @@ def encode(
             blocks[name] = text_block(name, train, targets, embedding)
         elif name in categorical or isinstance(column.dtype, pd.CategoricalDtype):
             blocks[name] = category_block(name, train, targets, train.cells(name), declared=True)
-        elif not _is_typed(column):
-            numerals = Numerals.of(train.cells(name))
-            if numerals.is_numeric():
+        elif not is_typed(column):
+            if kind := typed_kind(column) or written_kind(cells := train.cells(name)):
+                days = days_of(train, name, kind), days_of(targets, name, kind)
+                blocks[name] = numeric_block(name, *days, train, kind)
+            elif (numerals := Numerals.of(cells)).is_numeric():
                 _refuse_padded_ids(name, numerals, train)
                 written[name] = numerals
             else:
-                blocks[name] = category_block(name, train, targets, numerals.cells, declared=False)
+                blocks[name] = category_block(name, train, targets, cells, declared=False)
 
     numeric = [name for name in train.columns if name not in blocks]
-    written_targets = {n: Numerals.of(targets.cells(n)) for n in numeric if not _is_typed(targets.columns[n])}
-    marks = (decimal, decimal) if decimal else _marks(train, written, targets, written_targets)
+    written_targets = {n: Numerals.of(targets.cells(n)) for n in numeric if not is_typed(targets.columns[n])}
+    marks = (decimal, decimal) if decimal else decimal_marks(train, written, targets, written_targets)
     for name in numeric:
         if name in written and name in written_targets:
             refuse_empty(name, written[name].gap, written_targets[name].gap, train)
-        values = _numbers(train, name, written, marks[0]), _numbers(targets, name, written_targets, marks[1])
-        block = numeric_block(name, *values, train)
+        ours = numbers_in(train, name, written, marks[0], training=True)
+        theirs = numbers_in(targets, name, written_targets, marks[1])
+        refuse_bare_percentages(name, [(train, ours, written), (targets, theirs, written_targets)])
+        block = numeric_block(name, ours, theirs, train, "numeric")
         if name in stored_sparse:
             block = Block(
                 block.names,
@@ -98,40 +106,6 @@ def encode(
     return Features(X, T, names, {name: block.encoding for name, block in blocks.items()}, tuple(notes))
 
 
-def as_frames(
-    train: Table, targets: Table, textual: Collection[str], decimal: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Two tables with the same columns as frames: numbers as numbers, text as it stands, and gaps as NaN."""
-    tables = train, targets
-    numerals = [
-        {name: Numerals.of(table.cells(name)) for name, column in table.columns.items() if not _is_typed(column)}
-        for table in tables
-    ]
-    words = {*textual, *(name for name, column in numerals[0].items() if not column.is_numeric())}
-    written = [{name: column for name, column in side.items() if name not in words} for side in numerals]
-    marks = (decimal, decimal) if decimal else _marks(train, written[0], targets, written[1])
-
-    def column(side: int, name: str) -> Any:
-        cells = tables[side].columns[name]
-        if name in words:
-            return [cell if cell == "?" else text(cell) or np.nan for cell in np.asarray(cells, object).tolist()]
-        if name not in written[side] and isinstance(cells, np.ndarray):
-            return cells
-        values = _numbers(tables[side], name, written[side], marks[side])
-        # Whole numbers may be categories to the pipeline, or be turned into text by it.
-        return values.astype(np.int64) if (np.abs(values) < EXACT_INTEGERS).all() and not (values % 1).any() else values
-
-    first, second = (pd.DataFrame({name: column(side, name) for name in train.columns}) for side in (0, 1))
-    return first, second
-
-
-def numbers_of(table: Table, names: Collection[str], decimal: str | None) -> dict[str, np.ndarray]:
-    """Columns that must be numeric, with NaN for a gap."""
-    written = {name: Numerals.of(table.cells(name)) for name in names if not _is_typed(table.columns[name])}
-    mark = decimal or evident_mark(written) or default_mark(table, written)
-    return {name: _numbers(table, name, written, mark) for name in names}
-
-
 def compact(matrix: sparse.csr_array) -> sparse.csr_array:
     """With 32-bit indices where they suffice, as several of scikit-learn's solvers take no others."""
     if max(matrix.nnz, *matrix.shape) < 2**31:
@@ -143,29 +117,6 @@ def fill_note(filled: tuple[int, int], rule: str) -> list[str]:
     sides = zip(filled, ("training", "target"), strict=True)
     cells = " and ".join(counted(n, f"missing {side} cell") for n, side in sides if n)
     return [f"Filled {cells} with {rule}."] if cells else []
-
-
-def _is_typed(column: Column) -> bool:
-    return column.dtype.kind in "biuf"
-
-
-def _marks(train: Table, ours: dict[str, Numerals], targets: Table, theirs: dict[str, Numerals]) -> tuple[str, str]:
-    first, second = evident_mark(ours), evident_mark(theirs)
-    if train.reading.get("separator") == targets.reading.get("separator"):  # saved alike, so each tells of both
-        first, second = first or second, second or first
-    return first or default_mark(train, ours), second or default_mark(targets, theirs)
-
-
-def _numbers(table: Table, name: str, written: dict[str, Numerals], mark: str) -> np.ndarray:
-    if name in written:
-        return written[name].values(mark, table, name)
-    column = table.columns[name]
-    if isinstance(column, np.ndarray) or isinstance(column.dtype, pd.SparseDtype):
-        return checked(np.array(column), lambda row: table.at(row, name))
-    # A nullable column would pass through float64, and lose digits unseen, if its gaps were left in.
-    dtype = column.dtype.numpy_dtype
-    values = column.to_numpy(dtype, na_value=dtype.type(0).item())
-    return np.where(column.isna(), np.nan, checked(values, lambda row: table.at(row, name)))
 
 
 def _refuse_padded_ids(name: str, numerals: Numerals, train: Table) -> None:
@@ -205,13 +156,15 @@ def _describe(blocks: dict[str, Block]) -> list[str]:
     notes = []
     rules = {
         "numeric": "the training column's lower median",
+        "date": "the training column's lower median",
+        "duration": "the training column's lower median",
         "categorical": f"the category {MISSING_LEVEL!r}",
     }
     for kind, rule in rules.items():
         group = {name: block for name, block in blocks.items() if block.encoding["kind"] == kind}
         if group:
             width = sum(len(block.names) for block in group.values())
-            how = f", one-hot as {counted(width, 'feature')}" if kind == "categorical" else ""
+            how = f", one-hot as {counted(width, 'feature')}" if kind == "categorical" else UNITS.get(kind, "")
             notes.append(f"{counted(len(group), f'{kind} column')}{how}: {listing(group)}.")
             ours, theirs = map(sum, zip(*(block.filled for block in group.values()), strict=True))
             gappy = listing(name for name, block in group.items() if any(block.filled))

@@ -1,6 +1,7 @@
 """A file on disk, and the module that knows its format."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,12 +12,21 @@ from types import ModuleType
 from flipbound.data.errors import InputError
 from flipbound.data.memory import require_memory
 from flipbound.data.options import TableOptions
+from flipbound.data.plaintext import head
 from flipbound.data.table import Table
 
-# Each format is a module of this package with read() and relabel(). Any other ending is delimited text.
+# Each format is a module of this package with read() and relabel(). Any other ending is text.
 BY_SUFFIX = {".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "parquet", ".pq": "parquet", ".npz": "npz"}
 # Zip, Parquet, old or encrypted Excel, .npy, PDF: never text, whatever the name says.
 BINARY = (b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0", b"\x93NUMPY", b"%PDF-")
+# Text formats are known by their first lines, as they come under any ending or none.
+BY_START = {
+    "arff": re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|%.*+)*+@relation\s", re.I),
+    "svmlight": re.compile(
+        rb"(?:\xef\xbb\xbf)?(?:\s|#.*+|[-+.\d]++[ \t]*+\r?\n)*+[-+.\de]+[ \t]+(?:qid:\d+[ \t]+)?\d+:[-+.\de]+\s"
+    ),
+}
+START = 1 << 18  # bytes, enough for a long opening comment
 
 
 def format_of(path: Path) -> str:
@@ -46,7 +56,11 @@ class File:
                 f"{path.name} is not a text file. Save it as CSV or, if it is XLSX, Parquet or npz, "
                 "give it the ending .xlsx, .parquet or .npz."
             )
-        return cls(path.name, format_of(path), raw, hashlib.sha256(raw).hexdigest())
+        format = format_of(path)
+        if format == "delimited":
+            start = head(raw, START) + b"\n"
+            format = next((name for name, pattern in BY_START.items() if pattern.match(start)), format)
+        return cls(path.name, format, raw, hashlib.sha256(raw).hexdigest())
 
     @property
     def module(self) -> ModuleType:
@@ -57,7 +71,8 @@ class File:
         extra = {"part": part} if self.format == "npz" else {}
         with self._parsing():
             table = self.module.read(self.name, self.raw, options, expected, **extra)
-        return replace(table, reading={"format": self.format, **table.reading})
+        reading = {"format": self.format, "date_order": options.date_order, **table.reading}
+        return replace(table, reading=reading, origin=table)
 
     def has_test_part(self) -> bool:
         with self._parsing():

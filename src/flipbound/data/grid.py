@@ -1,54 +1,50 @@
 """Rows of cells as people lay them out, with titles and empty rows, to a Table."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from openpyxl.utils import get_column_letter
 
-from flipbound.data.cells import PADDING, Column, text
+from flipbound.data.cells import Column, text
 from flipbound.data.errors import InputError, counted, quoted
+from flipbound.data.header import Row, find_header, is_blank
+from flipbound.data.memory import ENCODED_BYTES, require_memory
 from flipbound.data.table import Table, named
 
-Row = tuple[int, Sequence[Any]]  # the line or row number, and the cells; an empty cell is ""
-
-TITLE_ROWS = 50  # how far down the header is looked for
 ROW_NAMES = "(unnamed)"  # a first column without a name, in which pandas and R write their index
 TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def is_blank(cell: object) -> bool:
-    return isinstance(cell, str) and not cell.strip(PADDING)
-
-
-def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
-    """The first row with the most expected names and then the most cells, and how many names it has."""
-    wanted = {text(name).casefold() for name in expected}
-    scores = [
-        # The first cell does not count, as a header leaves it empty above row names.
-        (
-            len(wanted & {text(cell).casefold() for cell in cells}),
-            sum(not is_blank(cell) for cell in cells[1:]),
-        )
-        for _, cells in rows[:TITLE_ROWS]
-    ]
-    best = max(scores, default=(0, 0))
-    return scores.index(best) if scores else 0, best[0]
-
-
 def to_table(
-    name: str, rows: list[Row], expected: Collection[str], unit: str, how: str, reading: dict[str, Any]
+    name: str,
+    rows: list[Row],
+    expected: Collection[str],
+    has_header: bool | None,
+    unit: str,
+    how: str,
+    reading: dict[str, Any],
 ) -> Table:
+    """A sheet's rows may end at their last value; a text file's must be of one length."""
     filled = [row for row in rows if not all(map(is_blank, row[1]))]
     if not filled:
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
-    top, _ = find_header(filled, expected)
-    (header_place, header), body = filled[top], filled[top + 1 :]
+    if has_header is False:
+        top, header_place, body = 0, 0, filled
+        names = [f"x{j}" for j in range(_data_width(body, "sheet" in reading))]
+    else:
+        top = find_header(name, filled, expected, unit, stated=bool(has_header))
+        header_place, names, body = filled[top][0], list(map(text, filled[top][1])), filled[top + 1 :]
     if not body:
-        raise InputError(f"{name} has a header but no rows below it. Save the table again with its rows.")
-    names = [text(cell) for cell in header]
+        raise InputError(f"{name} has a header but no rows below it. Add its rows, or pass --no-header if that is one.")
+    if "sheet" not in reading and _has_row_names(body, len(names)):
+        names.insert(0, "")
     width = max((j + 1 for j, title in enumerate(names) if title), default=1)
-    _refuse_ragged(name, body, len(names), width, unit)
+    if "sheet" in reading:
+        body = _padded(name, body, width)
+    _refuse_ragged(name, body, len(names), width, "the header has" if header_place else "most lines have")
     grid = np.empty((len(body), width), object)
     grid[:] = [cells[:width] for _, cells in body]
     places = np.array([place for place, _ in body])
@@ -71,10 +67,41 @@ def to_table(
         notes.append(f"{name}: the header is {unit} {header_place}; skipped {counted(top, 'title row')} above it.")
     if len(rows) > len(filled):
         notes.append(f"{name}: skipped {counted(len(rows) - len(filled), 'empty row')}.")
-    return Table(name, columns, places, unit, tuple(notes), {**reading, "fields": dict(kept)})
+    return Table(
+        name, columns, places, unit, tuple(notes), {**reading, "fields": dict(kept), "headerless": not header_place}
+    )
 
 
-def _refuse_ragged(name: str, body: list[Row], header_length: int, width: int, unit: str) -> None:
+def _data_width(body: list[Row], is_sheet: bool) -> int:
+    """Without a header: the usual length of a line, or up to a sheet's last column with more than one value."""
+    lengths = [len(cells) for _, cells in body]
+    width = sorted(lengths)[-2:][0] if is_sheet else Counter(lengths).most_common(1)[0][0]
+    return width - all(all(map(is_blank, cells[width - 1 :])) for _, cells in body)  # a separator may end each line
+
+
+def _has_row_names(body: list[Row], header_length: int) -> bool:
+    """R's write.table starts each row with its own name, often a whole number, for which the header has no cell."""
+    longer = [cells for _, cells in body if len(cells) == header_length + 1 and not is_blank(cells[-1])]
+    if 2 * len(longer) <= len(body):
+        return False
+    firsts = {cells[0] for _, cells in body}
+    measured = 2 * sum(re.fullmatch(r"-?\d*[.,]\d+", first) is not None for first in firsts) > len(firsts)
+    return len(firsts) == len(body) and not measured
+
+
+def _padded(name: str, body: list[Row], width: int) -> list[Row]:
+    for place, cells in body:
+        for j in range(width, len(cells)):
+            if not is_blank(cells[j]):
+                raise InputError(
+                    f"{name}, cell {get_column_letter(j + 1)}{place} holds {quoted(text(cells[j]))}, but the "
+                    f"table's columns end at {get_column_letter(width)}. Clear the cell, or name its column."
+                )
+    require_memory((32 + ENCODED_BYTES) * len(body) * width, f"Reading {name}", "Use fewer rows or columns.")
+    return [(place, [*cells, *[""] * (width - len(cells))]) for place, cells in body]
+
+
+def _refuse_ragged(name: str, body: list[Row], header_length: int, width: int, standard: str) -> None:
     # Every row may end in a separator that the header lacks; one row that does so has probably slipped.
     usual = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
     for place, cells in body:
@@ -85,8 +112,8 @@ def _refuse_ragged(name: str, body: list[Row], header_length: int, width: int, u
         else:
             continue
         raise InputError(
-            f"{name}, {unit} {place} has {counted(found, 'cell')}, but the header has {width}. Give each "
-            "row one cell for each named column, and put text that holds the separator in double quotes."
+            f"{name}, line {place} has {counted(found, 'cell')}, but {standard} {width}. Give each "
+            "row one cell for each column, and put text that holds the separator in double quotes."
         )
 
 

@@ -6,9 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from flipbound.data.cells import Cells, meaning, sort_key, text
+from flipbound.data.cells import NOT_AVAILABLE, Cells, meaning, sort_key, text
 from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.numerals import NOT_AVAILABLE
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 

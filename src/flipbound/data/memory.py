@@ -8,6 +8,10 @@ import psutil
 
 from flipbound.data.errors import InputError
 
+# What a table will need once it is read, so that a file can be refused before it is expanded.
+ENCODED_BYTES = 16  # a cell as a double, in its column and in the matrix
+ROW_BYTES = 120  # a row's id, label and position
+
 # Control groups, versions 2 and 1: the folder, the limit, the use, and the cache that can be given back.
 CGROUPS = (
     (Path("/sys/fs/cgroup"), "memory.max", "memory.current", "inactive_file"),

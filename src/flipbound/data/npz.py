@@ -1,6 +1,7 @@
 """NumPy archives: reading a part's two arrays, and replacing training labels."""
 
 import io
+import math
 import zipfile
 from collections.abc import Collection, Mapping
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from flipbound.data.cells import Column
 from flipbound.data.errors import InputError, counted, listing
-from flipbound.data.memory import require_memory
+from flipbound.data.memory import ENCODED_BYTES, ROW_BYTES, require_memory
 from flipbound.data.options import TableOptions
-from flipbound.data.table import Table
+from flipbound.data.table import LABEL, Table
 
-LABEL = "y"
+COLUMN_BYTES = 1000  # a column's name, arrays and entry in the encoding, as Python objects
 
 
 def has_test_part(raw: bytes) -> bool:
@@ -23,8 +24,9 @@ def has_test_part(raw: bytes) -> bool:
 def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str], part: str = "train") -> Table:
     """Columns x0, x1, ... and y, from X_<part> and y_<part> or else from X and y."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    require_memory(2 * size, f"Reading {name}", "Use fewer rows or columns.")
+        wanted = {f"{array}{suffix}.npy" for array in "Xy" for suffix in ("", f"_{part}", "_test")}
+        needed = sum(_memory_for(archive, member) for member in archive.namelist() if member in wanted)
+    require_memory(needed, f"Reading {name}", "Use fewer rows or columns.")
     with np.load(io.BytesIO(raw), allow_pickle=False) as arrays:
         suffix = f"_{part}" if f"X_{part}" in arrays else ""
         x_key, y_key = f"X{suffix}", f"y{suffix}"
@@ -60,6 +62,15 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
                 content = saved.getvalue()
             copy.writestr(member, content)
     return out.getvalue()
+
+
+def _memory_for(archive: zipfile.ZipFile, member: str) -> int:
+    """From the shape that the array's header states: as stored, among the chosen rows, and encoded."""
+    with archive.open(member) as stream:
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
+    cells = (2 * dtype.itemsize + ENCODED_BYTES) * math.prod(shape)
+    return cells + (ROW_BYTES * shape[0] + COLUMN_BYTES * shape[1] if len(shape) == 2 else 0)
 
 
 def _array(name: str, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray:

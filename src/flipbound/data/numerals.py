@@ -10,13 +10,12 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from flipbound.data.cells import Cells, text
+from flipbound.data.cells import GAPS, Cells, text
 from flipbound.data.errors import InputError, quoted
 from flipbound.data.floats import EXACT_INTEGERS, INFINITE, TOO_LONG
 from flipbound.data.table import Table
+from flipbound.data.timetext import read_time
 
-NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "\\n"})
-GAPS = NOT_AVAILABLE | {"", "none"}  # in a numeric column; in a text column only the empty text is a gap
 TRUTHS = {"false": 0.0, "true": 1.0}
 PLAIN = re.compile(r"[+-]?[0-9]+(\.[0-9]{1,2}|\.[0-9]{4,})?")  # the common case, never ambiguous
 # The thousands separator is the other mark, a space or an apostrophe, and stands before three digits.
@@ -27,8 +26,9 @@ NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
-# Meant as a number, though not one: $5, 12%, (3.5), 3.5-, 1.2.3.
+# Meant as a number, though not one: $5, (3.5), 3.5-, 1.2.3.
 DRESSED = re.compile(r"[-+(]*[$€£¥₹]? ?-?[.,]?[0-9][0-9.,' ]*[$€£¥₹%)-]*")
+CODE = re.compile(r"[^\W\d]\w*|\d+[^\W\d]|\d+ ?\+|[<>] ?\d+|\d+[-/]\d+|\d+(\.\d+){2,}")  # B, 4a, 5+, 1-5, 1.2.3
 MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -61,17 +61,13 @@ class Numerals:
         counts, other = self.cells.counts(), ~number & ~self.gap
         return bool(counts[number].sum() >= counts[other].sum() or number.sum() > other.sum())
 
-    def values(self, mark: str, table: Table, column: str) -> np.ndarray:
+    def values(self, mark: str, table: Table, column: str, training: bool = False) -> np.ndarray:
         """Each row's number, NaN for a gap."""
         read = self.read[mark]
         for code in np.flatnonzero(~(np.abs(read) < EXACT_INTEGERS) & ~self.gap).tolist():
             cell = text(self.cells.values[code])
             if np.isnan(read[code]):
-                known = not all(np.isnan(either[code]) for either in self.read.values())
-                fault = (
-                    f"is not a number{f' with a decimal {MARK_NAMES[mark]}' if known else ''}. "
-                    f"Correct the cell or, if the column holds categories, {table.make_categorical(column)}."
-                )
+                fault = self._fault(code, mark, table.make_categorical(column) if training else None)
             elif np.isinf(read[code]):
                 fault = INFINITE
             elif cell.lstrip("+-").isdecimal() and int(cell) != read[code].item():
@@ -80,6 +76,22 @@ class Numerals:
                 continue
             raise InputError(f"{table.at(self.cells.first_row(code), column)}: {quoted(cell)} {fault}")
         return read[self.cells.codes]
+
+    def _fault(self, code: int, mark: str, make_categorical: str | None) -> str:
+        if not all(np.isnan(either[code]) for either in self.read.values()):
+            return f"is not a number with a decimal {MARK_NAMES[mark]}. Write every number with the same mark."
+        cure = "is not a number. Write it as a plain number, without a unit, or leave it empty if it is missing."
+        # Categories are a cure for codes only: they would throw away the order and size of quantities.
+        others = np.flatnonzero(np.isnan(self.read[mark]) & ~self.gap).tolist()
+        words = [text(self.cells.values[other]) for other in others]
+        whole = not (self.read[mark] % 1 > 0).any() or words[0].count(".") > 1
+        if make_categorical and whole and all(CODE.fullmatch(word) and not read_time(word) for word in words):
+            return f"{cure} If the column holds codes and not quantities, {make_categorical}."
+        return cure
+
+
+def is_number(cell: str) -> bool:
+    return not all(map(math.isnan, _read(cell)))
 
 
 def evident_mark(columns: Mapping[str, Numerals]) -> str | None:
@@ -124,7 +136,12 @@ def _read(value: object) -> tuple[float, float]:
 
 
 def _parse(cell: str, mark: str) -> float:
-    if not NUMBER[mark].fullmatch(cell):
+    digits = cell.removesuffix("%").rstrip() if cell.endswith("%") else cell.removeprefix("%").lstrip()
+    if not NUMBER[mark].fullmatch(digits):
         return math.nan
     other = "," if mark == "." else "."
-    return float(cell.replace(other, "").replace(" ", "").replace("'", "").replace(",", "."))
+    number = digits.replace(other, "").replace(" ", "").replace("'", "").replace(",", ".")
+    if digits == cell:
+        return float(number)
+    mantissa, _, exponent = number.partition("e")
+    return float(f"{mantissa}e{int(exponent or 0) - 2}")  # dividing by 100 would round a second time

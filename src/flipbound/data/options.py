@@ -42,3 +42,6 @@ class TableOptions:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    header: bool | None = None
+    date_order: str | None = None
+    groups: str | None = None

@@ -11,10 +11,13 @@ from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.features import Features, encode
 from flipbound.data.formats import File
 from flipbound.data.grid import ROW_NAMES
+from flipbound.data.header import NoHeader
 from flipbound.data.labels import MISSING, OTHER, Classes, choose_classes
-from flipbound.data.npz import LABEL
+from flipbound.data.matrices import encode_sparse
 from flipbound.data.options import TableOptions
-from flipbound.data.table import Table, align
+from flipbound.data.svmlight import is_svmlight, lined_up
+from flipbound.data.table import LABEL, Table, align, by_position
+from flipbound.data.timetext import ORDERS
 
 HELD_OUT = ("dev", "val", "valid", "validation")  # parts of a --split column that are neither used nor typos
 
@@ -39,6 +42,9 @@ class Parts:
     positions: np.ndarray
 
     def encoded(self) -> Features:
+        if is_svmlight(self.rows):
+            X, targets, indices = lined_up(self.rows, self.targets)
+            return encode_sparse(X, targets, indices.start)
         return encode(
             self.rows, self.targets, self.categorical, self.prose, self.options.decimal, self.options.embedding
         )
@@ -52,7 +58,7 @@ def read_parts(train: Path, targets: Path | None, options: TableOptions, for_mod
     options = checked_options(options)
     train_file = File.open(Path(train))
     target_file = None if targets is None else File.open(Path(targets))
-    if train_file.format == "npz":
+    if train_file.format in ("npz", "svmlight"):
         options = replace(options, label=LABEL)
     whole = train_file.table(options, _named_columns(options))
     if options.label is None:
@@ -99,6 +105,7 @@ def read_parts(train: Path, targets: Path | None, options: TableOptions, for_mod
             "options": {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(options).items()},
             "expected": _named_columns(options),
             "donors": _donors(rows, label, classes, positions),
+            **({"columns": list(whole.columns), "label": label} if whole.reading.get("headerless") else {}),
         },
         positions=positions,
     )
@@ -113,6 +120,8 @@ def checked_options(options: TableOptions) -> TableOptions:
         raise InputError(f"--limit is {options.limit}. Give 1 or more.")
     if options.decimal not in (None, ".", ","):
         raise InputError(f"--decimal is {quoted(options.decimal)}. Give '.' or ','.")
+    if options.date_order not in (None, *ORDERS):
+        raise InputError(f"--date-order is {quoted(options.date_order)}. Give dmy, mdy or ymd.")
     separator = "\t" if options.separator in ("tab", r"\t") else options.separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--separator is {quoted(separator)}. Give one character, or 'tab'.")
@@ -124,7 +133,7 @@ def checked_options(options: TableOptions) -> TableOptions:
 
 
 def _named_columns(options: TableOptions) -> list[str]:
-    single = (options.label, options.id, options.split, options.weight, options.flippable)
+    single = (options.label, options.id, options.split, options.weight, options.flippable, options.groups)
     names = (*single, *options.ignore, *options.categorical, *options.text)
     return [name for name in names if name is not None]
 
@@ -132,7 +141,7 @@ def _named_columns(options: TableOptions) -> list[str]:
 def _roles(table: Table, options: TableOptions) -> tuple[list[str], list[str], list[str], list[str]]:
     """The feature columns, those declared categorical and text among them, and notes on the others."""
     flags: dict[str, str] = {}
-    for field in ("label", "id", "split", "weight", "flippable", "ignore", "categorical", "text"):
+    for field in ("label", "id", "split", "weight", "flippable", "groups", "ignore", "categorical", "text"):
         given = getattr(options, field)
         for name in [given] if isinstance(given, str) else given or ():
             column = table.require(name, f"--{field}")
@@ -166,7 +175,7 @@ def _parts(
     if options.split is None:
         if targets is None and not train.has_test_part():
             return whole, everything, everything[:0]
-        table = (targets or train).table(options, whole.columns, "test")
+        table = _target_table(targets or train, whole, options)
         return table, everything, np.arange(len(table))
     if targets is not None and targets.sha256 != train.sha256:
         raise InputError(f"--split takes both parts from {train.name}. Leave out {targets.name}, or --split.")
@@ -189,6 +198,23 @@ def _parts(
         f"and {counted(len(theirs), 'target')}{left_out}."
     )
     return whole, ours, theirs
+
+
+def _target_table(file: File, whole: Table, options: TableOptions) -> Table:
+    if (file.format == "svmlight") != is_svmlight(whole):
+        raise InputError(f"Only one of {whole.name} and {file.name} is svmlight. Save both in the same format.")
+    try:
+        table = file.table(options, whole.columns, "test")
+    except NoHeader as error:
+        if "fields" not in whole.reading:
+            raise
+        raise InputError(  # --no-header would turn the training file's header into a row
+            f"{error.where}, so the file seems to have no header. Give it the header of {whole.name}, "
+            "or pass --header if that row does hold the columns' names."
+        ) from None
+    if table.reading.get("headerless"):
+        return by_position(table, list(whole.columns), whole.require(options.label or "", "--label"))
+    return table
 
 
 def _desired(

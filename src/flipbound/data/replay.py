@@ -1,5 +1,6 @@
 """Encode new rows as a saved encoding says."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,36 +10,68 @@ from scipy import sparse
 from flipbound.data.blocks import MISSING_LEVEL, known_levels
 from flipbound.data.dataset import Matrix, width
 from flipbound.data.errors import counted, listing, quoted
-from flipbound.data.features import numbers_of
 from flipbound.data.floats import widen
+from flipbound.data.options import Embedding
+from flipbound.data.quantities import numbers_of
+from flipbound.data.svmlight import common_indices, features_of, is_svmlight
 from flipbound.data.table import Table, align
 from flipbound.data.text import replay_text
+from flipbound.data.times import days_of, levels_of
+
+QUANTITIES = ("numeric", "date", "duration")
 
 
 def check_encoding(encoding: dict[str, Any]) -> int:
     """The number of features. Raises ValueError, KeyError or TypeError if it cannot be replayed."""
-    for column in encoding.values():
-        if column["kind"] == "numeric":
-            float(column.get("fill", 0))
-        elif column["kind"] not in ("categorical", "text", "embedding"):
-            raise ValueError(f"unknown kind of column {quoted(column['kind'])}")
-        elif column["kind"] == "text" and len(column["idf"]) != len(column["levels"]):
-            raise ValueError("a text column needs a weight for each word")
+    for name, column in encoding.items():
+        kind = column["kind"]
+        if kind in QUANTITIES:
+            sound = column.keys() <= {"kind", "fill"} and are_numbers([column.get("fill", 0)])
+        elif kind == "categorical":
+            sound = _are_levels(column["levels"]) and column.get("times") in (None, "date", "duration")
+            sound &= _are_levels(column.get("unseen", []))
+        elif kind == "text":
+            sound = _are_levels(column["levels"]) and are_numbers(column["idf"])
+            sound &= len(column["idf"]) == len(column["levels"]) > 0
+        elif kind == "embedding":
+            embedding = Embedding(**column["embedding"])
+            sound = isinstance(embedding.vectors or embedding.encoder, str)
+            sound &= type(column["width"]) is type(embedding.max_tokens) is int
+        else:
+            raise ValueError(f"unknown kind of column {quoted(kind)}")
+        if not sound:
+            raise ValueError(f"the encoding of column {quoted(name)} is damaged")
     return sum(map(width, encoding.values()))
 
 
+def are_numbers(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(type(v) in (int, float) and math.isfinite(v) for v in values)
+
+
+def _are_levels(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(v, str) for v in values) and len(set(values)) == len(values)
+
+
 def replay(table: Table, encoding: dict[str, Any], decimal: str | None) -> tuple[Matrix, tuple[str, ...]]:
+    if is_svmlight(table):
+        first = int(next(iter(encoding)).removeprefix("x"))
+        trained = range(first, first + len(encoding))
+        common_indices(trained, table)
+        X = features_of(table, trained)
+        X.data = np.where(np.isnan(X.data), np.array([c.get("fill", 0) for c in encoding.values()])[X.indices], X.data)
+        return X, ()
     table, notes = align(table, encoding)[0], []
     numbers = numbers_of(table, [name for name, column in encoding.items() if column["kind"] == "numeric"], decimal)
     parts: list[Any] = []
     for name, column in encoding.items():
-        if column["kind"] == "numeric":
-            values = widen(numbers[name], numbers[name][:0])[0]
+        if column["kind"] in QUANTITIES:
+            values = numbers[name] if name in numbers else days_of(table, name, column["kind"])
+            values = widen(values, values[:0])[0]
             if gaps := int(np.isnan(values).sum()):
                 notes.append(f"Column {quoted(name)}: filled {counted(gaps, 'missing cell')} as in training.")
             parts.append(np.nan_to_num(values, nan=column.get("fill", 0.0))[:, None])
         elif column["kind"] == "categorical":
-            cells, levels = table.cells(name).as_text(), column["levels"]
+            cells, levels = levels_of(table, name, column.get("times")), column["levels"]
             wanted = [level or MISSING_LEVEL for level in known_levels(cells.values, levels)]
             places = pd.Index(levels).get_indexer(wanted)
             if unseen := [level for level, place in zip(wanted, places, strict=True) if place < 0]:

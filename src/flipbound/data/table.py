@@ -11,6 +11,8 @@ import pandas as pd
 from flipbound.data.cells import Cells, Column, plain, text
 from flipbound.data.errors import InputError, listing, quoted
 
+LABEL = "y"  # the labels' column in the formats that give it no name
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -22,6 +24,7 @@ class Table:
     unit: str = "row"
     notes: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)  # how a file was read; empty for data in memory
+    origin: "Table | None" = None  # the whole file, whose other rows and columns show how these are written
 
     def __len__(self) -> int:
         return len(self.places)
@@ -40,8 +43,10 @@ class Table:
     def require(self, name: str, flag: str) -> str:
         found = self.find(name)
         if found is None:
+            unsplit = len(self.columns) == 1 and "separator" in self.reading
             raise InputError(
                 f"{self.name} has no column {quoted(name)} ({flag}). Its columns are {listing(self.columns)}."
+                + (" Name the character between its cells with --separator." if unsplit else "")
             )
         return found
 
@@ -79,6 +84,17 @@ def frame_columns(source: str, frame: pd.DataFrame) -> dict[str, Column]:
         for _, series in frame.items()
     )
     return named(source, [text(name) or str(name) for name in frame.columns], columns)
+
+
+def by_position(targets: Table, names: Sequence[str], label: str) -> Table:
+    """A table without a header under the training file's names, all of them or all but the label's."""
+    for these in (names, [name for name in names if name != label]):
+        if len(these) == len(targets.columns):
+            return replace(targets, columns=dict(zip(these, targets.columns.values(), strict=True)))
+    raise InputError(
+        f"{targets.name} has {len(targets.columns):,} columns, and the training file {len(names):,}. Without a "
+        "header they are matched by position: give it the same columns, with or without the label."
+    )
 
 
 def align(targets: Table, names: Collection[str], others: Collection[str] = ()) -> tuple[Table, list[str]]:

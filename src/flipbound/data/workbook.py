@@ -12,12 +12,13 @@ import openpyxl
 from openpyxl.utils import get_column_letter
 
 from flipbound.data.errors import InputError, listing, quoted
-from flipbound.data.grid import TITLE_ROWS, Row, find_header, to_table
+from flipbound.data.grid import to_table
+from flipbound.data.header import TITLE_ROWS, Row, best_row
 from flipbound.data.memory import require_memory
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 
-XML_BYTES = 4  # memory for each byte of a sheet's XML, which is held as bytes, as cells and as columns
+XML_BYTES = 5  # memory for each byte of a sheet's XML, which is held as bytes, as cells, as columns and as doubles
 CELL = re.compile(
     rb'<(?P<tag>(?:\w+:)?c)(?P<attributes> [^>]*?\br="(?P<ref>\w+)"[^>]*?)(?:/>|>(?P<body>.*?)</(?P=tag)>)',
     re.S,
@@ -37,7 +38,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
         rows, part = _rows(sheet), sheet._worksheet_path
         _refuse_uncomputed(name, archive.read(part))
     reading = {"sheet": sheet.title, "part": part}
-    return to_table(name, rows, expected, "row", f"workbook, sheet {quoted(sheet.title)}", reading)
+    return to_table(name, rows, expected, options.header, "row", f"workbook, sheet {quoted(sheet.title)}", reading)
 
 
 def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> bytes:
@@ -75,7 +76,7 @@ def _choose(name: str, sheets: list[Any], title: str | None, expected: Collectio
         return sheets[titles.index(title)]
     if len(sheets) == 1:  # --sheet may be meant for the other file
         return sheets[0]
-    scores = [find_header(_rows(sheet, TITLE_ROWS), expected)[1] for sheet in sheets]
+    scores = [best_row(_rows(sheet, TITLE_ROWS), expected)[1] for sheet in sheets]
     if title is not None or scores.count(max(scores)) > 1:
         fault = "several sheets that could hold the table" if title is None else f"no sheet {quoted(title)}"
         check = f" Or check the names {listing(expected)}, by which a sheet is found." if expected and not title else ""
@@ -85,14 +86,16 @@ def _choose(name: str, sheets: list[Any], title: str | None, expected: Collectio
 
 def _rows(sheet: Any, limit: int | None = None) -> list[Row]:
     sheet.reset_dimensions()  # some programs state the sheet's size wrongly
-    rows = [[_value(cell) for cell in row] for row in islice(sheet.iter_rows(), limit)]
-    width = max(map(len, rows), default=0)
-    return [(i, row + [""] * (width - len(row))) for i, row in enumerate(rows, 1)]
+    rows: list[Row] = []
+    for i, row in enumerate(islice(sheet.iter_rows(), limit), 1):
+        # Only the cells with values count: formatting may reach the sheet's last row or column.
+        values = {cell.column: _value(cell) for cell in row if cell.value is not None}
+        if values:
+            rows.append((i, [values.get(j, "") for j in range(1, max(values) + 1)]))
+    return rows
 
 
 def _value(cell: Any) -> Any:
-    if cell.value is None:
-        return ""
     if isinstance(cell.value, bool):
         return str(cell.value)
     if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):  # 1, shown as 001

@@ -15,14 +15,14 @@ import numpy as np
 
 from ..data.arrays import as_table
 from ..data.dataset import Dataset
-from ..data.errors import InputError, counted, quoted
+from ..data.errors import InputError, counted, listing, quoted
 from ..data.output import write_new
-from ..data.replay import check_encoding, replay
+from ..data.replay import are_numbers, check_encoding, replay
 from ..data.table import Table
 from .estimators import MajorityClassifier, ZeroOneClassifier
 from .guarantees import Guarantee
 
-FORMAT, KIND = 1, "flipbound model"
+FORMAT, KIND = 2, "flipbound model"
 LEARNERS = {"majority": MajorityClassifier, "zero-one": ZeroOneClassifier}
 
 
@@ -39,7 +39,7 @@ class Model:
     coef: tuple[float, ...]
     intercept: float
     encoding: dict[str, Any]
-    settings: dict[str, Any]  # how it was trained; predictions do not depend on it
+    settings: dict[str, Any]  # how it was trained, and how its training file was laid out
 
     @classmethod
     def fit(cls, data: Dataset, learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
@@ -49,7 +49,9 @@ class Model:
             warnings.filterwarnings("ignore", "No plane was found")  # the summary says so
             fitted = LEARNERS[learner](effort, time_limit=time_limit, random_state=seed % 2**32).fit(data.X, data.y)
         settings = {"effort": effort, "seed": seed, "flipbound": version("flipbound")}
-        settings |= {"train": data.source["train"], "id": data.source["options"]["id"]} if data.source else {}
+        if data.source:
+            settings |= {key: data.source[key] for key in ("train", "columns", "label") if key in data.source}
+            settings["id"] = data.source["options"]["id"]
         return cls(
             learner, data.classes, tuple(fitted.class_count_.tolist()), tuple(fitted.errors_.tolist()), fitted.optimum_,
             data.feature_names, tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]), data.encoding, settings,
@@ -98,33 +100,50 @@ class Model:
         return "\n".join(lines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """To a new file."""
-        write_new(Path(path), json.dumps({"kind": KIND, "format": FORMAT, **asdict(self)}, indent=1).encode())
+        """To a new file, in format 1 unless it has dates or durations, which earlier versions would misread."""
+        times = any(column["kind"] in ("date", "duration") or "times" in column for column in self.encoding.values())
+        content = {"kind": KIND, "format": FORMAT if times else 1, **asdict(self)}
+        write_new(Path(path), json.dumps(content, indent=1).encode())
 
     @classmethod
     def load(cls, path: Path) -> Model:
         try:
             data = json.loads(path.read_bytes())
-            if data.pop("kind") != KIND or not (found := data.pop("format")) >= FORMAT:
+            if data.pop("kind") != KIND or type(found := data.pop("format")) is not int or found < 1:
                 raise ValueError("unknown kind or format")
-            if found > FORMAT:
-                raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
-            data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
-            model = cls(**data)
-            plane = np.array([*model.coef, model.intercept], float)
-            if (
-                check_encoding(model.encoding) != len(model.coef)
-                or len(model.classes) != 2
-                or not np.isfinite(plane).all()
-            ):
-                raise ValueError("it needs two classes and a finite coefficient for each feature")
-        except InputError:
-            raise
+            if found <= FORMAT:
+                data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
+                model = cls(**data)
+                model._check()
+                return model
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Give the file that fit wrote.") from None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"{path} is not a flipbound model ({error}). Give the file that fit wrote.") from None
-        return model
+        raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
+
+    def _check(self) -> None:
+        settings, n = self.settings, check_encoding(self.encoding)
+        sound = {
+            "learner": self.learner in LEARNERS,
+            "classes": _holds(self.classes, 2, str, int, float, bool) and self.classes[0] != self.classes[1],
+            "class_count": _holds(self.class_count, 2, int) and min(self.class_count) > 0,
+            "errors": _holds(self.errors, 2, int) and min(self.errors) >= 0,
+            "optimum": _holds(self.optimum, 2, int, type(None)) and self.optimum[0] is not None,
+            "feature_names": _holds(self.feature_names, n, str),
+            "coef": are_numbers(self.coef) and len(self.coef) == n > 0,
+            "intercept": are_numbers([self.intercept]),
+            "settings": isinstance(settings, dict)
+            and isinstance(settings.get("id"), str | None)
+            and isinstance(settings.get("train", {}), dict)
+            and ("columns" not in settings or _holds([settings["label"], *settings["columns"]], None, str)),
+        }
+        if damaged := [field for field, is_sound in sound.items() if not is_sound]:
+            raise ValueError(f"it has a wrong value for {listing(damaged)}")
+
+
+def _holds(values: Any, length: int | None, *types: type) -> bool:
+    return isinstance(values, list | tuple) and length in (None, len(values)) and all(type(v) in types for v in values)
 
 
 def _up(share: float) -> str:
