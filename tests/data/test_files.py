@@ -151,6 +151,7 @@ def test_a_large_one_hot_table_is_sparse_with_the_same_values(read, monkeypatch)
         ("x;y\n1,234;a\n0,123;b\n", {}, 1.234),
         ("x y\n 1.5  a\n2 b\n", {"separator": " "}, 1.5),
         ("x y \n1.5 a\n2   b \n", {}, 1.5),
+        ("x z y\n1,5 3 a\n2,5 4 b\n", {}, 1.5),
         ("x,y\n11.05%,a\n0.5,b\n", {}, 0.1105),
         ("x;y\n-0,7\xa0%;a\n2 %;b\n", {}, -0.007),
         ("x,y\n9007199254740992,a\n1e300,b\n", {}, 2.0**53),

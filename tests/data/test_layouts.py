@@ -27,6 +27,8 @@ def flipped(path, rows, **options):
         (BARE, None),
         ("Loans\n" + BARE, "1"),
         (BARE.replace("14", ""), "1"),
+        ("unknown,0\n4,1\n6,0\n", "0"),
+        ("1,,,,0\n3,4,5,6,1\n5,6,7,8,0\n", "1"),
         (WORDS, "spam"),
         (WORDS, "ham"),
         ("Al,2024-01-05,a\nBo,2024-01-06,b\nCy,2024-01-07,a\n", "b"),
@@ -44,6 +46,15 @@ def test_data_are_never_taken_for_titles(read):
         read("a,b,y\n" + BARE, label="1")
     with pytest.raises(InputError, match=r"targets.csv, line 1 looks like.*Give it the header of train.csv"):
         read("a,b,y\n" + BARE, BARE)
+
+
+def test_a_title_may_hold_a_number(read):
+    assert read("Year,2024,\nc,x,y\nu,1,0\nu,2,1\n").X.tolist() == [[1, 1], [1, 2]]
+
+
+def test_a_header_is_never_taken_for_data(read):
+    with pytest.raises(InputError, match=r"targets\.csv, line 1 looks like a header"):
+        read("p,0\nq,1\n", "c,y\np,1\n", label="x1", header=False, desired="1")
 
 
 def test_without_a_header_targets_may_lack_the_label(read, save):

@@ -30,6 +30,8 @@ def table(*cells):
                 "03-15-24",
                 "15-Mar-24",
                 "15MAR2024",
+                "15. März 2024",
+                "15 de marzo de 2024",
                 "March 15th, 2024",
                 "Friday, 15 March 2024",
                 "2024年3月15日",
@@ -124,6 +126,11 @@ def test_a_short_year_may_come_first(read):
 def test_a_bad_time_is_named(read, cells, message):
     with pytest.raises(InputError, match=message):
         read(table(*cells))
+
+
+def test_dates_are_not_new_levels_of_a_spelling_that_is_not_read(read):
+    with pytest.raises(InputError, match="the targets hold dates, but values such as 'Mar-24'"):
+        read(table("Mar-24", "Apr-24"), table("2024-03-01"))
 
 
 def test_a_date_is_one_category_in_any_spelling(read):

@@ -12,13 +12,14 @@ from flipbound.data.cells import Cells, meaning, sort_key
 from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.floats import lower_median, widen
 from flipbound.data.table import Table
-from flipbound.data.times import level_kind, levels_of
+from flipbound.data.times import level_kind, levels_of, written_kind
 
 MISSING_LEVEL = "?"
 FEW_LEVELS = 10  # up to here a small table may well have a level for every other row
 FEW_ROWS = 3  # and up to here a level for every row
-UNREAD = re.compile(  # 5 kg, 2.5cm, USD 5, 5. März 2024
+UNREAD = re.compile(  # 5 kg, 2.5cm, USD 5, 5 marca 2024, Mar-24
     r"-?\d[\d.,]*( |(?<=[.,]\d)|(?<=[.,]\d\d))[^\d\s]{1,8}|[A-Z]{3} -?\d[\d.,]*|\d\d?\.? \D{3,16} \d{4}"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[- ]\d\d?"
 )
 
 
@@ -63,6 +64,11 @@ def category_block(name: str, train: Table, targets: Table, cells: Cells, declar
         _refuse_non_category(name, ours, train)
     wanted = known_levels(theirs.values, ours.values)
     seen, unseen = sorted(ours.values, key=sort_key), sorted(set(wanted) - set(ours.values), key=sort_key)
+    if unseen and not declared and written_kind(theirs) == "date" and not set(wanted) & set(seen) - {""}:
+        raise InputError(
+            f"{train.name}, column {quoted(name)}: the targets hold dates, but values such as {quoted(seen[-1])} "
+            "are not read as dates. Write them like 2024-03-15."
+        )
     if train.reading.get("assumed") != targets.reading.get("assumed"):
         _refuse_garbled(name, seen, unseen, train, targets)
     index = {level: j for j, level in enumerate(seen + unseen)}

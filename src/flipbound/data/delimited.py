@@ -71,12 +71,15 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
 
 
 def _is_spaced(sample: str, separator: str, expected: Collection[str]) -> bool:
-    """Spaces are in most text, so they separate cells only if nothing else does and no line is one column's name."""
+    """Spaces are in most text, so they separate cells only if they split the header, or if nothing else splits rows."""
     lines = [line.strip() for line in sample.splitlines() if line.strip()]
-    if {line.strip('"').casefold() for line in lines} & {name.casefold() for name in expected}:
+    wanted = {name.casefold() for name in expected}
+    if not lines or wanted & {line.strip('"').casefold() for line in lines}:
         return False
-    unquoted = [re.sub('"[^"]*"', '""', line) for line in lines]
-    return 2 * sum(" " in line and separator not in line for line in unquoted) > len(lines)
+    words = [re.split(" +", re.sub('"[^"]*"', '""', line)) for line in lines]
+    if separator not in lines[0] and wanted & set(lines[0].casefold().replace('"', "").split(" ")):
+        return 2 * sum(len(row) - len(words[0]) in (0, 1) for row in words) > len(lines)  # whatever commas they hold
+    return 2 * sum(len(row) > 1 and separator not in "".join(row) for row in words) > len(lines)
 
 
 def _records(name: str, lines: Iterable[str], reading: Mapping[str, Any]) -> Iterator[Row]:

@@ -6,11 +6,10 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from openpyxl.utils import get_column_letter
 
 from flipbound.data.cells import Column, text
 from flipbound.data.errors import InputError, counted, quoted
-from flipbound.data.header import Row, find_header, is_blank
+from flipbound.data.header import Row, find_header, is_blank, refuse_header
 from flipbound.data.memory import ENCODED_BYTES, require_memory
 from flipbound.data.table import Table, named
 
@@ -32,13 +31,14 @@ def to_table(
     if not filled:
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
     if has_header is False:
+        refuse_header(name, filled, unit)
         top, header_place, body = 0, 0, filled
         names = [f"x{j}" for j in range(_data_width(body, "sheet" in reading))]
     else:
         top = find_header(name, filled, expected, unit, stated=bool(has_header))
         header_place, names, body = filled[top][0], list(map(text, filled[top][1])), filled[top + 1 :]
     if not body:
-        raise InputError(f"{name} has a header but no rows below it. Add its rows, or pass --no-header if that is one.")
+        raise InputError(f"{name} has a header but no rows below it. Save the table again with both.")
     if "sheet" not in reading and _has_row_names(body, len(names)):
         names.insert(0, "")
     width = max((j + 1 for j, title in enumerate(names) if title), default=1)
@@ -90,6 +90,8 @@ def _has_row_names(body: list[Row], header_length: int) -> bool:
 
 
 def _padded(name: str, body: list[Row], width: int) -> list[Row]:
+    from openpyxl.utils import get_column_letter  # slow to import, and text files need none of it
+
     for place, cells in body:
         for j in range(width, len(cells)):
             if not is_blank(cells[j]):

@@ -53,7 +53,18 @@ def find_header(name: str, rows: Sequence[Row], expected: Collection[str], unit:
     )
 
 
+def refuse_header(name: str, rows: Sequence[Row], unit: str) -> None:
+    below = [set(map(_sort, cells)) - {None} for _, cells in rows[1:SAMPLE_ROWS]]
+    if all(_sort(cell) == "word" for cell in rows[0][1]) and below and {"word"} not in below:
+        raise InputError(
+            f"{name}, {unit} {rows[0][0]} looks like a header or a title, but --no-header applies to every file. "
+            "Remove that row, or give every file a header."
+        )
+
+
 class NoHeader(InputError):
+    """``where`` is the message's first part, for a caller who knows a better cure."""
+
     def __init__(self, message: str, where: str = "") -> None:
         super().__init__(message)
         self.where = where
@@ -61,6 +72,10 @@ class NoHeader(InputError):
 
 def _filled(cells: Sequence[Any]) -> int:
     return sum(not is_blank(cell) for cell in cells)
+
+
+def _end(cells: Sequence[Any]) -> int:
+    return max((j + 1 for j, cell in enumerate(cells) if not is_blank(cell)), default=0)
 
 
 def _sort(cell: object) -> str | None:
@@ -77,11 +92,13 @@ def _sort(cell: object) -> str | None:
 def _is_data(rows: Sequence[Row], i: int, wanted: set[str]) -> bool:
     """Whether more of a row's cells are like those below them than are words above numbers or times."""
     cells, below = rows[i][1], [cells for _, cells in rows[i + 1 : i + 1 + SAMPLE_ROWS]]
-    if not below or 2 * _filled(cells) <= max(map(_filled, below)):
-        return False
+    width = max(map(_end, below), default=0)
+    if not below or (_end(cells) < width and _filled(cells) <= max(2, width / 2)):
+        return False  # a title, such as "Year,2024"
     if len(cells) + 1 == min(map(len, below)) and all(_sort(cell) == "word" for cell in cells):
         return False  # R leaves out the name of its row names, so these cells stand above the wrong columns
     alike = unlike = 0
+    named_by_value = False
     for j, cell in enumerate(cells):
         column = [row[j] for row in below if j < len(row)]
         sort, usual = _sort(cell), Counter(filter(None, map(_sort, column))).most_common(1)
@@ -93,8 +110,9 @@ def _is_data(rows: Sequence[Row], i: int, wanted: set[str]) -> bool:
                 return False
             alike += sort == usual[0][0] or (usual[0][0] == "word" and cell in column)
             unlike += sort == "word"
+            named_by_value |= asked_for and sort == usual[0][0]
         elif any(j < len(row) and row[j] == cell for _, row in rows[i + 1 :]):
             alike += 1
         elif asked_for and 2 * len(set(column)) <= len(column):  # a name above a few classes
             return False
-    return alike > unlike
+    return alike > unlike or named_by_value

@@ -8,9 +8,7 @@ from scipy import sparse
 from flipbound.data.errors import InputError, counted
 from flipbound.data.features import SMALLER, SPARSE_BYTES, Features, compact, fill_note
 from flipbound.data.floats import checked, lower_median, widen
-from flipbound.data.memory import require_memory
-
-NAME_BYTES = 400  # a column's name and its entry in the encoding, as Python objects
+from flipbound.data.memory import NAME_BYTES, require_memory
 
 
 def encode_sparse(X: Any, targets: Any, first: int = 0) -> Features:

@@ -10,6 +10,7 @@ from flipbound.data.errors import InputError
 
 # What a table will need once it is read, so that a file can be refused before it is expanded.
 ENCODED_BYTES = 16  # a cell as a double, in its column and in the matrix
+NAME_BYTES = 400  # a column's name and its entry in the encoding, as Python objects
 ROW_BYTES = 120  # a row's id, label and position
 
 # Control groups, versions 2 and 1: the folder, the limit, the use, and the cache that can be given back.

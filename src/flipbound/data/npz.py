@@ -9,11 +9,9 @@ import numpy as np
 
 from flipbound.data.cells import Column
 from flipbound.data.errors import InputError, counted, listing
-from flipbound.data.memory import ENCODED_BYTES, ROW_BYTES, require_memory
+from flipbound.data.memory import ENCODED_BYTES, NAME_BYTES, ROW_BYTES, require_memory
 from flipbound.data.options import TableOptions
 from flipbound.data.table import LABEL, Table
-
-COLUMN_BYTES = 1000  # a column's name, arrays and entry in the encoding, as Python objects
 
 
 def has_test_part(raw: bytes) -> bool:
@@ -70,7 +68,7 @@ def _memory_for(archive: zipfile.ZipFile, member: str) -> int:
         old = np.lib.format.read_magic(stream) == (1, 0)
         shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
     cells = (2 * dtype.itemsize + ENCODED_BYTES) * math.prod(shape)
-    return cells + (ROW_BYTES * shape[0] + COLUMN_BYTES * shape[1] if len(shape) == 2 else 0)
+    return cells + (ROW_BYTES * shape[0] + NAME_BYTES * shape[1] if len(shape) == 2 else 0)
 
 
 def _array(name: str, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray:

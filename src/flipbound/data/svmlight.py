@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.data.errors import InputError, counted
-from flipbound.data.memory import require_memory
+from flipbound.data.memory import NAME_BYTES, require_memory
 from flipbound.data.options import TableOptions
 from flipbound.data.plaintext import SMALLER, memory_for, unzip
 from flipbound.data.table import LABEL, Table
 
-FEATURES = "x1, x2, ..."  # one entry of a Table holds them all, as a sparse matrix with the file's own indices
+FEATURES = "(features)"  # one entry of a Table holds them all, as a sparse matrix with the file's own indices
 FIRST_FIELD = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*([^\s#\xef]+)", re.M)
 
 
@@ -74,4 +74,5 @@ def common_indices(trained: range, targets: Table) -> range:
 
 def lined_up(train: Table, targets: Table) -> tuple[sparse.csr_array, sparse.csr_array, range]:
     indices = common_indices(indices_of(train), targets)
+    require_memory(NAME_BYTES * len(indices), f"Naming the {len(indices):,} features of {train.name}", "Use fewer.")
     return features_of(train, indices), features_of(targets, indices), indices

@@ -98,8 +98,11 @@ def _is_gap(value: object) -> bool:
 
 
 def _spelled(days: float, kind: str) -> str:
-    length = dt.timedelta(milliseconds=round(days * (DAY // 10**6)))
-    return text(dt.datetime.combine(EPOCH, dt.time()) + length if kind == "date" else length)
+    try:
+        length = dt.timedelta(milliseconds=round(days * (DAY // 10**6)))
+        return text(dt.datetime.combine(EPOCH, dt.time()) + length if kind == "date" else length)
+    except OverflowError:  # past the year 9999
+        return f"{days} days"
 
 
 def _readings(times: list[Time], kind: str) -> np.ndarray:

@@ -16,7 +16,22 @@ from dateutil.parser import parserinfo
 ORDERS = ("dmy", "mdy", "ymd")
 EPOCH = dt.date(1970, 1, 1)
 FIRST_SHORT_YEAR = 1950  # a two-digit year lies in the century that starts here
-NAMES = parserinfo()
+ENGLISH = parserinfo()
+OTHER_MONTHS = (  # German, French, Spanish, Italian, Portuguese and Dutch
+    "januar jänner janvier janv enero ene gennaio gen janeiro januari",
+    "februar février févr febrero febbraio fevereiro fev februari",
+    "märz mär mrz mars marzo março maart mrt",
+    "avril avr abril abr aprile",
+    "mai mayo maggio mag maio mei",
+    "juni juin junio giugno giu junho",
+    "juli juillet juil julio luglio lug julho",
+    "août agosto ago augustus",
+    "septembre septiembre settembre set setembro",
+    "oktober okt octobre octubre ottobre ott outubro out",
+    "novembre noviembre novembro",
+    "dezember dez décembre déc diciembre dic dicembre dezembro",
+)
+MONTHS = {name: number for number, names in enumerate(OTHER_MONTHS, 1) for name in names.split()}
 
 # In nanoseconds, whose sums are exact, so that every spelling of a time gives the same float.
 SECOND, MINUTE, HOUR, DAY = 10**9, 60 * 10**9, 3600 * 10**9, 86_400 * 10**9
@@ -49,7 +64,7 @@ COMPACT = re.compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)")
 NUMERIC = re.compile(r"(\d{4}|\d\d?)(?P<mark>[-/.年]) ?(\d\d?)(?:(?P=mark)|月) ?(\d{4}|\d\d?)[.日]?")
 MONTH = re.compile(r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)|(?P<month2>\d\d?)/(?P<year2>(?:19|20)\d\d)")
 QUARTER = re.compile(r"((?:19|20)\d\d)[- ]?q([1-4])|q([1-4])[- /]((?:19|20)\d\d)")
-FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at)\b")
+FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|at|de)\b")
 AMOUNT = r"\d{1,18}(?:[.,]\d+)?"
 TERM = re.compile(rf"({AMOUNT}) ?([a-z]+)")
 TERMS = re.compile(rf"-?(?:{AMOUNT} ?[a-z]+,? ?)+")
@@ -101,7 +116,7 @@ def _clock(clock: re.Match[str]) -> float:
 @lru_cache(maxsize=1 << 16)  # a million timestamps fall on far fewer days
 def _date(part: str) -> Time | None:
     part = re.sub(r"(?<=\d)t$|:$", "", FILLER.sub("", part))
-    part = re.sub("[a-z]+", lambda word: word[0] if NAMES.weekday(word[0]) is None else "", part).strip(" ,")
+    part = re.sub("[a-z]+", lambda word: word[0] if ENGLISH.weekday(word[0]) is None else "", part).strip(" ,")
     if match := NUMERIC.fullmatch(part):
         a, mark, b, c = match.groups()
         if len(a) == 4:
@@ -123,7 +138,7 @@ def _date(part: str) -> Time | None:
 
 def _named_date(part: str) -> Time | None:
     words, numbers = re.findall(r"[^\d ,./'-]+", part), re.findall(r"\d+", part)
-    month = NAMES.month(words[0]) if len(words) == 1 else None
+    month = ENGLISH.month(words[0]) or MONTHS.get(words[0]) if len(words) == 1 else None
     lengths = tuple(map(len, numbers))
     if month and lengths in ((4,), (4, 1), (4, 2)):
         return _day(numbers[0], month, numbers[1] if numbers[1:] else 1)
