@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
@@ -140,3 +141,12 @@ def test_the_presets_lose_nothing_to_their_solvers(command, model):
     results = flipbound.load("run")
     assert all(item.lower == item.lower_converged for item in results)
     assert max(item.lower for item in results) > 3
+
+
+def test_a_searchs_groups_come_from_a_column(command):
+    table = pd.read_csv("train.csv", dtype={"key": str})
+    table.rename(columns={"region": "branch"}).to_csv("train.csv", index=False)
+    skops.io.dump(GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=GroupKFold(2)), "model.skops")
+    trust = ",".join(skops.io.get_untrusted_types(file="model.skops")) or "none"
+    assert command(f"{AUDIT} --model-file model.skops --trust {trust} --groups branch --limit 1")[0] == 0
+    assert flipbound.load("run")[0].upper

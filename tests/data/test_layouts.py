@@ -14,7 +14,7 @@ WORDS = "red,big,spam\nblue,small,ham\nred,small,spam\nblue,big,ham\n"
 
 def flipped(path, rows, **options):
     out, data = path.with_name(f"out-{path.name}"), from_files(path, None, TableOptions(**options))
-    write_poisoned(data.source, path, {row: int(data.y[row] < 0) for row in rows}, out)
+    write_poisoned(data, path, {row: int(data.y[row] < 0) for row in rows}, out)
     return out.read_text()
 
 

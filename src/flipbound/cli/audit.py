@@ -37,6 +37,7 @@ def audit(
     ] = None,
     pos_label: Annotated[str | None, Option(metavar="LABEL", help="Default: the later class in sorted order.")] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="Column of sample weights.")] = None,
+    groups: Annotated[str | None, Option(metavar="COL", help="Column of groups, for a search's splits.")] = None,
     flippable: Annotated[str | None, Option(metavar="COL", help="Column that says which rows can be edited.")] = None,
     require: Annotated[
         int | None,
@@ -65,12 +66,15 @@ def audit(
 
     require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
-    options = replace(table, desired=desired, limit=limit, weight=weight, flippable=flippable)
+    options = replace(table, desired=desired, limit=limit, weight=weight, groups=groups, flippable=flippable)
     parts = read_parts(train, targets, options, for_model=True)
     require_targets(parts.target_ids, targets or train)
     estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, scale)
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
-    asked = AuditOptions(threshold, positive)
+    fit_params = (
+        {"groups": parts.whole.cells(parts.whole.require(groups, "--groups")).as_text().rows()} if groups else {}
+    )
+    asked = AuditOptions(threshold, positive, fit_params)
     with progress_bar() as progress:
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress

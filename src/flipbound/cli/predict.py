@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..data.errors import InputError
 from ..data.options import TableOptions
-from ..data.output import write_new
+from ..data.output import require_new, write_new
 from ..data.spreadsheet import csv_bytes, csv_text
 from .groups import with_groups
 from .options import file_options
@@ -33,6 +33,8 @@ def predict(
     from ..data.table import by_position
     from ..resilient.model import Model
 
+    if out is not None:
+        require_new(out)
     loaded, options, opened = Model.load(model), checked_options(reading), File.open(file)
     if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
         raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")

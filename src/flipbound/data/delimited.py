@@ -65,7 +65,7 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
             new = '"' + new.replace('"', '""') + '"'
         begin = offset + len(content[done : old.start(1)].encode(codec))
         parts += [data[offset:begin], new.encode(codec)]
-        replaced = old[1].rstrip(" ")
+        replaced = old[1] if quoting and new.startswith('"') else old[1].rstrip(" ")
         done, offset = old.start(1) + len(replaced), begin + len(replaced.encode(codec))
     return b"".join([*parts, data[offset:]])
 

@@ -49,6 +49,7 @@ def write_poisoned(data: Any, train: Path, flips: Mapping[int, int], out: Path) 
 
     known = {field.name for field in fields(TableOptions)} - {"embedding"}
     options = checked_options(TableOptions(**{key: value for key, value in source["options"].items() if key in known}))
+    options = replace(options, header=options.header is not False)  # the analysis has settled any doubt
     require(options.label is not None, "the run names no label column")
     table, positions, donors = file.table(options, source["expected"]), data.positions, source["donors"]
     label = table.require(options.label or "", "--label")
