@@ -22,7 +22,7 @@ from flipbound._audit.attack.prefix import shortest
 from flipbound._audit.estimator.examples import in_memory
 from flipbound.published.ip_relabel import IPRelabel
 from flipbound.runs.settings import Settings
-from flipbound.solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 HEADER = (
     "Set", "Model", "Method", "Targets", "Sets that work", "Mean flips", "Median lower", "Median lower/upper", "Exact",

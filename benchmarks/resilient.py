@@ -15,7 +15,7 @@ from flipbound import MajorityClassifier, ZeroOneClassifier
 from flipbound.data.dataset import numeric_columns
 from flipbound.data.files import TableOptions, from_files
 from flipbound.published import resilient as paper
-from flipbound.resilient.attacks import Attacker
+from flipbound.resilient.stress.attacks import Attacker
 
 MILP_HEADER = ("Rows", "Learner", "Our errors", "Our seconds", "MILP errors", "MILP seconds", "Time against ours")
 TRAINING_HEADER = ("Set", "Learner", "Seconds", "Training errors", "Balanced accuracy", "After the point attack")

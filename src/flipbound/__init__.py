@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "api.intervals": ("audit", "bounds", "fewest_errors", "load", "verify"),
-    "api.resilience": ("fit", "load_model", "sanitize", "stress"),
-    "api.research": ("embed", "ip_relabel", "transfer"),
-    "published.options": ("RobustRange",),
-    "data.errors": ("InputError",),
-    "evidence.failure": ("VerificationError",),
+    "_audit.api": ("audit",),
+    "_bounds.api": ("bounds", "fewest_errors"),
+    "loading": ("load", "verify"),
+    "resilient.api": ("fit", "load_model", "sanitize", "stress"),
+    "published.api": ("embed", "ip_relabel", "transfer"),
+    "_bounds.algorithm1.options": ("RobustRange",),
+    "errors": ("InputError", "VerificationError"),
     "resilient.clipping": ("FeatureClipper",),
     "resilient.estimators": ("MajorityClassifier", "ZeroOneClassifier"),
     "resilient.guarantees": ("breaking_points", "resilience_bound", "worst_class_error"),
     "_audit.decision": ("Decision",),
-    "runs.bounds.results": ("Interval",),
+    "_bounds.results": ("Interval",),
     "runs.results": ("Results",),
 }
 __all__ = [
@@ -45,18 +46,19 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from ._audit.decision import Decision
-    from .api.intervals import audit, bounds, fewest_errors, load, verify
-    from .api.research import embed, ip_relabel, transfer
-    from .api.resilience import fit, load_model, sanitize, stress
-    from .data.errors import InputError
-    from .evidence.failure import VerificationError
-    from .published.options import RobustRange
-    from .resilient.clipping import FeatureClipper
-    from .resilient.estimators import MajorityClassifier, ZeroOneClassifier
-    from .resilient.guarantees import breaking_points, resilience_bound, worst_class_error
-    from .runs.bounds.results import Interval
-    from .runs.results import Results
+    from flipbound._audit.api import audit
+    from flipbound._audit.decision import Decision
+    from flipbound._bounds.algorithm1.options import RobustRange
+    from flipbound._bounds.api import bounds, fewest_errors
+    from flipbound._bounds.results import Interval
+    from flipbound.errors import InputError, VerificationError
+    from flipbound.loading import load, verify
+    from flipbound.published.api import embed, ip_relabel, transfer
+    from flipbound.resilient.api import fit, load_model, sanitize, stress
+    from flipbound.resilient.clipping import FeatureClipper
+    from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
+    from flipbound.resilient.guarantees import breaking_points, resilience_bound, worst_class_error
+    from flipbound.runs.results import Results
 
 
 def __getattr__(name: str) -> Any:

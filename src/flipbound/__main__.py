@@ -1,5 +1,5 @@
 """``python -m flipbound``."""
 
-from .cli.app import main
+from flipbound.cli.app import main
 
 main()

@@ -25,7 +25,7 @@ from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.threats import Flip
 from flipbound.runs.settings import Settings
-from flipbound.solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 rng = np.random.default_rng(1)
 X = rng.standard_normal((130, 4))

@@ -19,7 +19,7 @@ from flipbound.evidence.audit.boxes.region import Region
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.threats import Flip
-from flipbound.solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 MOST = 3  # flips in the sets that are all tried
 

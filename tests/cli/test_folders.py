@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import flipbound
+from flipbound._bounds.run import BoundsRun
 from flipbound.data.options import TableOptions
 from flipbound.runs.archive import Archive
-from flipbound.runs.bounds.run import BoundsRun
 from flipbound.runs.manifest import hashed
 
 READ = "train.csv targets.csv --label y --id key --effort quick --out run"

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import flipbound
-from flipbound.data.output import writing
-from flipbound.data.privacy import derived_from
+from flipbound.utils.output import writing
+from flipbound.utils.privacy import derived_from
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full, ulimit and permission bits")
 READ = "train.csv --label y --id key"

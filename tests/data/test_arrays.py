@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from flipbound.data.arrays import from_memory
-from flipbound.data.errors import InputError
+from flipbound.errors import InputError
 
 FRAME = pd.DataFrame({"x": [0.5, None, 2.5], "c": ["b", "a", None]}, index=["p", "q", "r"])
 Y = ["no", "yes", "no"]

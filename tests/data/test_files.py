@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from flipbound.data import features
-from flipbound.data.errors import InputError
+from flipbound.data.encoding import features
 from flipbound.data.files import TableOptions, from_files
+from flipbound.errors import InputError
 
 CLEAN = "id,x,city,y\n001,0.1,España,no\n002,1234.5,NA,yes\n003,?,España,yes\n004,-2,,no\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from flipbound.data.frames import as_frames
+from flipbound.data.encoding.frames import as_frames
 from flipbound.data.options import TableOptions
 from flipbound.data.parts import read_parts
 

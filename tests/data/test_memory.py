@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from flipbound.data import memory
-from flipbound.data.errors import InputError
 from flipbound.data.files import TableOptions, from_files
+from flipbound.errors import InputError
+from flipbound.utils import memory
 
 
 @pytest.fixture

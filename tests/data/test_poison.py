@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.styles import Font
 
-from flipbound.data.errors import InputError
 from flipbound.data.files import TableOptions, from_files
-from flipbound.data.poison import write_poisoned
+from flipbound.data.formats.poison import write_poisoned
+from flipbound.errors import InputError
 
 MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2\nz; {} ;3\r\n"";{};04'
 
@@ -42,7 +42,7 @@ def test_padding_around_a_flipped_cell_stays(save):
     ids=["no flip", "another flip", "a feature", "a lost row", "another label", "unreadable"],
 )
 def test_a_copy_that_is_not_as_intended_is_not_kept(save, monkeypatch, tmp_path, written):
-    monkeypatch.setattr("flipbound.data.delimited.relabel", lambda *_: f"x,y\n{written}".encode())
+    monkeypatch.setattr("flipbound.data.formats.delimited.relabel", lambda *_: f"x,y\n{written}".encode())
     path = save("x,y\n1,a\n2,b\n3,a\n")
     with pytest.raises(InputError, match="was not written: read back"):
         poison(path, [0])

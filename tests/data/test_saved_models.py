@@ -3,7 +3,7 @@ import json
 import pytest
 
 from flipbound.cli.app import run
-from flipbound.data.errors import InputError
+from flipbound.errors import InputError
 from flipbound.resilient.model import Model
 
 DATED = "day,y\n2024-01-05,a\n2024-01-20,a\n2024-05-01,b\n2024-06-01,b\n"

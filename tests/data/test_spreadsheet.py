@@ -1,7 +1,7 @@
 import csv
 import io
 
-from flipbound.data.spreadsheet import cell, csv_text
+from flipbound.utils.spreadsheet import cell, csv_text
 
 
 def test_plain_values_are_unchanged():

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from flipbound.data.arrays import from_memory
-from flipbound.data.errors import InputError
 from flipbound.data.files import TableOptions, from_files
+from flipbound.errors import InputError
 
 MARCH_15, JANUARY_5, MAY_1 = 19797, 19727, 19844  # of 2024, in days since 1970
 

@@ -5,8 +5,8 @@ import pytest
 from oracle import independent_columns, least_cost, signed, tiny_problem
 from scipy import sparse
 
-from flipbound.evidence import conflict
-from flipbound.evidence.problem import Problem, Target
+from flipbound.evidence.bounds import conflict
+from flipbound.evidence.bounds.problem import Problem, Target
 
 
 def holds(X, y, target=None):

@@ -9,10 +9,10 @@ import pytest
 from oracle import robustness, tiny_problem
 
 from flipbound import VerificationError
-from flipbound.evidence.bundle import Bundle
-from flipbound.evidence.conflict import are_conflicts
-from flipbound.evidence.problem import Problem, Target, Targets
-from flipbound.evidence.proof import Blocks, Branch, Packing, Proof, check_proof, check_steps, salvage
+from flipbound.evidence.bounds.bundle import Bundle
+from flipbound.evidence.bounds.conflict import are_conflicts
+from flipbound.evidence.bounds.problem import Problem, Target, Targets
+from flipbound.evidence.bounds.proof import Blocks, Branch, Packing, Proof, check_proof, check_steps, salvage
 
 PAGE = (Path(__file__).parents[2] / "docs" / "evidence.md").read_text(encoding="utf-8")
 PROBLEM = Problem(np.arange(6.0)[:, None], np.array([1, 1, 1, -1, -1, -1], np.int8))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from flipbound.evidence.bundle import Witness
-from flipbound.evidence.pooling import best_witnesses
-from flipbound.evidence.problem import Problem, Targets
-from flipbound.evidence.witness import count_errors, wrong_rows
+from flipbound.evidence.bounds.bundle import Witness
+from flipbound.evidence.bounds.pooling import best_witnesses
+from flipbound.evidence.bounds.problem import Problem, Targets
+from flipbound.evidence.bounds.witness import count_errors, wrong_rows
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])

@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import flipbound
 from flipbound import FeatureClipper, MajorityClassifier, ZeroOneClassifier
 from flipbound.published import resilient as paper
-from flipbound.resilient.attacks import ATTACKS, Attacker
-from flipbound.solvers.scaling import centres_and_spreads
+from flipbound.resilient.stress.attacks import ATTACKS, Attacker
+from flipbound.utils.scaling import centres_and_spreads
 
 pytestmark = pytest.mark.filterwarnings("ignore:No plane was found")
 

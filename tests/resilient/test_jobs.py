@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 import flipbound
 from flipbound import InputError
 from flipbound.cli.app import run
-from flipbound.resilient.attacks import ATTACKS, Attacker
+from flipbound.resilient.stress.attacks import ATTACKS, Attacker
 
 rng = np.random.default_rng(0)
 Y = np.where(np.arange(120) % 3 == 0, "=ill", "well")

@@ -12,13 +12,13 @@ import pytest
 
 import flipbound
 from flipbound import InputError, VerificationError
+from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.schedule import solve
 from flipbound.data.arrays import from_memory
-from flipbound.runs.bounds.run import BoundsRun
-from flipbound.runs.bounds.schedule import solve
 from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.settings import Settings
-from flipbound.solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((320, 6))
@@ -105,7 +105,7 @@ def test_work_that_ignores_the_deadline_is_left_behind(monkeypatch):
         release.wait()
 
     monkeypatch.setattr("flipbound.runs.workers.GRACE", 0.01)
-    monkeypatch.setattr("flipbound.search.space.Space.of", stuck)
+    monkeypatch.setattr("flipbound._bounds.upper.space.Space.of", stuck)
     try:
         assert run_into(None, deadline=deadline)[0].status == "cut short"
     finally:

@@ -51,7 +51,7 @@ def test_bounds_and_transfer(rows, method):
 
 
 def test_a_core_too_wide_to_whiten_is_centred(monkeypatch):
-    monkeypatch.setattr("flipbound.solvers.storage.DENSE_COLUMNS", 0)
+    monkeypatch.setattr("flipbound.utils.storage.DENSE_COLUMNS", 0)
     X, y = table(1600)
     far, near = (flipbound.fewest_errors(sparse.csr_array(X), y, effort="quick").upper for X in (X, without_epoch(X)))
     assert far == near < 12

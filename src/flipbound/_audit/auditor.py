@@ -10,23 +10,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ..evidence.audit.certificate import Certificate, Established, Lemma
-from ..evidence.audit.check import check_finding
-from ..evidence.audit.findings import Finding
-from ..evidence.audit.metric import Metric
-from ..evidence.audit.objective import Halfspace
-from ..evidence.audit.problem import AuditProblem
-from ..evidence.failure import VerificationError
-from ..solvers.deadline import Deadline
-from . import reasons
-from .attack.exact import exact_attack
-from .attack.refitting import RefittingAttack
-from .effort import AuditEffort
-from .estimator.refit import FittedModel
-from .newton import ExactFit
-from .provers import PROVERS, Prover
-from .study import Study
-from .trials import SolverRecord, Trials
+from flipbound._audit import reasons
+from flipbound._audit.attack.exact import exact_attack
+from flipbound._audit.attack.refitting import RefittingAttack
+from flipbound._audit.effort import AuditEffort
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.newton import ExactFit
+from flipbound._audit.provers import PROVERS, Prover
+from flipbound._audit.study import Study
+from flipbound._audit.trials import SolverRecord, Trials
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
+from flipbound.evidence.audit.check import check_finding
+from flipbound.evidence.audit.findings import Finding
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.utils.deadline import Deadline
 
 NEGLIGIBLE = 1e-3  # of a typical flip: a tolerance that moves the fit less needs no proof of its own
 

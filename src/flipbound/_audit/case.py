@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Matrix
-from ..evidence.audit.format1 import upgraded_form
-from ..evidence.audit.objective import Form
-from ..evidence.audit.problem import AuditProblem
-from ..evidence.audit.stopping import StoppingRule
-from ..evidence.audit.threats import Flip
-from ..evidence.failure import VerificationError
-from ..runs.archive import Archive
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.format1 import upgraded_form
+from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.threats import Flip
+from flipbound.runs.archive import Archive
+from flipbound.utils.matrices import Matrix
 
 ARRAYS = (
     *("X", "targets", "y", "weights", "flippable", "positions", "units"),

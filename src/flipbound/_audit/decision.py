@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import Case
+from flipbound._audit.case import Case
 
 PROVED, TRIVIAL, OF_MINIMISER = "proved", "trivial", "proved of the exact minimiser"
 CONFIRMED, BOTH = "confirmed by refit", "proved and confirmed by refit"

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..runs.run import Progress
-from ..runs.settings import Settings
-from ..solvers.deadline import Deadline
-from .case import Case
-from .estimator.examples import Examples
-from .prepare import AuditOptions, prepare
-from .results import AuditResults
-from .run import AuditRun
-from .schedule import solve
+from flipbound._audit.case import Case
+from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.results import AuditResults
+from flipbound._audit.run import AuditRun
+from flipbound._audit.schedule import solve
+from flipbound.runs.run import Progress
+from flipbound.runs.settings import Settings
+from flipbound.utils.deadline import Deadline
 
 
 def run_audit(

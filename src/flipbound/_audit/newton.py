@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ..evidence.audit.metric import FULL_COLUMNS
-from ..evidence.audit.objective import Labelling, Objective
+from flipbound.evidence.audit.metric import FULL_COLUMNS
+from flipbound.evidence.audit.objective import Labelling, Objective
 
 CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer a search, and for the checker

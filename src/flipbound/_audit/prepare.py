@@ -11,18 +11,17 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from ..data.errors import InputError
-from ..evidence.audit.objective import Form
-from ..evidence.audit.stopping import StoppingRule
-from ..evidence.failure import VerificationError
-from .case import Case, ModelRecord
-from .estimator.allowed import NotAllowed, provable_form
-from .estimator.examples import Examples
-from .estimator.features import ClassifierInput
-from .estimator.refit import FittedModel, Predictions, RefitError, Refitter
-from .estimator.solver import cure, stopping_rule
-from .estimator.units import own_units
-from .estimator.unwrap import Unwrapped, parameters, unwrap
+from flipbound._audit.case import Case, ModelRecord
+from flipbound._audit.estimator.allowed import NotAllowed, provable_form
+from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.features import ClassifierInput
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound._audit.estimator.solver import cure, stopping_rule
+from flipbound._audit.estimator.units import own_units
+from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
+from flipbound.errors import InputError, VerificationError
+from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.stopping import StoppingRule
 
 STRAY = 0.05  # of a typical score: more than a solver's tolerance accounts for
 UNSTABLE = (

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..evidence.audit.findings import STOPPED_SHORT, UNCONVERGED
+from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED
 
 if TYPE_CHECKING:
-    from .study import Study
+    from flipbound._audit.study import Study
 
 ILL_CONDITIONED = (
     "the objective is too ill-conditioned for a proof; standardised features or a stronger penalty would allow one"

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import counted
-from ..evidence.audit.conclusion import Conclusion, solver_miss
-from ..evidence.audit.findings import Finding
-from ..runs.results import Results
-from ..runs.verification import Verification
-from . import reasons
-from .case import Case
-from .decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
-from .run import AuditRun
-from .words import explanation, summary
+from flipbound._audit import reasons
+from flipbound._audit.case import Case
+from flipbound._audit.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
+from flipbound._audit.run import AuditRun
+from flipbound._audit.words import explanation, summary
+from flipbound.errors import counted
+from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
+from flipbound.evidence.audit.findings import Finding
+from flipbound.runs.results import Results
+from flipbound.runs.verification import Verification
 
 FORMAT_1_COLUMNS = (
     *("target", "desired", "lower", "upper", "exact", "status", "prediction", "score", "score_after"),

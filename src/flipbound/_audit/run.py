@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..evidence.audit.certificate import Bound, Established
-from ..evidence.audit.check import check_finding, check_lemmas
-from ..evidence.audit.findings import Finding, Findings
-from ..evidence.audit.format1 import upgraded_findings
-from ..runs.archive import Archive, packed, unpacked
-from ..runs.run import Run
-from .case import ARRAYS, NAMES, Case
+from flipbound._audit.case import ARRAYS, NAMES, Case
+from flipbound.evidence.audit.certificate import Bound, Established
+from flipbound.evidence.audit.check import check_finding, check_lemmas
+from flipbound.evidence.audit.findings import Finding, Findings
+from flipbound.evidence.audit.format1 import upgraded_findings
+from flipbound.runs.archive import Archive, packed, unpacked
+from flipbound.runs.run import Run
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.memory import require_memory
-from ..evidence.audit.certificate import Established, Lemma
-from ..evidence.audit.findings import Findings
-from ..evidence.audit.metric import FULL_COLUMNS
-from ..runs.run import Progress
-from ..runs.settings import Settings
-from ..runs.solve import complete, each_batch
-from ..runs.workers import Workers
-from ..solvers.deadline import Deadline
-from .auditor import Auditor
-from .effort import EFFORTS
-from .estimator.refit import FittedModel
-from .results import AuditResults
-from .run import AuditEntry, AuditRun
+from flipbound._audit.auditor import Auditor
+from flipbound._audit.effort import EFFORTS
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.results import AuditResults
+from flipbound._audit.run import AuditEntry, AuditRun
+from flipbound.evidence.audit.certificate import Established, Lemma
+from flipbound.evidence.audit.findings import Findings
+from flipbound.evidence.audit.metric import FULL_COLUMNS
+from flipbound.runs.run import Progress
+from flipbound.runs.settings import Settings
+from flipbound.runs.solve import complete, each_batch
+from flipbound.runs.workers import Workers
+from flipbound.utils.deadline import Deadline
+from flipbound.utils.memory import require_memory
 
 BATCH = 4
 LEMMA_SHARE = 0.4  # of the time that is left, under a time limit

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..evidence.audit.objective import Halfspace, Objective
-from ..evidence.audit.problem import AuditProblem
-from ..evidence.audit.threats import Threat
-from ..solvers.deadline import Deadline
-from .digits import rounded
-from .effort import AuditEffort
-from .newton import ExactFit
+from flipbound._audit.digits import rounded
+from flipbound._audit.effort import AuditEffort
+from flipbound._audit.newton import ExactFit
+from flipbound.evidence.audit.objective import Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Threat
+from flipbound.utils.deadline import Deadline
 
 
 @dataclass(frozen=True, eq=False)

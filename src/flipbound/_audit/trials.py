@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, RefitLog
-from ..evidence.audit.objective import Labelling
-from ..evidence.audit.problem import AuditProblem
-from ..solvers.deadline import Deadline
-from .estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, RefitLog
+from flipbound.evidence.audit.objective import Labelling
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.utils.deadline import Deadline
 
 PROBES, MORE_PROBES = 2, 24  # fits with a few random flips; more if the solver uses half of its iterations
 ROOM_TO_SPARE = 10.0  # after a miss, certificates cover this many times what would have been enough

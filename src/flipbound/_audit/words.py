@@ -6,14 +6,14 @@ from collections import Counter
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from ..data.errors import counted, quoted
-from ..runs.phrases import aligned, brief, fragility, span
-from . import reasons
-from .case import Case
-from .decision import OF_MINIMISER, Decision
+from flipbound._audit import reasons
+from flipbound._audit.case import Case
+from flipbound._audit.decision import OF_MINIMISER, Decision
+from flipbound.errors import counted, quoted
+from flipbound.utils.phrases import aligned, brief, fragility, span
 
 if TYPE_CHECKING:
-    from .results import AuditResults
+    from flipbound._audit.results import AuditResults
 
 QUESTION = "Question: how many training labels must be flipped before THIS model, trained again, changes its decision?"
 CAVEAT = "The rows are one set that works, among others. They are not evidence that any row is mislabelled."

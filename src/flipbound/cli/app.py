@@ -9,14 +9,26 @@ from typing import Annotated
 import typer
 
 import flipbound
-
-from ..data.errors import InputError
-from ..evidence.failure import VerificationError
-from . import audit, bounds, demo, explain, fit, poison, predict, report, reproduce, sanitize, stress, transfer, verify
-from .inputs import as_private_as_inputs
-from .running import BAD_INPUT, CHECK_FAILED
-from .streams import watched
-from .terminal import Teller, tell
+from flipbound.cli import (
+    audit,
+    bounds,
+    demo,
+    explain,
+    fit,
+    poison,
+    predict,
+    report,
+    reproduce,
+    sanitize,
+    stress,
+    transfer,
+    verify,
+)
+from flipbound.cli.inputs import as_private_as_inputs
+from flipbound.cli.running import BAD_INPUT, CHECK_FAILED
+from flipbound.cli.streams import watched
+from flipbound.cli.terminal import Teller, tell
+from flipbound.errors import InputError, VerificationError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

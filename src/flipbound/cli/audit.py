@@ -6,14 +6,25 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from ..data.errors import InputError, counted, listing
-from ..data.options import TableOptions
-from ..runs.settings import Settings
-from ..solvers.deadline import Deadline
-from .groups import with_groups
-from .options import Limit, ModelFile, Names, Out, Targets, Train, Trust, names, run_settings, table_options
-from .running import CHECK_FAILED, conclude, require_targets, seen_from
-from .terminal import progress_bar, show, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import (
+    Limit,
+    ModelFile,
+    Names,
+    Out,
+    Targets,
+    Train,
+    Trust,
+    names,
+    run_settings,
+    table_options,
+)
+from flipbound.cli.running import CHECK_FAILED, conclude, require_targets, seen_from
+from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError, counted, listing
+from flipbound.runs.settings import Settings
+from flipbound.utils.deadline import Deadline
 
 
 @with_groups(table=table_options, settings=run_settings)
@@ -53,12 +64,12 @@ def audit(
     deadline = Deadline.after(settings.time_limit)
     if (model is None) == (model_file is None) or (param and model is None):
         raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
-    from .._audit.case import Case
-    from .._audit.entry import run_audit
-    from .._audit.estimator.presets import Preset, load_model, rows_for
-    from .._audit.prepare import AuditOptions
-    from ..data.parts import read_parts
-    from ..runs.claim import require_run_folder
+    from flipbound._audit.case import Case
+    from flipbound._audit.entry import run_audit
+    from flipbound._audit.estimator.presets import Preset, load_model, rows_for
+    from flipbound._audit.prepare import AuditOptions
+    from flipbound.data.parts import read_parts
+    from flipbound.runs.claim import require_run_folder
 
     def describe(case: Case) -> None:
         for note in (*case.notes, *case.record.warnings):

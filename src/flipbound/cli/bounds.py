@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..data.errors import InputError
-from ..data.options import TableOptions
-from ..published.options import RobustRange, method_settings
-from ..runs.settings import Settings
-from ..solvers.deadline import Deadline
-from .groups import with_groups
-from .options import Limit, Out, Targets, Train, run_settings, table_options
-from .running import conclude, require_targets, seen_from
-from .terminal import progress_bar, tell
+from flipbound._bounds.algorithm1.options import RobustRange, method_settings
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import Limit, Out, Targets, Train, run_settings, table_options
+from flipbound.cli.running import conclude, require_targets, seen_from
+from flipbound.cli.terminal import progress_bar, tell
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError
+from flipbound.runs.settings import Settings
+from flipbound.utils.deadline import Deadline
 
 
 def method_options(
@@ -67,14 +67,14 @@ def run_bounds(
     method: dict[str, Any] | None = None,
 ) -> None:
     deadline = Deadline.after(settings.time_limit)
-    from ..data.files import from_files
-    from ..runs.claim import require_run_folder
+    from flipbound.data.files import from_files
+    from flipbound.runs.claim import require_run_folder
 
     require_run_folder(out)
     dataset = from_files(train, targets, options)
     require_targets(dataset.target_ids, targets or train)
-    from ..runs.bounds.run import BoundsRun
-    from ..runs.bounds.schedule import solve
+    from flipbound._bounds.run import BoundsRun
+    from flipbound._bounds.schedule import solve
 
     for note in dataset.notes:
         tell(note)

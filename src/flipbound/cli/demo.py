@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from ..data.errors import InputError
-from ..data.options import TableOptions
-from ..data.output import failing_to_write, require_writable, write_whole
-from ..runs.settings import Settings
-from .bounds import run_bounds
-from .report import report
-from .terminal import show, tell
-from .verify import verify
+from flipbound.cli.bounds import run_bounds
+from flipbound.cli.report import report
+from flipbound.cli.terminal import show, tell
+from flipbound.cli.verify import verify
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError
+from flipbound.runs.settings import Settings
+from flipbound.utils.output import failing_to_write, require_writable, write_whole
 
 EVERY = 10  # every tenth row is a target
 

@@ -5,9 +5,8 @@ from typing import Annotated
 from typer import Option
 
 import flipbound
-
-from .options import Folder, TargetId
-from .terminal import show, show_table
+from flipbound.cli.options import Folder, TargetId
+from flipbound.cli.terminal import show, show_table
 
 
 def explain(

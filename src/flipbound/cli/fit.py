@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Option
 
-from ..data.options import TableOptions
-from ..data.output import require_new
-from ..runs.settings import Settings
-from .groups import with_groups
-from .options import Effort, Seed, Train, table_options
-from .terminal import show, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import Effort, Seed, Train, table_options
+from flipbound.cli.terminal import show, tell
+from flipbound.data.options import TableOptions
+from flipbound.runs.settings import Settings
+from flipbound.utils.output import require_new
 
 
 @with_groups(table=table_options)
@@ -27,9 +27,9 @@ def fit(
     """Train a classifier that tampered rows cannot take over."""
     Settings(effort, seed, None, time_limit)
     require_new(out)
-    from ..data.files import from_parts
-    from ..data.parts import read_parts
-    from ..resilient.model import Model
+    from flipbound.data.files import from_parts
+    from flipbound.data.parts import read_parts
+    from flipbound.resilient.model import Model
 
     parts = read_parts(train, None, table)
     data = from_parts(replace(parts, targets=parts.targets.take(parts.positions[:0])))  # test rows add no features

@@ -5,7 +5,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from ..data.privacy import derived_from
+from flipbound.utils.privacy import derived_from
 
 
 def as_private_as_inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..data.options import Embedding, TableOptions
-from ..runs.settings import Settings
-from .groups import with_groups
+from flipbound.cli.groups import with_groups
+from flipbound.data.options import Embedding, TableOptions
+from flipbound.runs.settings import Settings
 
 Names = list[str] | None
 Train = Annotated[

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..data.errors import InputError, counted, quoted
-from ..data.output import require_new
-from .options import Folder, TargetId
-from .terminal import show
+from flipbound.cli.options import Folder, TargetId
+from flipbound.cli.terminal import show
+from flipbound.errors import InputError, counted, quoted
+from flipbound.utils.output import require_new
 
 
 def poison(
@@ -18,8 +18,8 @@ def poison(
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
     """Copy the training file with one target's flips applied."""
-    from ..data.poison import write_poisoned
-    from ..runs.recheck import open_upper_bounds
+    from flipbound.data.formats.poison import write_poisoned
+    from flipbound.loading import open_upper_bounds
 
     require_new(out)
     results = open_upper_bounds(run)

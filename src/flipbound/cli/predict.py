@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..data.errors import InputError
-from ..data.options import TableOptions
-from ..data.output import require_new, write_new
-from ..data.spreadsheet import csv_bytes, csv_text
-from .groups import with_groups
-from .options import file_options
-from .terminal import show_table, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import file_options
+from flipbound.cli.terminal import show_table, tell
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError
+from flipbound.utils.output import require_new, write_new
+from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 HEADER = ("id", "prediction", "score")
 
@@ -28,10 +28,10 @@ def predict(
     """Apply a saved model to a table."""
     import numpy as np
 
-    from ..data.formats import File
-    from ..data.parts import checked_options, ids_in
-    from ..data.table import by_position
-    from ..resilient.model import Model
+    from flipbound.data.formats.file import File
+    from flipbound.data.parts import checked_options, ids_in
+    from flipbound.data.table import by_position
+    from flipbound.resilient.model import Model
 
     if out is not None:
         require_new(out)

@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import flipbound
-
-from .options import Folder
-from .terminal import show
+from flipbound.cli.options import Folder
+from flipbound.cli.terminal import show
 
 
 def report(
@@ -18,7 +17,7 @@ def report(
     images: Annotated[str | None, Option(metavar="HxW|pen", help="Draw the rows, as in 28x28.")] = None,
 ) -> None:
     """Verify a run, and write one HTML page to hand over."""
-    from ..report.page import report_path
+    from flipbound.report.page import report_path
 
     path = report_path(out) if out else run
     show(f"Wrote the report: {flipbound.load(run).report(path, values=values, images=images)}")

@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..data.errors import InputError, listing
-from ..data.options import TableOptions
-from ..data.output import require_writable, write_whole
-from ..runs.settings import Settings
-from .groups import with_groups
-from .inputs import as_private_as_inputs
-from .options import Effort, Jobs, Names, Seed, names, table_options
-from .terminal import progress_bar, show, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.inputs import as_private_as_inputs
+from flipbound.cli.options import Effort, Jobs, Names, Seed, names, table_options
+from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError, listing
+from flipbound.runs.settings import Settings
+from flipbound.utils.output import require_writable, write_whole
 
 Data = Annotated[Path | None, Option(metavar="FOLDER", help="With the files that docs/data.md lists.")]
 Out = Annotated[Path, Option(metavar="FOLDER", help="For the tables and figures.")]
@@ -33,7 +33,7 @@ def resilient(
     seed: Seed = 0,
 ) -> None:
     """Figures 3 and 4 and Table 3 of Resilient Linear Classification."""
-    from ..experiments.tampering import reproduce
+    from flipbound.published.experiments.tampering import reproduce
 
     Settings(seed=seed)
     _require_folder(out)
@@ -65,8 +65,8 @@ def robustrange(
     jobs: Jobs = None,
 ) -> None:
     """RobustRange's five experiments, for its method and ours. The same command resumes them."""
-    from ..experiments.flips import reproduce
-    from ..experiments.sets import ENCODER, Sample, Source, paper_sets, quick_sets
+    from flipbound.published.experiments.flips import reproduce
+    from flipbound.published.experiments.sets import ENCODER, Sample, Source, paper_sets, quick_sets
 
     settings = Settings(effort, seed, jobs)
     sources = (paper_sets(data, table.embedding or ENCODER) if data else {}) | (quick_sets() if quick else {})

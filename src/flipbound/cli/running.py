@@ -7,8 +7,8 @@ from typing import Any
 
 import typer
 
-from ..data.errors import InputError
-from .terminal import show, tell
+from flipbound.cli.terminal import show, tell
+from flipbound.errors import InputError
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # the last is the shell's convention for Ctrl-C
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..data.options import TableOptions
-from .groups import with_groups
-from .options import Train, table_options
-from .terminal import show_table, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import Train, table_options
+from flipbound.cli.terminal import show_table, tell
+from flipbound.data.options import TableOptions
 
 
 @with_groups(table=table_options)
@@ -24,9 +24,9 @@ def sanitize(
 
     Copies the training file with those labels changed, and lists the changes as CSV.
     """
-    from ..data.files import from_files
-    from ..data.poison import require_copy, write_poisoned
-    from ..resilient.neighbours import Sanitized
+    from flipbound.data.files import from_files
+    from flipbound.data.formats.poison import require_copy, write_poisoned
+    from flipbound.resilient.neighbours import Sanitized
 
     require_copy(train, out)
     data = from_files(train, None, table)

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ..data.errors import InputError, listing
-from ..data.options import TableOptions
-from ..data.output import require_new, write_new
-from ..data.spreadsheet import csv_bytes, csv_text
-from ..runs.settings import Settings
-from .groups import with_groups
-from .options import Effort, Jobs, ModelFile, Names, Seed, Train, Trust, names, table_options
-from .running import INTERRUPTED
-from .terminal import progress_bar, show, tell
+from flipbound.cli.groups import with_groups
+from flipbound.cli.options import Effort, Jobs, ModelFile, Names, Seed, Train, Trust, names, table_options
+from flipbound.cli.running import INTERRUPTED
+from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.data.options import TableOptions
+from flipbound.errors import InputError, listing
+from flipbound.runs.settings import Settings
+from flipbound.utils.output import require_new, write_new
+from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
 @with_groups(table=table_options)
@@ -42,11 +42,11 @@ def stress(
     jobs: Jobs = None,
 ) -> None:
     """Attack the training rows, and compare how learners hold up."""
-    from .._audit.estimator.presets import load_model, rows_for
-    from ..data.files import from_parts
-    from ..data.parts import read_parts
-    from ..report.stress import Stress
-    from ..runs.stress import Outcome, Plan, stress_test
+    from flipbound._audit.estimator.presets import load_model, rows_for
+    from flipbound.data.files import from_parts
+    from flipbound.data.parts import read_parts
+    from flipbound.resilient.stress.results import Stress
+    from flipbound.resilient.stress.run import Outcome, Plan, stress_test
 
     settings, default = Settings(effort, seed, jobs), Plan()
     try:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from ..data.errors import escaped
-from ..data.spreadsheet import csv_bytes, csv_text
+from flipbound.errors import escaped
+from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
 def _write(text: str, stream: TextIO) -> None:

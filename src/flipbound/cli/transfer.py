@@ -1,12 +1,11 @@
 """``flipbound transfer``."""
 
 import flipbound
-
-from ..data.output import require_writable, write_whole
-from ..data.spreadsheet import csv_bytes, csv_text
-from ..runs.settings import Settings
-from .options import Folder, Jobs, Limit, Seed
-from .terminal import progress_bar, show
+from flipbound.cli.options import Folder, Jobs, Limit, Seed
+from flipbound.cli.terminal import progress_bar, show
+from flipbound.runs.settings import Settings
+from flipbound.utils.output import require_writable, write_whole
+from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
 def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None) -> None:
@@ -14,8 +13,8 @@ def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None
 
     Retrains SGD with three losses after 0, r/4, r/2, r, 2r and 4r flips for each target.
     """
-    from ..report.transfer import Transfer
-    from ..runs.transfer import retrain_on
+    from flipbound.published.transfer.results import Transfer
+    from flipbound.published.transfer.run import retrain_on
 
     settings = Settings(seed=seed, n_jobs=jobs)
     results = flipbound.load(run)

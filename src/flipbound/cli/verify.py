@@ -1,9 +1,8 @@
 """``flipbound verify``."""
 
 import flipbound
-
-from .options import Folder
-from .terminal import show
+from flipbound.cli.options import Folder
+from flipbound.cli.terminal import show
 
 
 def verify(run: Folder) -> None:

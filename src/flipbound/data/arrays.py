@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from flipbound.data.dataset import Dataset
-from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.features import DENSE_BYTES, SMALLER, Features, encode
-from flipbound.data.matrices import encode_sparse
-from flipbound.data.memory import require_memory
+from flipbound.data.encoding.features import DENSE_BYTES, SMALLER, Features, encode
+from flipbound.data.encoding.matrices import encode_sparse
 from flipbound.data.rows import as_rows, by_name, desired_of, distinct_ids, ids_of, labels_of, targets_like
 from flipbound.data.table import Table, align, frame_columns
+from flipbound.errors import InputError, counted, listing, quoted
+from flipbound.utils.memory import require_memory
 
 
 def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dataset:

@@ -1,12 +1,11 @@
 """The encoded problem, with what it takes to speak of the user's own rows and labels."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+from flipbound.utils.matrices import Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from flipbound.data.cells import NOT_AVAILABLE, Cells, meaning, sort_key, text
-from flipbound.data.errors import InputError, counted, listing, quoted
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
+from flipbound.errors import InputError, counted, listing, quoted
 
 OTHER, MISSING = -2, -1  # beside the positions of the classes: a row of none of them, and a row without a label
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flipbound.data.errors import InputError
+from flipbound.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.features import Features, encode
-from flipbound.data.formats import File
-from flipbound.data.grid import ROW_NAMES
-from flipbound.data.header import NoHeader
+from flipbound.data.encoding.features import Features, encode
+from flipbound.data.encoding.matrices import encode_sparse
+from flipbound.data.encoding.timetext import ORDERS
+from flipbound.data.formats.file import File
+from flipbound.data.formats.grid import ROW_NAMES
+from flipbound.data.formats.header import NoHeader
+from flipbound.data.formats.svmlight import is_svmlight, lined_up
 from flipbound.data.labels import MISSING, OTHER, Classes, choose_classes
-from flipbound.data.matrices import encode_sparse
 from flipbound.data.options import TableOptions
-from flipbound.data.svmlight import is_svmlight, lined_up
 from flipbound.data.table import LABEL, Table, align, by_position
-from flipbound.data.timetext import ORDERS
+from flipbound.errors import InputError, counted, listing, quoted
 
 HELD_OUT = ("dev", "val", "valid", "validation")  # parts of a --split column that are neither used nor typos
 

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from flipbound.data.cells import plain, text
-from flipbound.data.errors import InputError, counted, listing, quoted
-from flipbound.data.floats import EXACT_INTEGERS
+from flipbound.data.encoding.floats import EXACT_INTEGERS
+from flipbound.errors import InputError, counted, listing, quoted
 
 
 def as_rows(given: Any, name: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flipbound.data.cells import Cells, Column, plain, text
-from flipbound.data.errors import InputError, listing, quoted
+from flipbound.errors import InputError, listing, quoted
 
 LABEL = "y"  # the labels' column in the formats that give it no name
 

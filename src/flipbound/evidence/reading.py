@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .failure import VerificationError
+from flipbound.errors import VerificationError
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._audit.newton import ExactFit
-from ..evidence.audit.objective import Form, Objective
-from ..solvers.matrices import Matrix, dense
-from ..solvers.scaling import centres_and_spreads
-from ..solvers.storage import by_content, rescaled
+from flipbound._audit.newton import ExactFit
+from flipbound.evidence.audit.objective import Form, Objective
+from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.scaling import centres_and_spreads
+from flipbound.utils.storage import by_content, rescaled
 
 
 @dataclass(frozen=True, eq=False)

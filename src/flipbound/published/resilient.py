@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..solvers.deadline import Deadline
-from ..solvers.highs import maximise, minimise_mixed
-from ..solvers.matrices import Matrix, signed_rows
+from flipbound._bounds.solvers.highs import maximise, minimise_mixed
+from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import Matrix, signed_rows
 
 DELTA = 1e3  # the paper's big M
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
-from .._audit import words as audit_words
-from ..data.errors import counted, quoted
-from ..runs.bounds import words as bounds_words
-from ..runs.phrases import span
+from flipbound._audit import words as audit_words
+from flipbound._bounds import words as bounds_words
+from flipbound.errors import counted, quoted
+from flipbound.utils.phrases import span
 
 SHARED = (
     "Only training labels change. No row is added or removed, and no feature is altered.",

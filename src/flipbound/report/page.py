@@ -12,16 +12,16 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 
-from ..data.errors import InputError
-from ..data.output import failing_to_write, require_writable, write_whole
-from ..runs.folder import REPORT
-from ..runs.manifest import manifest_of
-from ..runs.phrases import brief, fragility
-from ..solvers.matrices import dense
-from . import plots
-from .finding import finding
-from .rows import Shape, draw_row, picture_shape
-from .style import Picture, picture, rendered, save
+from flipbound.errors import InputError
+from flipbound.report import plots
+from flipbound.report.finding import finding
+from flipbound.report.rows import Shape, draw_row, picture_shape
+from flipbound.report.style import Picture, picture, rendered, save
+from flipbound.runs.folder import REPORT
+from flipbound.runs.manifest import manifest_of
+from flipbound.utils.matrices import dense
+from flipbound.utils.output import failing_to_write, require_writable, write_whole
+from flipbound.utils.phrases import brief, fragility
 
 MARK = b'<meta name="generator" content="flipbound">'
 FRAGILE, ROWS, DRAWN, VALUES = 10, 24, 7, 24  # targets in detail; and of each: rows listed, rows drawn, values given

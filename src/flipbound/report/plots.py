@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
-from ..data.errors import escaped
-from .style import BLUE, GREY, RED, Picture, picture, plain_log
+from flipbound.errors import escaped
+from flipbound.report.style import BLUE, GREY, RED, Picture, picture, plain_log
 
 NAMED = 40  # up to here each target gets its own labelled line
 POINTS = 600  # of a curve: more than a page can show apart

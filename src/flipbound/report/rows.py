@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, quoted
+from flipbound.errors import InputError, quoted
 
 Shape = tuple[int, int] | str
 

@@ -11,8 +11,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from ..data.errors import InputError
-from ..data.output import write_whole
+from flipbound.errors import InputError
+from flipbound.utils.output import write_whole
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, GREY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#6b7280"

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..data.errors import InputError
-from ..solvers.scaling import centres_and_spreads
+from flipbound.errors import InputError
+from flipbound.utils.scaling import centres_and_spreads
 
 
 class FeatureClipper(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

@@ -14,15 +14,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from ..data.errors import InputError, listing
-from ..data.features import compact
-from ..data.memory import require_memory
-from ..engine.bounds.effort import EFFORTS
-from ..engine.fit.plane import fit_plane
-from ..evidence.problem import Problem
-from ..solvers.deadline import Deadline
-from ..solvers.storage import by_content
-from .guarantees import Guarantee, cap
+from flipbound._bounds.effort import EFFORTS
+from flipbound.data.encoding.features import compact
+from flipbound.errors import InputError, listing
+from flipbound.evidence.bounds.problem import Problem
+from flipbound.resilient.guarantees import Guarantee, cap
+from flipbound.resilient.training import fit_plane
+from flipbound.utils.deadline import Deadline
+from flipbound.utils.memory import require_memory
+from flipbound.utils.storage import by_content
 
 
 class PlaneClassifier(ClassifierMixin, BaseEstimator):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError
+from flipbound.errors import InputError
 
 
 def cap(n: int) -> int:

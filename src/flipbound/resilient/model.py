@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import as_table
-from ..data.dataset import Dataset
-from ..data.errors import InputError, counted, listing, quoted
-from ..data.output import write_new
-from ..data.replay import are_numbers, check_encoding, replay
-from ..data.table import Table
-from .estimators import MajorityClassifier, ZeroOneClassifier
-from .guarantees import Guarantee
+from flipbound.data.arrays import as_table
+from flipbound.data.dataset import Dataset
+from flipbound.data.encoding.replay import are_numbers, check_encoding, replay
+from flipbound.data.table import Table
+from flipbound.errors import InputError, counted, listing, quoted
+from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
+from flipbound.resilient.guarantees import Guarantee
+from flipbound.utils.output import write_new
 
 FORMAT, KIND = 2, "flipbound model"
 LEARNERS = {"majority": MajorityClassifier, "zero-one": ZeroOneClassifier}

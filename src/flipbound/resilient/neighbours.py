@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from ..data.dataset import Dataset, Matrix, numeric_columns
-from ..data.errors import InputError, counted, quoted
-from ..solvers.scaling import centres_and_spreads
-from ..solvers.storage import by_content, rescaled
+from flipbound.data.dataset import Dataset, numeric_columns
+from flipbound.errors import InputError, counted, quoted
+from flipbound.utils.matrices import Matrix
+from flipbound.utils.scaling import centres_and_spreads
+from flipbound.utils.storage import by_content, rescaled
 
 NEIGHBOURS, THRESHOLD = 10, 0.7
 

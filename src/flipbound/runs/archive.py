@@ -16,8 +16,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from ..data.dataset import Matrix
-from ..evidence.failure import VerificationError
+from flipbound.errors import VerificationError
+from flipbound.utils.matrices import Matrix
 
 
 @dataclass(frozen=True, eq=False)

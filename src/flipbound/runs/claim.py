@@ -10,14 +10,13 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from ..data.errors import InputError
-from ..data.output import PARTIAL, failing_to_write, require_writable
-from ..data.privacy import restrict
-from ..evidence.failure import VerificationError
-from .archive import Archive
-from .folder import RunFolder
-from .manifest import Manifest, differences, hashed, manifest_bytes, manifest_of
-from .run import Run
+from flipbound.errors import InputError, VerificationError
+from flipbound.runs.archive import Archive
+from flipbound.runs.folder import RunFolder
+from flipbound.runs.manifest import Manifest, differences, hashed, manifest_bytes, manifest_of
+from flipbound.runs.run import Run
+from flipbound.utils.output import PARTIAL, failing_to_write, require_writable
+from flipbound.utils.privacy import restrict
 
 LOCK = ".lock"
 

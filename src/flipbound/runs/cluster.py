@@ -17,9 +17,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ..data.errors import InputError, quoted
-from ..solvers.deadline import Deadline
-from .workers import GRACE, POLL
+from flipbound.errors import InputError, quoted
+from flipbound.runs.workers import GRACE, POLL
+from flipbound.utils.deadline import Deadline
 
 CONNECT_SECONDS = 10
 RESUME = "Finished batches are kept in the run folder, if there is one: repeat the command to resume."

@@ -13,13 +13,12 @@ from typing import IO, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from ..data.errors import InputError
-from ..data.output import writing
-from ..data.spreadsheet import csv_bytes, csv_text
-from ..evidence.failure import VerificationError
-from .archive import Archive
-from .manifest import Manifest, check
-from .run import FORMAT, Run
+from flipbound.errors import InputError, VerificationError
+from flipbound.runs.archive import Archive
+from flipbound.runs.manifest import Manifest, check
+from flipbound.runs.run import FORMAT, Run
+from flipbound.utils.output import writing
+from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 SUFFIX, REPORT = ".json.gz", "report.html"
 DERIVED = ("results.csv", REPORT, "transfer.csv", "transfer.png")

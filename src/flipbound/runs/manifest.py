@@ -9,10 +9,10 @@ from importlib.metadata import version
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from ..data.errors import quoted
-from ..data.options import Embedding, TableOptions
-from .archive import Archive
-from .run import Run
+from flipbound.data.options import Embedding, TableOptions
+from flipbound.errors import quoted
+from flipbound.runs.archive import Archive
+from flipbound.runs.run import Run
 
 Manifest = dict[str, Any]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import os
 import re
+import warnings
 from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
-from ..data.errors import InputError, listing, quoted
-from ..data.spreadsheet import cell
-from .claim import claim
-from .folder import RunFolder
-from .verification import Verification
+from flipbound.errors import InputError, listing, quoted
+from flipbound.runs.claim import claim
+from flipbound.runs.folder import RunFolder
+from flipbound.runs.verification import Verification
+from flipbound.utils.spreadsheet import cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +55,10 @@ class Results(Sequence[Item]):
     @abstractmethod
     def verification(self) -> Verification:
         """What the checker passed to give these results."""
+
+    def warn_if_interrupted(self, stacklevel: int) -> None:
+        if self.interrupted:
+            warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=stacklevel)
 
     def __len__(self) -> int:
         return len(self._items)
@@ -139,7 +144,7 @@ class Results(Sequence[Item]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """A Matplotlib figure of the shares safe and breakable, and of the intervals. With a path, it is saved."""
-        from ..report.page import plot_results
+        from flipbound.report.page import plot_results
 
         return plot_results(self, path)
 
@@ -149,7 +154,7 @@ class Results(Sequence[Item]):
         Rows are shown by id, unless ``values`` asks for their features or ``images`` gives a shape to draw them
         in: (height, width), or "pen" for a path of x, y points.
         """
-        from ..report.page import write_report
+        from flipbound.report.page import write_report
 
         return write_report(self, Path(path), values, images)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from .archive import Archive
+from flipbound.runs.archive import Archive
 
 FORMAT = 2  # of the run folders that this version starts
 

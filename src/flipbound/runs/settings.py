@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from ..data.errors import InputError
-from ..engine.bounds.effort import EFFORTS
+from flipbound._bounds.effort import EFFORTS
+from flipbound.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..solvers.deadline import Deadline
-from .claim import claim
-from .cluster import connected, remotely
-from .folder import RunFolder
-from .results import Results
-from .run import Progress, Run
-from .settings import Settings
-from .workers import Workers, workers
+from flipbound.runs.claim import claim
+from flipbound.runs.cluster import connected, remotely
+from flipbound.runs.folder import RunFolder
+from flipbound.runs.results import Results
+from flipbound.runs.run import Progress, Run
+from flipbound.runs.settings import Settings
+from flipbound.runs.workers import Workers, workers
+from flipbound.utils.deadline import Deadline
 
 R = TypeVar("R", bound=Run)
 Kind = TypeVar("Kind", bound=Results)

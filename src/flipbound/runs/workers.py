@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ..solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 GRACE = 2.0  # seconds after the deadline for running work to check and hand in what it has
 POLL = 0.05

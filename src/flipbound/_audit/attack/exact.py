@@ -7,16 +7,16 @@ from typing import Protocol
 
 import numpy as np
 
-from ...evidence.audit.findings import Attack
-from ...evidence.audit.influence import InfluenceCertificate, Influences
-from ...evidence.audit.minimiser import TIPS, verdicts
-from ...evidence.audit.objective import Halfspace
-from ..digits import rounded
-from ..newton import FINE
-from ..study import Study
-from ..trials import Trials
-from .exchange import Candidate, Exchange
-from .prefix import TRIES, shortest
+from flipbound._audit.attack.exchange import Candidate, Exchange
+from flipbound._audit.attack.prefix import TRIES, shortest
+from flipbound._audit.digits import rounded
+from flipbound._audit.newton import FINE
+from flipbound._audit.study import Study
+from flipbound._audit.trials import Trials
+from flipbound.evidence.audit.findings import Attack
+from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
+from flipbound.evidence.audit.minimiser import TIPS, verdicts
+from flipbound.evidence.audit.objective import Halfspace
 
 SMALLEST_TRIES = 3  # of the smallest sets that tip the minimiser, on the user's solver
 

@@ -12,9 +12,9 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from ...evidence.audit.objective import Halfspace
-from ..newton import ROUGH
-from ..study import Study
+from flipbound._audit.newton import ROUGH
+from flipbound._audit.study import Study
+from flipbound.evidence.audit.objective import Halfspace
 
 RANKING_ACCURACY = 0.02  # relative accuracy of H⁻¹t that ranks rows well enough
 CLEAR = 1e-6  # by which a score should pass the threshold, for the checker to see it

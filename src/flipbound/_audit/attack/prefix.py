@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ...solvers.deadline import Deadline
+from flipbound.utils.deadline import Deadline
 
 Found = TypeVar("Found")
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...evidence.audit.findings import Attack
-from ...evidence.audit.objective import Form, Halfspace, Objective
-from ...evidence.audit.problem import AuditProblem
-from ...solvers.deadline import Deadline
-from ..effort import AuditEffort
-from ..estimator.refit import FittedModel, RefitError
-from ..trials import Trial, Trials
-from .prefix import TRIES, shortest
-from .surrogate import Surrogate
+from flipbound._audit.attack.prefix import TRIES, shortest
+from flipbound._audit.attack.surrogate import Surrogate
+from flipbound._audit.effort import AuditEffort
+from flipbound._audit.estimator.refit import FittedModel, RefitError
+from flipbound._audit.trials import Trial, Trials
+from flipbound.evidence.audit.findings import Attack
+from flipbound.evidence.audit.objective import Form, Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.utils.deadline import Deadline
 
 
 @dataclass(frozen=True, eq=False)

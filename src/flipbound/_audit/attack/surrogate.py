@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
-from ...evidence.audit.objective import Objective
-from ..newton import Newton
+from flipbound._audit.newton import Newton
+from flipbound.evidence.audit.objective import Objective
 
 HINGE_SHARPNESS = 4.0  # of the softened hinge: its corner is about half a margin wide
 ACCURACY = 0.02

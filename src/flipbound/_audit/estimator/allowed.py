@@ -24,8 +24,8 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.class_weight import compute_class_weight
 
-from ...evidence.audit.objective import Form
-from .unwrap import CutOff
+from flipbound._audit.estimator.unwrap import CutOff
+from flipbound.evidence.audit.objective import Form
 
 LABEL_BLIND = frozenset(
     {

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...data.cells import meaning, plain, text
-from ...data.errors import InputError, listing, quoted
-from ...data.features import as_frames, numbers_of
-from ...data.labels import MISSING
-from ...data.parts import Parts
-from ...data.rows import desired_of, distinct_ids, ids_of, labels_of, one_each
-from .samples import indexed, targets_for
+from flipbound._audit.estimator.samples import indexed, targets_for
+from flipbound.data.cells import meaning, plain, text
+from flipbound.data.encoding.features import as_frames, numbers_of
+from flipbound.data.labels import MISSING
+from flipbound.data.parts import Parts
+from flipbound.data.rows import desired_of, distinct_ids, ids_of, labels_of, one_each
+from flipbound.errors import InputError, listing, quoted
 
 ANSWERS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 

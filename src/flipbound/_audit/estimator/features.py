@@ -13,11 +13,10 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ...data.dataset import Matrix
-from ...solvers.matrices import dense
-from .refit import FittedModel, RefitError, Refitter
-from .samples import count, take
-from .stand_in import stand_in
+from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter
+from flipbound._audit.estimator.samples import count, take
+from flipbound._audit.estimator.stand_in import stand_in
+from flipbound.utils.matrices import Matrix, dense
 
 SAMPLE = 16  # rows that are transformed alone, to compare
 

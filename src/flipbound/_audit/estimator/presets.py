@@ -16,13 +16,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
-from ...data.dataset import Matrix, numeric_columns
-from ...data.errors import InputError, listing, quoted
-from ...data.features import DENSE_CELLS
-from ...data.parts import Parts
-from ...solvers.matrices import dense
-from ...solvers.storage import is_dense, mostly_filled
-from .examples import Examples, as_written, encoded
+from flipbound._audit.estimator.examples import Examples, as_written, encoded
+from flipbound.data.dataset import numeric_columns
+from flipbound.data.encoding.features import DENSE_CELLS
+from flipbound.data.parts import Parts
+from flipbound.errors import InputError, listing, quoted
+from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.storage import is_dense, mostly_filled
 
 MODELS = {"logistic": LogisticRegression, "ridge": RidgeClassifier, "svm": LinearSVC, "sgd": SGDClassifier}
 CHOLESKY_FEATURES = 1000  # up to here, factoring the Hessian is the quicker way to a Newton step
@@ -72,12 +72,13 @@ class Preset:
         if given.get("solver") in ("sag", "saga") or given.get("dual") is True or given.get("loss") == "hinge":
             return {"max_iter": 1000}  # these would take for ever to reach a small tol
         newton = "newton-cholesky" if n_features <= CHOLESKY_FEATURES else "newton-cg"
-        return {
+        settings: dict[str, dict[str, Any]] = {
             "logistic": {"solver": newton, "tol": 1e-10, "max_iter": 1000},
             "ridge": {"tol": 1e-12},  # for sparse rows, whose solver is iterative
             "svm": {"dual": False, "tol": 1e-10},
             "sgd": {},
-        }[self.name]
+        }
+        return settings[self.name]
 
 
 def rows_for(model: Any, parts: Parts) -> Examples:

@@ -17,10 +17,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC, NuSVC
 
-from ...data.errors import quoted
-from .examples import Examples
-from .samples import take
-from .unwrap import CutOff, parts
+from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.samples import take
+from flipbound._audit.estimator.unwrap import CutOff, parts
+from flipbound.errors import quoted
 
 # liblinear and libsvm keep one random generator for the whole process, so their fits must take turns.
 ONE_GENERATOR = threading.Lock()

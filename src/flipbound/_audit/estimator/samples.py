@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ...data.errors import InputError, listing
-from ...data.rows import by_name, targets_like
+from flipbound.data.rows import by_name, targets_like
+from flipbound.errors import InputError, listing
 
 
 def count(rows: Any, name: str) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import RidgeClassifier
 
-from ...evidence.audit.stopping import StoppingRule
-from .allowed import NotAllowed
-from .unwrap import CutOff
+from flipbound._audit.estimator.allowed import NotAllowed
+from flipbound._audit.estimator.unwrap import CutOff
+from flipbound.evidence.audit.stopping import StoppingRule
 
 TESTS = {
     "lbfgs": "largest entry",

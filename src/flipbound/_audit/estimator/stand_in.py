@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from ...data.dataset import Matrix
+from flipbound.utils.matrices import Matrix
 
 MOST_LEVELS = 100  # of one column; the rarer ones share no feature
 QUANTILES = np.linspace(0, 1, 5)

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...data.dataset import Matrix
-from ...solvers.matrices import dense
-from .examples import Examples
-from .samples import take
+from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.samples import take
+from flipbound.utils.matrices import Matrix, dense
 
 SAMPLE = 500  # rows that a rescaling is recognised on
 MOST_COLUMNS = 5000

@@ -15,7 +15,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ...data.errors import InputError, listing, quoted
+from flipbound.errors import InputError, listing, quoted
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...evidence.audit.certificate import Certificate, Established, Lemma
-from ...evidence.audit.objective import Halfspace, Objective
-from ...evidence.audit.threats import Threat
-from ...solvers.deadline import Deadline
-from ..study import Study
+from flipbound._audit.study import Study
+from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
+from flipbound.evidence.audit.objective import Halfspace, Objective
+from flipbound.evidence.audit.threats import Threat
+from flipbound.utils.deadline import Deadline
 
 
 @dataclass(frozen=True, eq=False)

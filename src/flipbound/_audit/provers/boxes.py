@@ -13,20 +13,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ...evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
-from ...evidence.audit.boxes.reference import ReferenceFit
-from ...evidence.audit.boxes.region import Region
-from ...evidence.audit.boxes.survivors import Sieve
-from ...evidence.audit.certificate import Established
-from ...evidence.audit.minimiser import STAYS, TIPS, verdicts
-from ...evidence.audit.objective import Halfspace
-from ...solvers.deadline import Deadline
-from ..digits import rounded
-from ..newton import FINE
-from ..study import Study
-from .base import Proof, Prover
-from .influence import CUSHION
-from .ladder import ladder
+from flipbound._audit.digits import rounded
+from flipbound._audit.newton import FINE
+from flipbound._audit.provers.base import Proof, Prover
+from flipbound._audit.provers.influence import CUSHION
+from flipbound._audit.provers.ladder import ladder
+from flipbound._audit.study import Study
+from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.boxes.region import Region
+from flipbound.evidence.audit.boxes.survivors import Sieve
+from flipbound.evidence.audit.certificate import Established
+from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
+from flipbound.evidence.audit.objective import Halfspace
+from flipbound.utils.deadline import Deadline
 
 MULTIPLIER_STEPS = 10
 

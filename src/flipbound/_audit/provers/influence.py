@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...evidence.audit.certificate import Established
-from ...evidence.audit.influence import InfluenceCertificate, Influences
-from ...evidence.audit.objective import Halfspace
-from .base import Proof, Prover
+from flipbound._audit.provers.base import Proof, Prover
+from flipbound.evidence.audit.certificate import Established
+from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
+from flipbound.evidence.audit.objective import Halfspace
 
 CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on another machine
 

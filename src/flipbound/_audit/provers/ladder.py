@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...evidence.audit.boxes.reference import ReferenceFit
-from ...evidence.audit.boxes.region import NARROWEST, WIDEST, Boxes, Region
-from ...evidence.failure import VerificationError
-from ...solvers.deadline import Deadline
-from ..digits import rounded
+from flipbound._audit.digits import rounded
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.boxes.region import NARROWEST, WIDEST, Boxes, Region
+from flipbound.utils.deadline import Deadline
 
 ROUNDS, HEADROOM = 10, 1.07
 GROWTH = 1.25  # from one budget to the next

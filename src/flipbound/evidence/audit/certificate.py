@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from .objective import Halfspace, Objective
-from .problem import AuditProblem
-from .threats import Threat
+from flipbound.evidence.audit.objective import Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Threat
 
 # What the checked lemmas show, by kind and coverage. Only the certificates of a kind know its type.
 Established: TypeAlias = Mapping[tuple[str, float], object]

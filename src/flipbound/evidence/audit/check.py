@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..failure import VerificationError
-from .certificate import Bound, Certificate, Established, Lemma
-from .findings import CERTIFICATES, Attack, Finding
-from .influence import InfluenceCertificate, Influences
-from .minimiser import TIPS, verdicts
-from .problem import AuditProblem
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.certificate import Bound, Certificate, Established, Lemma
+from flipbound.evidence.audit.findings import CERTIFICATES, Attack, Finding
+from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
+from flipbound.evidence.audit.minimiser import TIPS, verdicts
+from flipbound.evidence.audit.problem import AuditProblem
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .findings import STOPPED_SHORT, UNCONVERGED, Attack, Finding
+from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, Finding
 
 
 @dataclass(frozen=True, eq=False)

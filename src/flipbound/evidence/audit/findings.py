@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..failure import VerificationError
-from ..reading import in_format, number, numbers, optional, whole, wholes
-from .boxes.certificate import BoxCertificate, BoxLemma
-from .certificate import Bound, Certificate, Lemma
-from .influence import InfluenceCertificate
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
+from flipbound.evidence.audit.certificate import Bound, Certificate, Lemma
+from flipbound.evidence.audit.influence import InfluenceCertificate
+from flipbound.evidence.reading import in_format, number, numbers, optional, whole, wholes
 
 CERTIFICATES: dict[str, type[Certificate]] = {kind.kind: kind for kind in (InfluenceCertificate, BoxCertificate)}
 LEMMAS: dict[str, type[Lemma]] = {kind.kind: kind for kind in (BoxLemma,)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..reading import in_format, numbers
+from flipbound.evidence.reading import in_format, numbers
 
 
 def upgraded_form(form: dict[str, Any]) -> dict[str, Any]:

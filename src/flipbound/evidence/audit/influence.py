@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..failure import VerificationError
-from ..reading import number, whole
-from .certificate import Certificate, Established
-from .losses import Squared
-from .objective import SLACK, Halfspace, Objective
-from .problem import AuditProblem
-from .threats import Flip, Threat
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.certificate import Certificate, Established
+from flipbound.evidence.audit.losses import Squared
+from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Flip, Threat
+from flipbound.evidence.reading import number, whole
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from ..problem import Matrix
-from ..witness import UNDERFLOW
-from .objective import SLACK, Objective
+from flipbound.evidence.audit.objective import SLACK, Objective
+from flipbound.evidence.rounding import UNDERFLOW
+from flipbound.utils.matrices import Matrix
 
 FULL_COLUMNS = 2500  # beyond this, factoring H takes too long
 INTERCEPT_SHARE = 0.1  # of the penalty, which a diagonal metric gives up to bound the intercept

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .metric import FULL_COLUMNS, Metric
-from .objective import SLACK, Halfspace, Labelling, Objective
-from .problem import AuditProblem
-from .tolerance import Tolerance
+from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
+from flipbound.evidence.audit.objective import SLACK, Halfspace, Labelling, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.tolerance import Tolerance
 
 CELLS_AT_ONCE = 1 << 21  # hyperplanes x rows
 TIPS, UNDECIDED, STAYS = 1, 0, -1

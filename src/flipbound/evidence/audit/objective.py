@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..failure import VerificationError
-from ..problem import Matrix, dense
-from ..witness import EPSILON
-from .losses import LOSSES, Loss
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.losses import LOSSES, Loss
+from flipbound.evidence.rounding import EPSILON
+from flipbound.utils.matrices import Matrix, dense
 
 # A relative margin on every result. It covers the rounding of short formulas without cancellation.
 SLACK = 1e-6

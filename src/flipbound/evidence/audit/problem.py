@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..failure import VerificationError
-from ..problem import Matrix
-from .losses import Squared
-from .metric import Metric
-from .objective import Form, Halfspace, Objective
-from .stopping import StoppingRule
-from .threats import Threat
-from .tolerance import Tolerance
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.losses import Squared
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import Form, Halfspace, Objective
+from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.tolerance import Tolerance
+from flipbound.utils.matrices import Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..failure import VerificationError
-from .losses import Squared
-from .metric import Metric
-from .objective import Objective
-from .threats import Threat
-from .tolerance import Tolerance
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.losses import Squared
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import Objective
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.tolerance import Tolerance
 
 
 @dataclass(frozen=True)

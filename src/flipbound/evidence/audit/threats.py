@@ -11,8 +11,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..failure import VerificationError
-from .objective import Labelling, Objective
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.objective import Labelling, Objective
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .metric import Metric
-from .objective import SLACK, Halfspace, Objective
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,17 +8,17 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from ...failure import VerificationError
-from ...reading import number, numbers, optional, table, whole, wholes
-from ..certificate import Certificate, Established, Lemma
-from ..losses import Logistic
-from ..minimiser import STAYS, verdicts
-from ..objective import Halfspace, Objective
-from ..problem import AuditProblem
-from ..threats import Flip, Threat
-from .reference import ReferenceFit
-from .region import Boxes, Region
-from .survivors import Sieve
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.boxes.region import Boxes, Region
+from flipbound.evidence.audit.boxes.survivors import Sieve
+from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
+from flipbound.evidence.audit.losses import Logistic
+from flipbound.evidence.audit.minimiser import STAYS, verdicts
+from flipbound.evidence.audit.objective import Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Flip, Threat
+from flipbound.evidence.reading import number, numbers, optional, table, whole, wholes
 
 
 @dataclass(frozen=True, eq=False)

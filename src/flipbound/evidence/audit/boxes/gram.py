@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...problem import dense
-from ..metric import Metric
-from ..objective import SLACK
-from .reference import ReferenceFit
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import SLACK
+from flipbound.utils.matrices import dense
 
 CELLS_AT_ONCE = 1 << 21
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)

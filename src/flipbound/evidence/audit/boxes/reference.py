@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from ...failure import VerificationError
-from ..metric import Metric
-from ..objective import SLACK, Halfspace, Objective
-from ..problem import AuditProblem
-from ..threats import Threat
-from ..tolerance import Tolerance
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.tolerance import Tolerance
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...failure import VerificationError
-from ...witness import UNDERFLOW
-from ..metric import FULL_COLUMNS, Metric
-from ..objective import SLACK
-from .gram import gram_bounds
-from .reference import ReferenceFit
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.gram import gram_bounds
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
+from flipbound.evidence.audit.objective import SLACK
+from flipbound.evidence.rounding import UNDERFLOW
 
 NARROWEST, WIDEST = 1e-3, 1e6  # between these, `rise` and `remainder_ratio` are accurate to far under SLACK
 PIECES = (0.0, 0.35, 0.7, 1.0)  # of the side of a box on which the remainder works against a target

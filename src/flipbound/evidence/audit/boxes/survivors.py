@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..objective import Halfspace
-from ..threats import Threat
-from .region import Region
+from flipbound.evidence.audit.boxes.region import Region
+from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.threats import Threat
 
 
 @dataclass(frozen=True, eq=False)

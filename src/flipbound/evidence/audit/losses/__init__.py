@@ -1,8 +1,8 @@
 """The losses that proofs know, by the name that a run folder records."""
 
-from .base import Loss
-from .logistic import Logistic
-from .squared import Squared
+from flipbound.evidence.audit.losses.base import Loss
+from flipbound.evidence.audit.losses.logistic import Logistic
+from flipbound.evidence.audit.losses.squared import Squared
 
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (Squared(), Logistic())}
 

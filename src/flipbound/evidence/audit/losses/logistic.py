@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from .base import Loss
+from flipbound.evidence.audit.losses.base import Loss
 
 
 class Logistic(Loss):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .base import Loss
+from flipbound.evidence.audit.losses.base import Loss
 
 
 class Squared(Loss):

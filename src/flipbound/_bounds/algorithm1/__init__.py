@@ -1,0 +1,1 @@
+"""RobustRange's Algorithm 1, as a method of `bounds`."""

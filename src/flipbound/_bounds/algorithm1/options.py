@@ -1,0 +1,56 @@
+"""The settings of RobustRange's Algorithm 1. Light to import, for the command line."""
+
+import math
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from flipbound.errors import InputError
+
+LOSSES = ("hinge", "log_loss", "modified_huber")
+
+
+@dataclass(frozen=True)
+class RobustRange:
+    """Pass one as ``method`` to `flipbound.bounds`.
+
+    Parameters
+    ----------
+    blocks : the paper's k. By default, blocks of about 70 rows, as its smaller sets have. 0 skips the lower bound.
+    big_m, epsilon : its M and ε. The printed ε of 1e-10 is under the solver's tolerance, and gives 0 every time.
+    nodes : the most branch-and-bound nodes for one block, after which the solver's dual bound is taken.
+    copies : its k', the copies of the target that are added. By default, one more than there are rows.
+    loss, fits : of the SGD fits, of which the best that reaches the target is kept.
+    """
+
+    blocks: int | None = None
+    big_m: float = 1000.0
+    epsilon: float = 0.01
+    nodes: int = 200
+    copies: int | None = None
+    loss: str = "hinge"
+    fits: int = 10
+
+    def __post_init__(self) -> None:
+        for name, least in (("blocks", 0), ("nodes", 1), ("copies", 1), ("fits", 0)):
+            value = getattr(self, name)
+            if isinstance(value, Integral) and int(value) >= least:
+                object.__setattr__(self, name, int(value))
+            elif value is not None or name in ("nodes", "fits"):
+                raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+        if (
+            not all(isinstance(v, Real) for v in (self.big_m, self.epsilon))
+            or not 0 < self.epsilon < self.big_m < math.inf
+        ):
+            raise InputError(f"epsilon is {self.epsilon!r} and M is {self.big_m!r}. Give 0 < epsilon < M.")
+        if self.loss not in LOSSES:
+            raise InputError(f"The loss is {self.loss!r}. Choose one of {', '.join(LOSSES)}.")
+
+
+def method_settings(method: Any) -> dict[str, Any] | None:
+    """As a run records them; None for flipbound's own method."""
+    if isinstance(method, RobustRange) or method == "robustrange":
+        return asdict(RobustRange() if isinstance(method, str) else method)
+    if method != "flipbound":
+        raise InputError(f"The method is {method!r}. Choose flipbound or robustrange.")
+    return None

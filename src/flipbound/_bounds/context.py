@@ -1,0 +1,61 @@
+"""What every unit of work is given."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from flipbound._bounds.upper.space import Space
+from flipbound.evidence.bounds.bundle import Witness
+from flipbound.evidence.bounds.problem import Problem, Target
+from flipbound.evidence.bounds.witness import count_errors, sides
+from flipbound.utils.deadline import Deadline
+
+# Runs independent calls, perhaps at once, and returns their results in order. After the deadline it may
+# leave some out.
+Gather = Callable[[Sequence[Callable[[], Any]]], list[Any]]
+
+
+def one_by_one(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    return [call() for call in calls]
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    space: Space
+    key: tuple[int, ...]  # the seed, then the path to this unit: its randomness depends on nothing else
+    deadline: Deadline
+    gather: Gather = one_by_one
+
+    @property
+    def problem(self) -> Problem:
+        return self.space.problem
+
+    def part(self, *path: int) -> "Context":
+        return replace(self, key=(*self.key, *path))
+
+    def alone(self) -> "Context":
+        """For a unit that is itself one of the gathered calls."""
+        return replace(self, gather=one_by_one)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.key[0], spawn_key=self.key[1:]))
+
+    def witnesses(self, planes: Iterable[np.ndarray | None]) -> list[Witness]:
+        """The planes that the checker accepts, with its counts.
+
+        A plane must clear every row by more than rounding, so that users can recount it in floating point.
+        """
+        found = [plane for plane in planes if plane is not None]
+        counts = count_errors(self.problem, found, exactly=False)
+        return [Witness(plane, errors) for plane, errors in zip(found, counts, strict=True) if errors >= 0]
+
+    def better(self, best: Witness, planes: Iterable[np.ndarray | None], target: Target | None) -> Witness:
+        """The witness with the fewest errors among ``best`` and those planes that serve the target."""
+        for witness in self.witnesses(planes):
+            if witness.errors < best.errors and (
+                target is None or sides(self.problem, target.x[None], witness.plane[None])[0, 0] == target.sign
+            ):
+                best = witness
+        return best

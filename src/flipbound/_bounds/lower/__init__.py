@@ -1,0 +1,1 @@
+"""Lower bounds: searches for conflicts, and their packing."""

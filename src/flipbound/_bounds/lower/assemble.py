@@ -1,0 +1,34 @@
+"""Put proofs together."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from flipbound.evidence.bounds.proof import Blocks, Branch, Packing, Proof, Step
+
+
+def packing(conflicts: Sequence[tuple[np.ndarray, int | Fraction]]) -> Proof:
+    """Conflicts with exact weights."""
+    scale = math.lcm(*(weight.denominator for _, weight in conflicts))
+    weights = np.array([int(weight * scale) for _, weight in conflicts], np.int64)
+    return Proof(tuple(members for members, _ in conflicts), Packing(np.arange(len(conflicts)), weights, scale))
+
+
+def join(proofs: Sequence[Proof]) -> Proof:
+    """Proofs on disjoint rows, as one."""
+    conflicts: list[np.ndarray] = []
+    parts = []
+    for proof in proofs:
+        parts.append(_shifted(proof.step, len(conflicts)))
+        conflicts += proof.conflicts
+    return Proof(tuple(conflicts), parts[0] if len(parts) == 1 else Blocks(tuple(parts)))
+
+
+def _shifted(step: Step, offset: int) -> Step:
+    if isinstance(step, Packing):
+        return Packing(step.conflicts + offset, step.weights, step.scale)
+    if isinstance(step, Branch):
+        return Branch(step.row, _shifted(step.right, offset), _shifted(step.wrong, offset))
+    return Blocks(tuple(_shifted(part, offset) for part in step.parts))

@@ -1,0 +1,63 @@
+"""Some of the training rows, with the target, in coordinates of their own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from flipbound._bounds.solvers.precondition import Frame, precondition
+from flipbound.evidence.bounds.problem import Problem, Target
+from flipbound.utils.matrices import dense, used_columns
+
+SPARSE_BLOCK_CELLS = 1 << 24  # the most that a block of sparse rows may fill in: 130 MB
+
+
+def fits_a_block(problem: Problem, positions: np.ndarray) -> bool:
+    X = problem.X
+    return isinstance(X, np.ndarray) or len(positions) * len(used_columns(X[positions])) <= SPARSE_BLOCK_CELLS
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    names: np.ndarray  # each row's number in the evidence: 0 for the target, which comes first
+    rows: np.ndarray  # (n, rank) unit rows
+    capacity: np.ndarray
+    columns: np.ndarray  # of the problem, that the frame covers
+    frame: Frame
+
+    @classmethod
+    def of(cls, problem: Problem, target: Target | None, positions: np.ndarray) -> "Block":
+        X, signs = problem.X[positions], problem.y[positions]
+        names, capacity = positions + 1, problem.copies[positions].astype(float)
+        if target is not None:
+            first = target.x[None]
+            X = (
+                np.vstack([first, X])
+                if isinstance(X, np.ndarray)
+                else sparse.vstack([sparse.csr_array(first), X], "csr")
+            )
+            signs, names, capacity = (
+                np.append(target.sign, signs),
+                np.append(0, names),
+                np.append(np.inf, capacity),
+            )
+        columns = used_columns(X)
+        X = dense(X[:, columns])
+        frame = precondition(X, signs)
+        return cls(names, frame.embed(X, signs), capacity, columns, frame)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Of the training rows."""
+        return self.names[self.names > 0] - 1
+
+    def plane(self, direction: np.ndarray, d: int) -> np.ndarray:
+        plane = np.zeros(d + 1)
+        plane[np.append(self.columns, d)] = self.frame.plane(direction)
+        return plane
+
+    def locate(self, conflicts: list[np.ndarray]) -> list[np.ndarray]:
+        """Those of the conflicts that lie in this block, as positions in it."""
+        place = dict(zip(self.names.tolist(), range(len(self.names)), strict=True))
+        located = ([place.get(name, -1) for name in conflict.tolist()] for conflict in conflicts)
+        return [np.array(c) for c in located if min(c) >= 0 and len(c) <= self.rows.shape[1] + 1]

@@ -1,0 +1,194 @@
+"""Schedule the proofs for one interval. A proof that gets stuck points to a better witness, and goes on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from flipbound._bounds.context import Context
+from flipbound._bounds.effort import ProofBudget
+from flipbound._bounds.lower.assemble import join, packing
+from flipbound._bounds.lower.block import Block, fits_a_block
+from flipbound._bounds.lower.greedy import Greedy, quick_to_check
+from flipbound._bounds.lower.narrow import core, narrowed, twins
+from flipbound._bounds.lower.partition import partition
+from flipbound._bounds.lower.tree import TREE_COLUMNS, Tree
+from flipbound._bounds.solvers.separation import separate
+from flipbound.evidence.bounds.bundle import Witness
+from flipbound.evidence.bounds.problem import Target
+from flipbound.evidence.bounds.proof import Proof, check_steps, salvage
+from flipbound.evidence.bounds.witness import wrong_rows
+from flipbound.utils.matrices import used_columns
+
+ROWS_PER_ERROR = 14  # right rows further from the witness than this many per wrong row are seldom of use
+ENLARGEMENTS = 30  # times that rows may be added because one plane fitted those at hand
+SEEDED_RANK = 60  # from here on a walk is slow to get away from its first conflict, and starts from disjoint ones
+CLOSABLE_GAP = 5  # a tree this near its goal gets more work, since it may well reach it
+CLOSING_WORK = 5
+HARD_BLOCK_BOUND = 15  # the bound that a block is cut to: about where branching still makes headway
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A checked proof and its bound, and the best witness known after it."""
+
+    witness: Witness
+    proof: Proof = field(default_factory=Proof)
+    bound: int = 0
+
+
+def relevant_rows(context: Context, target: Target | None, witness: Witness) -> np.ndarray:
+    """Training positions that a proof should draw on, wrong rows first."""
+    space = context.space
+    if space.peeling is not None and target is not None:
+        rows = core(context.problem, target, np.flatnonzero(context.problem.copies))
+        return rows[np.argsort(space.peeling.rows[rows] @ witness.plane, kind="stable")]
+    rows = space.nearest_first(witness.plane)
+    wrong = int(np.searchsorted(np.cumsum(context.problem.copies[rows]), witness.errors)) + 1
+    return rows[: ROWS_PER_ERROR * max(wrong, space.rank + 1)]
+
+
+def width(context: Context, rows: np.ndarray) -> int:
+    """An upper limit on the rows' dimension."""
+    if context.space.rank <= TREE_COLUMNS and context.space.peeling is None:
+        return context.space.rank
+    return min(len(rows), len(used_columns(context.problem.X[rows])))
+
+
+@dataclass(frozen=True, eq=False)
+class Prover:
+    context: Context
+    target: Target | None
+    budget: ProofBudget
+    seeds: Sequence[np.ndarray] = ()  # conflicts known already
+
+    def prove(self, rows: np.ndarray, witness: Witness) -> Outcome:
+        if witness.errors == 0 or not len(rows) or self.context.deadline.passed:
+            return Outcome(witness)
+        blocks = partition(self.context.problem, rows)
+        if len(blocks) > 1:
+            outcome = self._in_blocks(blocks, witness, len(blocks) ** -0.5)
+            # Blocks that are all separable say nothing; the rows together may still hold conflicts.
+            return outcome if outcome.bound else self._greedy(rows, witness, 1)
+        if width(self.context, rows) > TREE_COLUMNS:
+            return self._wide(rows, witness, whole=True)
+        found = self.context.gather([partial(self._branch, rows, witness, whole=True)])
+        outcome = found[0] if found else Outcome(witness)
+        count = round(outcome.bound / HARD_BLOCK_BOUND)
+        if self.budget.hard_blocks and count > 1 and outcome.witness.errors - outcome.bound > CLOSABLE_GAP:
+            # The rows are in order of distance, so each block gets its share of the wrong and the near ones.
+            split = self._in_blocks([rows[i::count] for i in range(count)], outcome.witness, 1 / count)
+            outcome = max(outcome, split, key=lambda o: o.bound)
+        return outcome
+
+    def _checked(self, proof: Proof, witness: Witness) -> Outcome:
+        return Outcome(witness, *salvage(self.context.problem, self.target, proof))
+
+    def _in_blocks(self, blocks: list[np.ndarray], witness: Witness, share: float) -> Outcome:
+        budget = replace(self.budget, cells=self.budget.cells * share, nodes=math.ceil(self.budget.nodes * share))
+        calls = [
+            partial(replace(self, context=self.context.part(i).alone(), budget=budget).one_block, rows, witness)
+            for i, rows in enumerate(blocks)
+        ]
+        return self.total(self.context.gather(calls), witness)
+
+    def one_block(self, rows: np.ndarray, witness: Witness) -> Outcome:
+        if not len(rows) or self.context.deadline.passed:
+            return Outcome(witness)
+        rows = core(self.context.problem, self.target, rows)
+        if width(self.context, rows) > TREE_COLUMNS:
+            return self._wide(rows, witness, whole=False)
+        return self._branch(rows, witness, whole=False)
+
+    def _wrong(self, rows: np.ndarray, witness: Witness) -> np.ndarray:
+        problem = self.context.problem
+        return problem.y[rows] * (problem.X[rows] @ witness.plane[:-1] + witness.plane[-1]) <= 0
+
+    def _try(self, block: Block, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
+        """Offer a plane that fits the block as a witness. Also returns its wrong rows outside the block."""
+        problem, rows = self.context.problem, block.positions
+        plane = self.context.space.lift(block.plane(direction, problem.X.shape[1]), self.target, rows)
+        if not np.isfinite(plane).all():
+            return witness, rows[:0]
+        missed = np.setdiff1d(wrong_rows(problem, plane), rows)
+        missed = missed[problem.copies[missed] > 0]
+        most = 4 * block.rows.shape[1]
+        return self.context.better(witness, [plane], self.target), missed[:: len(missed) // most + 1]
+
+    def _branch(self, rows: np.ndarray, witness: Witness, whole: bool) -> Outcome:
+        """A tree on the rows. If they stand for the ``whole`` table, it may take in more and find witnesses."""
+        problem, deadline = self.context.problem, self.context.deadline
+        if not len(rows):
+            return Outcome(witness)
+        block = Block.of(problem, self.target, rows)
+        seeds = block.locate([*self.seeds, *(pair for pair, _ in twins(problem, rows))])
+        (n, k), rng = block.rows.shape, self.context.rng()
+        if k >= SEEDED_RANK and len(seeds) < n // k and not (greedy := self._greedy_on(block, witness)).is_separable:
+            seeds += [members for members, _ in greedy.disjoint(n // k, rng)]
+        tree = Tree(block.rows, block.capacity, seeds, rng)
+        goal = witness.errors if whole else int(problem.copies[rows] @ self._wrong(rows, witness))
+        for _ in range(ENLARGEMENTS):
+            leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
+            if leaf is None and whole and goal - tree.bound <= CLOSABLE_GAP:
+                leaf = tree.advance(goal, CLOSING_WORK * self.budget.cells, self.budget.nodes, deadline)
+            if leaf is None or not whole:
+                break
+            direction = separate(block.rows * tree.signs(leaf)[:, None], deadline)
+            if direction is None:
+                break
+            witness, missed = self._try(block, direction, witness)
+            goal = witness.errors
+            if not len(missed) or tree.bound >= goal:
+                break
+            rows = np.append(rows, missed)
+            block = Block.of(problem, self.target, rows)
+            tree.set_rows(block.rows, block.capacity)
+        tree.polish(goal, deadline)
+        return self._checked(tree.proof(block.names, goal), witness)
+
+    def _wide(self, rows: np.ndarray, witness: Witness, whole: bool) -> Outcome:
+        """Small conflicts first, from the rows that use only common columns and from twins; then large ones."""
+        problem = self.context.problem
+        narrow = narrowed(problem, self.target, rows, TREE_COLUMNS)
+        small = self._in_blocks(partition(problem, narrow), witness, 1.0)
+        rows = rows[~np.isin(rows, narrow)] if small.bound else rows
+        pairs = self._checked(packing(twins(problem, rows)), witness)
+        rows = rows[~np.isin(rows + 1, pairs.proof.conflicts)]
+        if small.bound and not whole:  # a few more would cost more than all the small ones did
+            return self.total([small, pairs], witness)
+        large = self._greedy(rows, witness, self.budget.attempts if whole else 1)
+        return self.total([small, pairs, large], large.witness)
+
+    def _greedy(self, rows: np.ndarray, witness: Witness, attempts: int) -> Outcome:
+        context, problem = self.context, self.context.problem
+        if not len(rows) or context.deadline.passed or not fits_a_block(problem, rows):
+            return Outcome(witness)
+
+        def prepare() -> tuple[Block, Greedy]:
+            block = Block.of(problem, self.target, rows)
+            return block, self._greedy_on(block, witness)
+
+        prepared = context.gather([prepare])
+        if not prepared:
+            return Outcome(witness)
+        block, greedy = prepared[0]
+        if greedy.is_separable:
+            return Outcome(self._try(block, greedy.start, witness)[0])
+
+        def attempt(index: int) -> Outcome:
+            packed = greedy.pack(self.budget.conflicts, context.part(index).rng())
+            conflicts = [(block.names[members], weight) for members, weight in packed]
+            return self._checked(packing([c for c in conflicts if quick_to_check(problem, c[0])]), witness)
+
+        outcomes = context.gather([partial(attempt, i) for i in range(attempts)])
+        return max(outcomes, key=lambda outcome: outcome.bound, default=Outcome(witness))
+
+    def _greedy_on(self, block: Block, witness: Witness) -> Greedy:
+        wrong = np.isin(block.names, block.positions[self._wrong(block.positions, witness)] + 1)
+        return Greedy.of(block.rows, block.capacity, wrong, self.context.deadline)
+
+    def total(self, parts: Sequence[Outcome], witness: Witness) -> Outcome:
+        proof = join([part.proof for part in parts if part.bound])
+        return Outcome(witness, proof, check_steps(self.context.problem, proof))

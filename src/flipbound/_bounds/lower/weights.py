@@ -1,0 +1,165 @@
+"""Grow a fractional packing: coordinate ascent on the packing LP's augmented Lagrangian.
+
+An LP's own duals jump between extremes and price poor conflicts. Here a row's price rises smoothly with
+its load, and reacts at once to each conflict found, so one walk yields many that fit together.
+
+Conflict c is ``members[c, :sizes[c]]``. A row that is known to be right has infinite capacity.
+"""
+
+import numpy as np
+
+from flipbound._bounds.lower.pricing import ZERO, move, open_at
+from flipbound._bounds.solvers.jit import compiled
+
+STIFFNESS = 0.5  # how far a row's price rises when its load rises by its whole capacity
+HEAT = 0.004  # noise in the walk: enough to break ties; more finds worse conflicts
+GAIN = 0.04  # a conflict joins the pool if its members cost this much less than it is worth
+SWEEPS = 3  # over the pool after each walk
+SETTLE = 8  # rounds of reweighing after the last walk
+MOVES_PER_WALK = 2.5  # times the rank: long enough to replace most members, short enough to restart often
+NOISE = 1e-11  # rounding error in a λ that should be 0
+STALE = 1.05  # an unused conflict whose members cost this much leaves the pool
+UNBOUNDED = 1e9  # the weight of a conflict among free rows, which no plane can get past
+
+
+@compiled
+def _reweigh(conflict: np.ndarray, weight: float, pressure: np.ndarray, stiffness: np.ndarray) -> float:
+    """Move one weight towards the value at which its members cost 1."""
+    cost = slope = 0.0
+    for i in conflict:
+        cost += max(pressure[i], 0.0)
+        slope += stiffness[i]
+    change = max((1.0 - cost) / slope, -weight)
+    if change != 0:
+        for i in conflict:
+            pressure[i] += change * stiffness[i]
+    return weight + change
+
+
+@compiled
+def loads_of(members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, loads: np.ndarray) -> np.ndarray:
+    """Fill in and return ``loads``: the total weight on each row."""
+    for i in range(len(loads)):
+        loads[i] = 0.0
+    for c in range(len(weights)):
+        for a in range(sizes[c]):
+            loads[members[c, a]] += weights[c]
+    return loads
+
+
+@compiled
+def fit_weights(
+    members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, capacity: np.ndarray, fitted: np.ndarray,
+    loads: np.ndarray,
+) -> float:  # fmt: skip
+    """Fill in weights that overload no row, and return their total. ``loads`` is scratch space."""
+    loads_of(members, sizes, weights, loads)
+    for c in range(len(weights)):  # shrink each conflict as far as its most overloaded row demands
+        fitted[c] = weights[c]
+        for a in range(sizes[c]):
+            i = members[c, a]
+            if loads[i] > capacity[i]:
+                fitted[c] = min(fitted[c], weights[c] * capacity[i] / loads[i])
+    loads_of(members, sizes, fitted[: len(weights)], loads)
+    total = 0.0
+    for c in range(len(weights)):  # and hand out the room that this leaves
+        room = UNBOUNDED if weights[c] > 0 else 0.0
+        for a in range(sizes[c]):
+            room = min(room, capacity[members[c, a]] - loads[members[c, a]])
+        if room > 0:
+            fitted[c] += room
+            for a in range(sizes[c]):
+                loads[members[c, a]] += room
+        total += fitted[c]
+    return total
+
+
+def grow(
+    columns: np.ndarray, capacity: np.ndarray, members: np.ndarray, sizes: np.ndarray, weights: np.ndarray,
+    count: int, prices: np.ndarray, goal: float, moves: int, rng: np.random.Generator,
+) -> int:  # fmt: skip
+    """Add conflicts to the first ``count`` and reweigh all, in place. Returns the new count.
+
+    Stops after about ``moves`` moves, or once the total passes ``goal``.
+    """
+    k, n = columns.shape
+    length = round(MOVES_PER_WALK * k) + 4
+    noise = (HEAT / (k + 1) ** 1.5 * np.log(rng.standard_exponential(2 * n))).astype(np.float32)
+    draws = rng.random((-(-moves // length), length + 1))
+    tableau, basis, work = (
+        np.empty((k + 1, n + 2)),
+        np.empty(k + 1, np.int64),
+        np.empty((k + 3, n), np.float32),
+    )
+    pressure, loads, fitted = np.empty(n), np.empty(n), np.empty(len(sizes))
+    return _grow(
+        columns, capacity, STIFFNESS / capacity, members, sizes, weights, count, prices, float(goal), noise, draws,
+        tableau, basis, work, pressure, loads, fitted,
+    )  # fmt: skip
+
+
+@compiled
+def _grow(
+    columns: np.ndarray, capacity: np.ndarray, stiffness: np.ndarray, members: np.ndarray, sizes: np.ndarray,
+    weights: np.ndarray, count: int, prices: np.ndarray, goal: float, noise: np.ndarray, draws: np.ndarray,
+    tableau: np.ndarray, basis: np.ndarray, work: np.ndarray, pressure: np.ndarray, loads: np.ndarray,
+    fitted: np.ndarray,
+) -> int:  # fmt: skip
+    n = len(prices)
+    for turn in range(len(draws) + SETTLE):
+        loads_of(members, sizes, weights[:count], loads)
+        for i in range(n):
+            pressure[i] = prices[i] + stiffness[i] * loads[i] - STIFFNESS if stiffness[i] > 0 else 0.0
+            prices[i] = max(pressure[i], 0.0)
+
+        start = int(draws[turn, 0] * count) if turn < len(draws) else -1
+        if start >= 0 and open_at(columns, members[start, : sizes[start]], prices, tableau, basis):
+            for step in range(1, draws.shape[1]):
+                offset = int(draws[turn, step] * n)
+                if count == len(sizes) or not move(tableau, basis, prices, noise[offset : offset + n], work):
+                    break
+                size, cost, slope = 0, 0.0, 0.0
+                for i in range(len(basis)):
+                    if tableau[i, n] > ZERO:
+                        members[count, size] = basis[i]
+                        size, cost, slope = size + 1, cost + prices[basis[i]], slope + stiffness[basis[i]]
+                    elif tableau[i, n] < -NOISE:  # only the tie-break keeps this vertex feasible
+                        cost = np.inf
+                if cost < 1 - GAIN:
+                    sizes[count] = size
+                    if slope == 0:
+                        weights[count] = UNBOUNDED
+                        return count + 1
+                    weights[count] = _reweigh(members[count, :size], np.float64(0), pressure, stiffness)
+                    count += 1
+                    for i in range(len(basis)):
+                        prices[basis[i]] = max(pressure[basis[i]], 0.0)
+
+        total = 0.0
+        for _ in range(SWEEPS):
+            total = 0.0
+            for c in range(count):
+                weights[c] = _reweigh(members[c, : sizes[c]], weights[c], pressure, stiffness)
+                total += weights[c]
+        for i in range(n):
+            prices[i] = max(pressure[i], 0.0)
+        count = _drop_stale(members, sizes, weights, count, prices)
+        if total > goal and fit_weights(members, sizes, weights[:count], capacity, fitted, loads) > goal:
+            break
+    return count
+
+
+@compiled
+def _drop_stale(members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, count: int, prices: np.ndarray) -> int:
+    kept = 0
+    for c in range(count):
+        cost = 0.0
+        if weights[c] == 0:
+            for a in range(sizes[c]):
+                cost += prices[members[c, a]]
+        if cost < STALE:
+            for a in range(sizes[c]):
+                members[kept, a] = members[c, a]
+            sizes[kept], weights[kept] = sizes[c], weights[c]
+            kept += 1
+    return max(kept, 1)

@@ -1,0 +1,61 @@
+"""A run of `bounds`: its data as stored, and its checker."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flipbound._bounds.ledger import Entry, parse
+from flipbound.data.dataset import Dataset
+from flipbound.evidence.bounds.bundle import LowerBound
+from flipbound.evidence.bounds.problem import Problem, Targets
+from flipbound.runs.archive import Archive
+from flipbound.runs.run import Run
+
+NAMES = ("classes", "row_ids", "target_ids", "feature_names")
+
+
+class BoundsRun(Run[Dataset, Entry]):
+    question = "bounds"
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.dataset.X, self.dataset.y)
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.dataset.targets, self.dataset.desired)
+
+    def archive(self) -> Archive:
+        return Archive.of(self.dataset, ("y", "desired", "positions", "X", "targets"), NAMES)
+
+    @staticmethod
+    def read(archive: Archive, manifest: dict[str, Any]) -> Dataset:
+        classes, row_ids, target_ids, features = (archive.names[name] for name in NAMES)
+        if len(classes) != 2 or not row_ids:
+            raise ValueError("there must be two classes and some rows")
+        return Dataset(
+            archive.matrix("X", "row_ids"), archive.vector("y", "row_ids", np.int8, (-1, 1)), classes, row_ids,
+            archive.matrix("targets", "target_ids"), archive.vector("desired", "target_ids", np.int8, (-1, 1)),
+            target_ids, features, tuple(manifest["notes"]), manifest["encoding"], manifest["inputs"],
+            archive.arrays["positions"],
+        )  # fmt: skip
+
+    def checked(self, content: bytes, proofs: bool = True) -> Entry:
+        bundle = parse(content)
+        bundle = bundle if proofs else replace(bundle, proofs=())
+        bundle.check(self.problem, self.targets)
+        return Entry.of(bundle, content)
+
+    def merged(self, old: Entry, new: Entry) -> Entry:
+        if old.own or new.own:  # these name their witnesses by position, and are not mixed
+            return max(new, old, key=lambda entry: (len(entry.witnesses), sum(entry.bounds.values())))
+        earlier, later = parse(old.content), parse(new.content)
+        best: dict[int | None, LowerBound] = {
+            claim.target: claim for claim in sorted(earlier.proofs + later.proofs, key=lambda claim: claim.bound)
+        }
+        witnesses = {witness.plane.tobytes(): witness for witness in earlier.witnesses + later.witnesses}
+        return Entry.of(replace(later, witnesses=tuple(witnesses.values()), proofs=tuple(best.values())))

@@ -1,0 +1,1 @@
+"""Linear algebra and linear programs for both searches."""

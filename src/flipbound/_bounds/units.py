@@ -1,0 +1,77 @@
+"""The units of work that a run is made of. Each gives a bundle of checked evidence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flipbound._bounds.context import Context
+from flipbound._bounds.effort import EFFORTS, Effort
+from flipbound._bounds.lower.partition import WHOLE_ROWS
+from flipbound._bounds.lower.prover import Outcome, Prover, relevant_rows, width
+from flipbound._bounds.lower.tree import TREE_COLUMNS
+from flipbound._bounds.upper.search import search_targets
+from flipbound.evidence.bounds.bundle import Bundle, LowerBound, Witness
+from flipbound.evidence.bounds.pooling import best_witnesses
+from flipbound.evidence.bounds.problem import Target, Targets
+
+OWN_ROWS = 8 * WHOLE_ROWS  # the most that one target's proof draws on
+WORTHWHILE = 0.05  # of the gap: a costly proof that promises to close less is not tried
+MOST_SEEDS = 2000  # conflicts of the shared proof that a target's proof starts from
+
+
+def prove_shared(context: Context, effort: Effort, base: Bundle) -> Bundle:
+    """The lower bound that holds for every target, and any better plane that it turns up."""
+    witness = base.witnesses[0]
+    outcome = Prover(context, None, effort.shared).prove(relevant_rows(context, None, witness), witness)
+    return Bundle(
+        (outcome.witness,),
+        (LowerBound(None, outcome.bound, outcome.proof),),
+        complete=base.complete and not context.deadline.passed,
+    )
+
+
+def sketch_batch(context: Context, targets: Targets, batch: range, base: Bundle) -> Bundle:
+    """Quick upper bounds alone, so that under a time limit no target goes without a search."""
+    chosen = targets.part(batch)
+    found = search_targets(context, EFFORTS["quick"], chosen, base.witnesses, base.hints, 0)
+    return Bundle(_new(found, base.witnesses), targets=tuple(batch))
+
+
+def solve_batch(
+    context: Context, effort: Effort, targets: Targets, batch: range, base: Bundle, shared: Bundle
+) -> Bundle:
+    """Witnesses for a batch of targets, and a proof for each target that can do better than the shared one."""
+    chosen, known, floor = targets.part(batch), (*shared.witnesses, *base.witnesses), shared.proofs[0]
+    found = search_targets(context, effort, chosen, known, base.hints, floor.bound)
+    seeds = [members for members in floor.proof.conflicts[:MOST_SEEDS] if members.min() > 0]
+    proofs = []
+    for i, position in enumerate(batch):
+        if found[i].errors > floor.bound and not context.deadline.passed:
+            outcome = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], floor.bound, seeds)
+            if outcome.witness is not found[i]:
+                found = best_witnesses(context.problem, chosen, [*found, outcome.witness])
+            if outcome.bound > floor.bound:
+                proofs.append(LowerBound(position, outcome.bound, outcome.proof))
+    complete = shared.complete and not context.deadline.passed
+    return Bundle(_new(found, known), tuple(proofs), tuple(batch), complete)
+
+
+def _prove_own(
+    context: Context, effort: Effort, target: Target, witness: Witness, base: Witness, floor: int,
+    seeds: Sequence[np.ndarray],
+) -> Outcome:  # fmt: skip
+    """A proof that uses the target, where that has a prospect of passing ``floor`` at a fair price."""
+    rows = relevant_rows(context, target, witness)
+    # A proof in blocks recovers about the share of a witness's errors that the shared one did.
+    share = floor / base.errors if floor else 1.0
+    prospect = share * witness.errors * min(1.0, OWN_ROWS / max(len(rows), 1))
+    if len(rows) > WHOLE_ROWS and prospect - floor < WORTHWHILE * (witness.errors - floor):
+        return Outcome(witness)
+    if floor >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
+        return Outcome(witness)
+    return Prover(context, target, effort.own, seeds).prove(rows[:: len(rows) // OWN_ROWS + 1], witness)
+
+
+def _new(found: Sequence[Witness], known: Sequence[Witness]) -> tuple[Witness, ...]:
+    """Each witness once, without those stored elsewhere or constant."""
+    return tuple(w for w in dict.fromkeys(found) if w not in known and w.plane[:-1].any())

@@ -1,0 +1,1 @@
+"""Upper bounds: searches for hyperplanes with few errors."""

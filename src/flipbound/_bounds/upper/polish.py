@@ -1,0 +1,58 @@
+"""Improve a direction by vertex walks among the rows nearest to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flipbound._bounds.upper.space import Space
+from flipbound._bounds.upper.walk import Caps, walk
+from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import unit
+
+WIDEST_RANK = 128  # beyond this a walk needs too many moves to get anywhere
+NEAR_ROWS = 24  # times the rank: a walk seldom crosses rows further off
+MOVES = 300  # times the rank: one walk, after which the near rows are chosen again
+MOVES_PER_ROW = 15  # small tables have few vertices
+
+
+def polish(
+    space: Space,
+    direction: np.ndarray,
+    target: np.ndarray | None,
+    floor: int,
+    cells: float,
+    rng: np.random.Generator,
+    deadline: Deadline,
+    caps: Caps | None = None,
+) -> np.ndarray:
+    """A direction with no more errors, after working on about ``cells`` tableau cells or reaching ``floor``.
+
+    Errors over ``caps``, which serve only without a target, count before all others.
+    """
+    m, k = space.rows.shape
+    if k > WIDEST_RANK:
+        return direction
+    n = min(m, max(NEAR_ROWS * k, 400))
+    moves = min(MOVES * k, MOVES_PER_ROW * n, int(cells / (n * k)))
+    direction = unit(direction.astype(float))
+    scores = space.rows @ direction.astype(np.float32)
+    caps = caps or Caps.none(m)
+    errors = caps.cost(space.copies * (scores <= 0))
+    for _ in range(min(int(cells / (max(moves, 1) * n * k)), 2 + m // 20)):
+        if errors <= floor or deadline.passed:
+            break
+        near = np.argpartition(np.abs(scores), n - 1)[:n]
+        rows, costs = space.exact_rows(near), space.copies[near]
+        far = space.copies * (scores <= 0)
+        far[near] = 0
+        local = replace(caps, later=caps.later[near], most=caps.most - caps.errors(far))
+        if target is not None:
+            rows, costs = np.vstack([rows, target]), np.append(costs, costs.sum() + 100)
+            local = Caps.none(n + 1)
+        found = unit(walk(rows, costs, direction, moves, floor - float(far.sum()), rng, local))
+        found_scores = space.rows @ found.astype(np.float32)
+        found_scores[near] = rows[:n] @ found  # a thin cell's margins are lost in float32
+        found_errors = caps.cost(space.copies * (found_scores <= 0))
+        if found_errors <= errors and (target is None or target @ found > 0):
+            direction, scores, errors = found, found_scores, found_errors
+    return direction

@@ -1,0 +1,89 @@
+"""Results in plain words. Users' ids and labels are quoted, so control characters stay harmless."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from flipbound.data.dataset import Dataset
+from flipbound.errors import counted, listing, quoted
+from flipbound.utils.phrases import aligned, brief, span
+
+if TYPE_CHECKING:
+    from flipbound._bounds.results import Interval
+
+QUESTION = (
+    "Question: how many training labels must be flipped before SOME plane fits every label and gives the "
+    "target its desired class? That number is the robustness r."
+)
+CAVEAT = "This is about all planes, not your trained model, which may tip after fewer flips or need more."
+SHOWN = 10  # targets in the summary's table
+
+
+def _floor(data: Dataset, fewest: Interval) -> str:
+    start = f"Fewest errors of any plane, with no target: {span(fewest.lower, fewest.upper)} of {len(data.y):,} rows."
+    if fewest.upper == 0:
+        return f"{start} The labels are separable, so every flip in r is owed to the target."
+    return f"{start} r includes these: only the flips beyond them are owed to the target."
+
+
+def _beyond(item: Interval, fewest: Interval) -> tuple[int, int | None]:
+    return max(0, item.lower - (fewest.upper or 0)), None if item.upper is None else item.upper - fewest.lower
+
+
+def findings_lines(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> list[str]:
+    found = [item for item in items if item.upper is not None]
+    exact, cut = (sum(item.status == status for item in items) for status in ("exact", "cut short"))
+    lines = [_floor(data, fewest)]
+    if found:
+        lower, upper = fmean(item.lower for item in found), fmean(item.upper or 0 for item in found)
+        mean = f"{upper:,.2f}" if exact == len(found) else f"between {lower:,.2f} and {upper:,.2f}"
+        lines.append(f"Mean r over {counted(len(found), 'target')}: {mean}. Exact for {exact:,} of them.")
+    if free := sum(item.upper == 0 for item in items):
+        lines.append(
+            f"For {counted(free, 'target')} r is 0: the labels alone do not fix the class, as is usual with many "
+            "features. audit tells what a real model needs."
+        )
+    if len(found) < len(items):
+        lines.append(f"No plane was found for {counted(len(items) - len(found), 'target')}.")
+    if cut:
+        lines.append(
+            f"Work on {counted(cut, 'target')} was cut short: the bounds hold, but more time may tighten them."
+        )
+    return lines
+
+
+def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
+    lines = [QUESTION, CAVEAT, "", *findings_lines(data, fewest, items)]
+    if not items:
+        return "\n".join(lines)
+    table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
+        (
+            quoted(item.id), quoted(item.desired), brief(item.lower, item.upper), brief(fewest.lower, fewest.upper),
+            brief(*_beyond(item, fewest)), item.status,
+        )
+        for item in sorted(items, key=lambda item: (item.upper is None, item.upper))[:SHOWN]
+    ]  # fmt: skip
+    lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
+    lines += aligned(table)
+    return "\n".join(lines)
+
+
+def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
+    lines = [
+        QUESTION,
+        CAVEAT,
+        "",
+        f"For target {quoted(item.id)} and the class {quoted(item.desired)}, r is {span(item.lower, item.upper)}.",
+        _floor(data, fewest),
+    ]
+    if item.upper == 0:
+        lines.append("No flip is needed: some plane already fits every label and gives the target that class.")
+    elif item.upper is not None:
+        lines.append(f"Relabelling {counted(item.upper, 'row')} is enough: {listing(item.flip_ids)}.")
+    if item.lower:
+        lines.append(f"A checked proof shows that no fewer than {item.lower:,} will do.")
+    if item.status == "cut short":
+        lines.append("The work was cut short: more time may tighten the bounds.")
+    return "\n".join(lines)

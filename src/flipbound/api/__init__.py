@@ -1,1 +1,0 @@
-"""The public functions: the user's data in, checked results out."""

@@ -1,0 +1,147 @@
+"""Numbers written as text, with a decimal point or a decimal comma."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+
+import numpy as np
+
+from flipbound.data.cells import GAPS, Cells, text
+from flipbound.data.encoding.floats import EXACT_INTEGERS, INFINITE, TOO_LONG
+from flipbound.data.encoding.timetext import read_time
+from flipbound.data.table import Table
+from flipbound.errors import InputError, quoted
+
+TRUTHS = {"false": 0.0, "true": 1.0}
+PLAIN = re.compile(r"[+-]?[0-9]+(\.[0-9]{1,2}|\.[0-9]{4,})?")  # the common case, never ambiguous
+# The thousands separator is the other mark, a space or an apostrophe, and stands before three digits.
+NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{other} '][0-9]{{3}})+)([{mark}][0-9]*)?"
+        rf"|[{mark}][0-9]+)(e[+-]?[0-9]+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+# Meant as a number, though not one: $5, (3.5), 3.5-, 1.2.3.
+DRESSED = re.compile(r"[-+(]*[$€£¥₹]? ?-?[.,]?[0-9][0-9.,' ]*[$€£¥₹%)-]*")
+CODE = re.compile(r"[^\W\d]\w*|\d+[^\W\d]|\d+ ?\+|[<>] ?\d+|\d+[-/]\d+|\d+(\.\d+){2,}")  # B, 4a, 5+, 1-5, 1.2.3
+MARK_NAMES = {".": "point", ",": "comma"}
+
+
+@dataclass(frozen=True, eq=False)
+class Numerals:
+    """A column's distinct values, read with either decimal mark. NaN stands for a gap or a failure."""
+
+    cells: Cells
+    read: dict[str, np.ndarray]
+    gap: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Numerals":
+        point, comma = np.array([_read(value) for value in cells.values], float).reshape(-1, 2).T
+        failed = np.flatnonzero(np.isnan(point) & np.isnan(comma))
+        words = [text(cells.values[i]).lower() for i in failed.tolist()]
+        gap = np.zeros(len(point), bool)
+        gap[failed] = [word in GAPS for word in words]
+        if len(failed) == len(point) and all(word in TRUTHS or word in GAPS for word in words):
+            point = comma = np.array([TRUTHS.get(word, np.nan) for word in words])
+        return cls(cells, {".": point, ",": comma}, gap)
+
+    def is_numeric(self) -> bool:
+        """Whether numbers make up half of the column, so that any other cell is a mistake, not a category."""
+        if self.gap.all():
+            return len({text(value) for value in self.cells.values} - {""}) < 2
+        number = ~(np.isnan(self.read["."]) & np.isnan(self.read[","]))
+        for i in np.flatnonzero(~number).tolist():
+            number[i] = DRESSED.fullmatch(text(self.cells.values[i])) is not None
+        counts, other = self.cells.counts(), ~number & ~self.gap
+        return bool(counts[number].sum() >= counts[other].sum() or number.sum() > other.sum())
+
+    def values(self, mark: str, table: Table, column: str, training: bool = False) -> np.ndarray:
+        """Each row's number, NaN for a gap."""
+        read = self.read[mark]
+        for code in np.flatnonzero(~(np.abs(read) < EXACT_INTEGERS) & ~self.gap).tolist():
+            cell = text(self.cells.values[code])
+            if np.isnan(read[code]):
+                fault = self._fault(code, mark, table.make_categorical(column) if training else None)
+            elif np.isinf(read[code]):
+                fault = INFINITE
+            elif cell.lstrip("+-").isdecimal() and int(cell) != read[code].item():
+                fault = TOO_LONG
+            else:
+                continue
+            raise InputError(f"{table.at(self.cells.first_row(code), column)}: {quoted(cell)} {fault}")
+        return read[self.cells.codes]
+
+    def _fault(self, code: int, mark: str, make_categorical: str | None) -> str:
+        if not all(np.isnan(either[code]) for either in self.read.values()):
+            return f"is not a number with a decimal {MARK_NAMES[mark]}. Write every number with the same mark."
+        cure = "is not a number. Write it as a plain number, without a unit, or leave it empty if it is missing."
+        # Categories are a cure for codes only: they would throw away the order and size of quantities.
+        others = np.flatnonzero(np.isnan(self.read[mark]) & ~self.gap).tolist()
+        words = [text(self.cells.values[other]) for other in others]
+        whole = not (self.read[mark] % 1 > 0).any() or words[0].count(".") > 1
+        if make_categorical and whole and all(CODE.fullmatch(word) and not read_time(word) for word in words):
+            return f"{cure} If the column holds codes and not quantities, {make_categorical}."
+        return cure
+
+
+def is_number(cell: str) -> bool:
+    return not all(map(math.isnan, _read(cell)))
+
+
+def evident_mark(columns: Mapping[str, Numerals]) -> str | None:
+    """The decimal mark that more of the values need, if any value needs one."""
+    point = sum(int((np.isnan(c.read[","]) & ~np.isnan(c.read["."])).sum()) for c in columns.values())
+    comma = sum(int((np.isnan(c.read["."]) & ~np.isnan(c.read[","])).sum()) for c in columns.values())
+    return "," if comma > point else "." if point else None
+
+
+def default_mark(table: Table, columns: Mapping[str, Numerals]) -> str:
+    """The point, for a table in which no value tells, unless a value such as 1,234 would depend on it."""
+    # Programs that write decimal commas separate fields with something else.
+    point_is_usual = table.reading.get("separator", ",") == ","
+    for name, column in columns.items():
+        differs = (column.read["."] != column.read[","]) & ~np.isnan(column.read["."])
+        for code in np.flatnonzero(differs).tolist():
+            cell = text(column.cells.values[code])
+            if "," in cell or not point_is_usual:
+                cure = "Pass --decimal . or --decimal ," if table.reading else "Convert the column to numbers"
+                raise InputError(
+                    f"{table.at(column.cells.first_row(code), name)}: {quoted(cell)} is "
+                    f"{column.read['.'][code]:g} with a decimal point and {column.read[','][code]:g} with a "
+                    f"decimal comma. {cure} to say which."
+                )
+    return "."
+
+
+def _read(value: object) -> tuple[float, float]:
+    if not isinstance(value, str):
+        if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, Integral):
+            return float(value), float(value)
+        value = str(int(value)) if isinstance(value, Integral) else text(value)
+    if PLAIN.fullmatch(value):
+        return float(value), math.nan if "." in value else float(value)
+    # NFKC turns full-width digits and no-break spaces into plain ones, but would turn 10² into 102.
+    cell = text(value).lower().replace("\u2212", "-").replace("\u2019", "'")
+    if not cell.isascii() and all(unicodedata.category(c) != "No" for c in cell):
+        cell = unicodedata.normalize("NFKC", cell)
+    if cell.lstrip("+-") in ("inf", "infinity", "∞"):
+        return math.inf, math.inf
+    return _parse(cell, "."), _parse(cell, ",")
+
+
+def _parse(cell: str, mark: str) -> float:
+    digits = cell.removesuffix("%").rstrip() if cell.endswith("%") else cell.removeprefix("%").lstrip()
+    if not NUMBER[mark].fullmatch(digits):
+        return math.nan
+    other = "," if mark == "." else "."
+    number = digits.replace(other, "").replace(" ", "").replace("'", "").replace(",", ".")
+    if digits == cell:
+        return float(number)
+    mantissa, _, exponent = number.partition("e")
+    return float(f"{mantissa}e{int(exponent or 0) - 2}")  # dividing by 100 would round a second time

@@ -1,0 +1,79 @@
+"""The bytes of a text file, gzipped or not, as text."""
+
+import codecs
+import gzip
+import io
+import math
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from flipbound.errors import InputError
+from flipbound.utils.memory import ROW_BYTES, require_memory
+
+GZIP, BOM = b"\x1f\x8b", "\ufeff"
+# A few accented letters cannot tell code pages apart (España comes out as Espańa), so only one is offered.
+CODE_PAGE = "cp1252"
+TEXT_BYTES = 7  # the copies of a character
+LINE_BYTES = ROW_BYTES + 200  # with the tuples that hold a line's number and cells
+CHUNK = 1 << 24
+SMALLER = "Use a sample of its rows, or a machine with more memory."
+
+
+def head(raw: bytes, size: int) -> bytes:
+    with suppress(zlib.error):  # not gzip, or damaged, which reading it reports
+        return zlib.decompressobj(wbits=31).decompress(raw, size)
+    return raw[:size]
+
+
+def memory_for(data: bytes) -> int:
+    return TEXT_BYTES * len(data) + LINE_BYTES * (data.count(b"\n") or data.count(b"\r"))
+
+
+def unzip(name: str, raw: bytes) -> bytes:
+    """Stops as soon as the text cannot fit. The size that gzip states wraps round at 4 GB, so it is no guide."""
+    if not raw.startswith(GZIP):
+        return raw
+    chunks, needed = [], 0
+    try:
+        with gzip.open(io.BytesIO(raw)) as stream:
+            while chunk := stream.read(CHUNK):
+                chunks.append(chunk)
+                needed += memory_for(chunk)
+                require_memory(needed, f"Reading even the start of {name}", SMALLER)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is a damaged gzip file ({error}). Copy or compress it again.") from None
+    return b"".join(chunks)
+
+
+def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str, Any], str]:
+    """The text, the entries on it for ``Table.reading``, and words for a note."""
+    data = unzip(name, raw)
+    if not data.strip():
+        raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
+    require_memory(memory_for(data), f"Reading {name}", SMALLER)
+    codec = _codec(name, data, code_page)
+    assumed = codec == CODE_PAGE and not code_page
+    how = (
+        f"{'gzipped ' if raw.startswith(GZIP) else ''}text in {codec.replace('_', '-').upper()}"
+        f"{' (assumed; --encoding names another)' if assumed else ''}"
+    )
+    return data.decode(codec).removeprefix(BOM), {"encoding": codec, "assumed": assumed}, how
+
+
+def _codec(name: str, data: bytes, code_page: str | None) -> str:
+    """A codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
+    offered = [code_page] if code_page and code_page.startswith("utf") else ["utf_8", "utf_16", code_page or CODE_PAGE]
+    # Unicode wins if it decodes, as the library's own ranking takes some valid UTF-8 for Windows text.
+    matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
+    best = min(matches, key=lambda match: not match.encoding.startswith("utf"), default=None)
+    if best is None:
+        raise InputError(
+            f"{name} is not text in {' or '.join(offered)}. Name its encoding with --encoding, "
+            "or save it as CSV in UTF-8, XLSX or Parquet."
+        )
+    if best.encoding == "utf_16":
+        return "utf_16_be" if data.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
+    return best.encoding

@@ -1,0 +1,114 @@
+"""XLSX files: reading the sheet that holds the table, and replacing single cells in its XML."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Mapping
+from itertools import islice
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import get_column_letter
+
+from flipbound.data.formats.grid import to_table
+from flipbound.data.formats.header import TITLE_ROWS, Row, best_row
+from flipbound.data.options import TableOptions
+from flipbound.data.table import Table
+from flipbound.errors import InputError, listing, quoted
+from flipbound.utils.memory import require_memory
+
+XML_BYTES = 5  # memory for each byte of a sheet's XML, which is held as bytes, as cells, as columns and as doubles
+CELL = re.compile(
+    rb'<(?P<tag>(?:\w+:)?c)(?P<attributes> [^>]*?\br="(?P<ref>\w+)"[^>]*?)(?:/>|>(?P<body>.*?)</(?P=tag)>)',
+    re.S,
+)
+FORMULA = re.compile(rb"<(?:\w+:)?f\b(?:[^>]*/>|.*?</(?:\w+:)?f>)", re.S)
+RESULT = re.compile(rb"<(?:\w+:)?v\b[^>/]*>[^<]")
+TYPE = re.compile(rb' t="\w+"')
+
+
+def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]) -> Table:
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which hold no values
+        size = sum(member.file_size for member in archive.infolist())
+        require_memory(XML_BYTES * size, f"Reading {name}", "Save the table as CSV or Parquet, or use fewer rows.")
+        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+        sheet = _choose(name, book.worksheets, options.sheet, expected)
+        rows, part = _rows(sheet), sheet._worksheet_path
+        _refuse_uncomputed(name, archive.read(part))
+    reading = {"sheet": sheet.title, "part": part}
+    return to_table(name, rows, expected, options.header, "row", f"workbook, sheet {quoted(sheet.title)}", reading)
+
+
+def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> bytes:
+    """Edit the XML itself: a workbook saved by openpyxl would lose its charts and its formulas' results."""
+    letter = get_column_letter(table.reading["fields"][label] + 1)
+    refs = {row: f"{letter}{table.places[row]}".encode() for row in {*donors, *donors.values()}}
+    sources = {refs[row]: refs[donor] for row, donor in donors.items()}
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive, zipfile.ZipFile(out, "w") as copy:
+        xml, needed = archive.read(table.reading["part"]), set(refs.values())
+        cells = {cell["ref"]: cell for cell in CELL.finditer(xml) if cell["ref"] in needed}
+        for ref in sorted(needed):
+            if ref not in cells or (ref in sources and FORMULA.search(cells[ref]["body"])):
+                raise InputError(
+                    f"{table.name}, cell {ref.decode()}: the label is not a plain value. Paste the label "
+                    "column as values, save the workbook, and run the analysis on that."
+                )
+
+        def edited(cell: re.Match[bytes]) -> bytes:
+            if cell["ref"] not in sources:
+                return cell[0]
+            donor = cells[sources[cell["ref"]]]
+            attributes = TYPE.sub(b"", cell["attributes"]) + b"".join(TYPE.findall(donor["attributes"]))
+            return b"<%s%s>%s</%s>" % (cell["tag"], attributes, FORMULA.sub(b"", donor["body"]), cell["tag"])
+
+        for member in archive.infolist():
+            is_sheet = member.filename == table.reading["part"]
+            copy.writestr(member, CELL.sub(edited, xml) if is_sheet else archive.read(member))
+    return out.getvalue()
+
+
+def _choose(name: str, sheets: list[Any], title: str | None, expected: Collection[str]) -> Any:
+    titles = [sheet.title for sheet in sheets]
+    if title in titles:
+        return sheets[titles.index(title)]
+    if len(sheets) == 1:  # --sheet may be meant for the other file
+        return sheets[0]
+    scores = [best_row(_rows(sheet, TITLE_ROWS), expected)[1] for sheet in sheets]
+    if title is not None or scores.count(max(scores)) > 1:
+        fault = "several sheets that could hold the table" if title is None else f"no sheet {quoted(title)}"
+        check = f" Or check the names {listing(expected)}, by which a sheet is found." if expected and not title else ""
+        raise InputError(f"{name} has {fault}. Pass --sheet with one of {listing(titles)}.{check}")
+    return sheets[scores.index(max(scores))]
+
+
+def _rows(sheet: Any, limit: int | None = None) -> list[Row]:
+    sheet.reset_dimensions()  # some programs state the sheet's size wrongly
+    rows: list[Row] = []
+    for i, row in enumerate(islice(sheet.iter_rows(), limit), 1):
+        # Only the cells with values count: formatting may reach the sheet's last row or column.
+        values = {cell.column: _value(cell) for cell in row if cell.value is not None}
+        if values:
+            rows.append((i, [values.get(j, "") for j in range(1, max(values) + 1)]))
+    return rows
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell.value, bool):
+        return str(cell.value)
+    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):  # 1, shown as 001
+        return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
+
+
+def _refuse_uncomputed(name: str, xml: bytes) -> None:
+    """A formula that no spreadsheet has computed would read as a missing cell."""
+    for cell in CELL.finditer(xml) if FORMULA.search(xml) else ():
+        body = cell["body"] or b""
+        if FORMULA.search(body) and not RESULT.search(body) and b't="str"' not in cell["attributes"]:
+            raise InputError(
+                f"{name}, cell {cell['ref'].decode()}: the formula has no stored result. "
+                "Open the workbook in a spreadsheet program and save it."
+            )

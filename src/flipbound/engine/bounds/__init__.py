@@ -1,1 +1,0 @@
-"""All planes: alternates search and proof for one interval."""

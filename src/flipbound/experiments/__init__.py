@@ -1,1 +1,0 @@
-"""The two papers' experiments, to run again on their data or on yours."""

@@ -1,0 +1,76 @@
+"""Open a run folder, trusting nothing in it: derive every number again, and compare results.csv."""
+
+import csv
+import io
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from flipbound._audit.results import AuditResults
+from flipbound._audit.run import AuditRun
+from flipbound._bounds.algorithm1.results import bounds_results
+from flipbound._bounds.run import BoundsRun
+from flipbound.errors import VerificationError, counted, quoted
+from flipbound.runs.folder import RunFolder
+from flipbound.runs.results import Results
+from flipbound.runs.run import Run
+from flipbound.runs.verification import Verification
+from flipbound.utils.spreadsheet import cell
+
+RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun}
+RESULTS: dict[str, Callable[[Any], Results]] = {"bounds": bounds_results, "audit": AuditResults}
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """The results in a run folder. They are verified on the way in, and it raises as `verify` does."""
+    return open_checked(Path(folder))
+
+
+def verify(folder: str | os.PathLike[str]) -> Verification:
+    """Derive every number in the folder's results.csv from its evidence, with no solver.
+
+    Raises
+    ------
+    VerificationError
+        Names the file and the step that fails.
+    """
+    return load(folder).verification()
+
+
+def open_checked(path: Path) -> Results:
+    folder = RunFolder(path)
+    run = folder.read_run(RUNS)
+    if not folder.results_path.is_file():
+        raise VerificationError("results.csv: it is missing. If the run was killed, repeat its command to finish it")
+    results = RESULTS[run.question](folder.read_ledger(run))
+    _compare(folder.results_path, results)
+    return results
+
+
+def open_upper_bounds(path: Path) -> Results:
+    """Far quicker, for a caller that needs only the flips: the lower bounds are left out."""
+    folder = RunFolder(path)
+    run = folder.read_run(RUNS)
+    return RESULTS[run.question](folder.read_ledger(run, proofs=False))
+
+
+def _compare(path: Path, results: Results) -> None:
+    try:
+        header, *rows = filter(None, csv.reader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")))
+    except (OSError, ValueError, csv.Error) as error:
+        raise VerificationError(f"results.csv: it cannot be read ({error})") from None
+    columns, derived = results.stored_table()
+    if tuple(header) != columns or any(len(row) != len(columns) for row in rows):
+        raise VerificationError(f"results.csv: its columns are not {','.join(columns)}")
+    if len(rows) != len(results):
+        raise VerificationError(
+            f"results.csv: it has {counted(len(rows), 'row')} for {counted(len(results), 'target')}"
+        )
+    for row, expected in zip(rows, derived, strict=True):
+        for column, written, value in zip(columns, row, expected, strict=True):
+            if written != cell(value) and not (isinstance(value, bool) and written.title() == str(value)):
+                raise VerificationError(
+                    f"results.csv, target {quoted(expected[0])}: {column} is {quoted(written)}, "
+                    f"but the evidence gives {quoted(cell(value))}"
+                )

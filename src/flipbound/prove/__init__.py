@@ -1,1 +1,0 @@
-"""Lower bounds: searches for proofs. Their values are hints until checked."""

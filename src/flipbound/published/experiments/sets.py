@@ -1,0 +1,94 @@
+"""The data sets of RobustRange's evaluation, and how many targets each kind of work gets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from flipbound.data.arrays import from_memory
+from flipbound.data.dataset import Dataset
+from flipbound.data.files import from_files
+from flipbound.data.options import Embedding, TableOptions
+
+ENCODER = Embedding("sentence-transformers/all-MiniLM-L6-v2", max_tokens=128)
+TEXTS = {
+    "sst": "sst2.csv",
+    "emo": "emo.csv.gz",
+    "speech": "speech.csv",
+    "essays": "essays.csv.gz",
+    "tweet": "tweet.csv.gz",
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The first so many targets, in a seeded order."""
+
+    targets: int  # for flipbound's bounds
+    compared: int  # for Algorithm 1's upper bound, IP-relabel, audit, and the success rates
+    costly: int  # for Algorithm 1's lower bound, its other losses, and RQ2
+
+
+SMALL, SPARSE, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 4), Sample(32, 4, 2), Sample(8, 2, 1)
+
+
+@dataclass(frozen=True)
+class Source:
+    train: Path | str  # a file, or the name of a set that scikit-learn bundles
+    test: Path | None = None
+    options: TableOptions = field(default_factory=TableOptions)
+    sample: Sample = LARGE
+    picture: str | None = None  # "pen" or a shape such as "4x4", if its rows can be drawn
+
+    def load(self, seed: int) -> Dataset:
+        """All test rows, shuffled, each with the class opposite to its label. Without any, a tenth is held out."""
+        data = _bundled(self.train) if isinstance(self.train, str) else from_files(self.train, self.test, self.options)
+        rng = np.random.default_rng(seed)
+        if not data.target_ids:
+            test, train = map(np.sort, np.split(rng.permutation(len(data.y)), [-(-len(data.y) // 10)]))
+            data = replace(
+                data, X=data.X[train], y=data.y[train], row_ids=tuple(data.row_ids[i] for i in train),
+                positions=data.positions[train], targets=data.X[test], desired=-data.y[test],
+                target_ids=tuple(data.row_ids[i] for i in test),
+            )  # fmt: skip
+        return with_targets(data, rng.permutation(len(data.desired)))
+
+
+def with_targets(data: Dataset, chosen: np.ndarray) -> Dataset:
+    ids = tuple(data.target_ids[i] for i in chosen)
+    return replace(data, targets=data.targets[chosen], desired=data.desired[chosen], target_ids=ids)
+
+
+def _bundled(name: str) -> Dataset:
+    from sklearn import datasets
+
+    X, y = (datasets.load_digits if name == "digits" else datasets.load_iris)(return_X_y=True)
+    kept = np.isin(y, (0, 4)) if name == "digits" else y > 0
+    if name == "digits":  # at full size there are too many pixels for the rows, and most targets need no flip
+        X = X.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16)
+    return from_memory(X[kept], y[kept])
+
+
+def quick_sets() -> dict[str, Source]:
+    return {"iris": Source("iris", sample=QUICK), "digits-4x4": Source("digits", sample=QUICK, picture="4x4")}
+
+
+def paper_sets(folder: Path, embedding: Embedding) -> dict[str, Source]:
+    def pair(name: str, label: str, picture: str | None = None) -> Source:
+        return Source(folder / f"{name}.train.csv", folder / f"{name}.test.csv", TableOptions(label), SMALL, picture)
+
+    sets = {
+        "letter": pair("letter_d_o", "letter"),
+        "digits": pair("pendigits_4_0", "digit", "pen"),
+        "german-credit": Source(folder / "german_credit.csv", None, TableOptions("credit_risk"), Sample(32, 32, 4)),
+        "census": Source(folder / "census_kdd.npz"),
+        "fashion": Source(folder / "fashion_pullover_shirt.npz"),
+        "sst-bert": Source(folder / "sst2_bert.npz"),
+    }
+    words = TableOptions("label", text=("text",), split="split")
+    for name, file in TEXTS.items():
+        sets[f"{name}-bow"] = Source(folder / file, None, words, SPARSE)
+        sets[f"{name}-encoder"] = Source(folder / file, None, replace(words, embedding=embedding))
+    return sets

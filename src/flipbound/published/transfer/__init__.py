@@ -1,0 +1,1 @@
+"""`transfer`: whether the flips of a run move real learners."""

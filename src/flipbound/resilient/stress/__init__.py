@@ -1,0 +1,1 @@
+"""`stress`: attack the training rows, and compare learners."""

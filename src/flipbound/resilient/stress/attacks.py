@@ -1,0 +1,97 @@
+"""Ways to tamper with training rows. Labels are ±1, and a budget counts rows of the positive and negative class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from flipbound.data.encoding.features import compact
+from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.scaling import centres_and_spreads
+
+FAR = 1e6  # times the distance between the class means
+
+
+@dataclass(frozen=True, eq=False)
+class Tampering:
+    """Each of ``rows`` becomes a copy of its donor, with ``values`` in the numeric columns; or else is relabelled."""
+
+    rows: np.ndarray
+    donors: np.ndarray | None = None
+    values: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Attacker:
+    X: Matrix
+    y: np.ndarray
+    numeric: np.ndarray  # the columns that can take any value; categories and text are copied from other rows
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+
+    def _choose(self, sign: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of a class to tamper with, and the rest of it; all of it if there is no rest."""
+        rows = self.rng.permutation(np.flatnonzero(self.y == sign))
+        return rows[:count], rows[count:] if count < len(rows) else rows
+
+    def _numbers(self, rows: np.ndarray) -> np.ndarray:
+        return dense(self.X[rows][:, self.numeric])
+
+    def _mean(self, sign: int) -> np.ndarray:
+        return ((self.y == sign) @ self.X)[self.numeric] / (self.y == sign).sum()
+
+    def point(self, pos: int, neg: int) -> Tampering:
+        """One positive row goes far along the line from the positive mean through the negative one."""
+        far = self._mean(1) + FAR * (self._mean(-1) - self._mean(1))
+        return Tampering(self._choose(1, 1)[0], self._choose(-1, 1)[0], far[None])
+
+    def mean(self, pos: int, neg: int) -> Tampering:
+        """One row of the smaller class moves so that the two means coincide. Convex losses then see no signal."""
+        sign = 1 if 2 * (self.y > 0).sum() <= len(self.y) else -1
+        row = self._choose(sign, 1)[0]
+        return Tampering(row, row, self._numbers(row) + (self.y == sign).sum() * (self._mean(-sign) - self._mean(sign)))
+
+    def overlap(self, pos: int, neg: int) -> Tampering:
+        """Rows land on untouched rows of the other class, each on its own as far as they go round."""
+        (ours, our_rest), (theirs, their_rest) = self._choose(1, pos), self._choose(-1, neg)
+        return Tampering(np.append(ours, theirs), np.append(np.resize(their_rest, pos), np.resize(our_rest, neg)))
+
+    def beyond(self, pos: int, neg: int) -> Tampering:
+        """As `overlap`, but pushed on along the line between the means until they lie behind the other class."""
+        moved, spread = self.overlap(pos, neg), centres_and_spreads(self.X[:, self.numeric])[1]
+        assert moved.donors is not None
+        toward = self._mean(1) - self._mean(-1)
+        along = self.X[:, self.numeric] @ (toward / spread**2) / max(np.sum((toward / spread) ** 2), 1e-300)
+        push = -self.y[moved.rows] * np.ptp(along) * self.rng.uniform(1, 3)
+        return Tampering(moved.rows, moved.donors, self._numbers(moved.donors) + push[:, None] * toward)
+
+    def flips(self, pos: int, neg: int) -> Tampering:
+        """Random rows get the other label."""
+        return Tampering(np.append(self._choose(1, pos)[0], self._choose(-1, neg)[0]))
+
+    def applied(self, tampering: Tampering) -> tuple[Matrix, np.ndarray]:
+        rows, source, y = tampering.rows, np.arange(len(self.y)), self.y.copy()
+        if tampering.donors is None:
+            y[rows] *= -1
+            return self.X, y
+        source[rows] = tampering.donors
+        if tampering.values is None:
+            return self.X[source], y
+        new = dense(self.X[tampering.donors])
+        new[:, self.numeric] = tampering.values
+        source[rows] = len(y) + np.arange(len(rows))
+        if isinstance(self.X, np.ndarray):
+            return np.vstack([self.X, new])[source], y
+        return compact(sparse.csr_array(sparse.vstack([self.X, sparse.csr_array(new)], "csr"))[source]), y
+
+
+ATTACKS: dict[str, Callable[[Attacker, int, int], Tampering]] = {
+    "point": Attacker.point,
+    "mean": Attacker.mean,
+    "overlap": Attacker.overlap,
+    "beyond": Attacker.beyond,
+    "flips": Attacker.flips,
+}
+ONE_ROW = ("point", "mean")  # these take no budget

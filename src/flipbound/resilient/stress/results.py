@@ -1,0 +1,95 @@
+"""The results of `stress`, as a table and a plot."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import pandas as pd
+from matplotlib.ticker import PercentFormatter
+
+from flipbound.report.style import MARKERS, PALETTE, Picture, picture, save
+from flipbound.resilient.stress.attacks import ONE_ROW
+from flipbound.resilient.stress.run import Outcome
+from flipbound.utils.phrases import aligned
+
+SINGLE = ("none", *ONE_ROW)
+MEASURES = {
+    "V": "V: the worse class's error rate on the clean training rows (lower is better)",
+    "accuracy": "Accuracy on held-out rows",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stress:
+    """Printing it gives the tables of V and of held-out accuracy."""
+
+    outcomes: list[Outcome]
+    interrupted: bool = False
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each learner, attack and budget."""
+        return pd.DataFrame(self.outcomes, columns=list(Outcome._fields))
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(float_format="%.3f", na_rep="", index=False)
+
+    def __repr__(self) -> str:
+        learners = list(dict.fromkeys(outcome.learner for outcome in self.outcomes))
+        cases = dict.fromkeys((outcome.attack, outcome.budget) for outcome in self.outcomes)
+        found = {outcome[:3]: outcome for outcome in self.outcomes}
+
+        def cell(key: Any, measure: str) -> str:
+            if key not in found:
+                return ""
+            return "failed" if math.isnan(value := getattr(found[key], measure)) else f"{value:.3f}"
+
+        lines = ["Question: how does each learner hold up when training rows are tampered with?"]
+        for measure, title in MEASURES.items():
+            rows = [
+                (attack, _size(attack, budget), *(cell((learner, attack, budget), measure) for learner in learners))
+                for attack, budget in cases
+            ]
+            lines += ["", title, *aligned([("attack", "tampered", *learners), *rows])]
+        return "\n".join([*lines, "", "A share is of each class. These attacks are examples: others may do worse."])
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Picture:
+        """V and accuracy under each attack. With a path, it is also saved there."""
+        frame = self.to_frame()
+        swept = [attack for attack in frame.attack.unique() if attack not in SINGLE]
+        singles = [attack for attack in SINGLE if attack in set(frame.attack)]
+        with picture(2.6 * (1 + len(swept)) + 0.8, 5.2) as figure:
+            axes = figure.subplots(2, 1 + len(swept), sharey="row", sharex="col", squeeze=False)
+            groups, handles = frame.groupby("learner", sort=False), []
+            for i, ((_, rows), colour, marker) in enumerate(zip(groups, cycle(PALETTE), cycle(MARKERS))):
+                style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2, "alpha": 0.85}
+                for line, measure in zip(axes, MEASURES, strict=True):
+                    points = rows[rows.attack.isin(singles)]
+                    places = points.attack.map(singles.index) + 0.7 * ((i + 0.5) / len(groups) - 0.5)
+                    drawn = line[0].plot(places, points[measure], linestyle="", **style)
+                    for axis, attack in zip(line[1:], swept, strict=True):
+                        points = rows[rows.attack.isin(["none", attack])]
+                        axis.plot(
+                            points.budget + 0.004 * (i - len(groups) / 2), points[measure], **style
+                        )  # side by side
+                handles += drawn
+            axes[1, 0].set_xticks(range(len(singles)), singles)
+            axes[0, 0].set(title="one row", ylabel="V (lower is better)", ylim=(-0.04, 1.04))
+            axes[1, 0].set(ylabel="held-out accuracy", xlabel="attack")
+            for j, attack in enumerate(swept, 1):
+                axes[0, j].set_title(attack)
+                axes[1, j].set_xlabel("tampered share of each class")
+                axes[1, j].xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            figure.legend(
+                handles, [str(name) for name, _ in groups], loc="outside upper center", ncols=2 * len(axes[0])
+            )
+        if path is not None:
+            save(figure, path)
+        return figure
+
+
+def _size(attack: str, budget: float) -> str:
+    return "" if attack == "none" else "1 row" if attack in ONE_ROW else f"{100 * budget:g}%"

@@ -1,1 +1,0 @@
-"""Runs of the question about all planes."""

@@ -1,1 +1,0 @@
-"""Upper bounds: searches for a plane with few wrong rows. Their counts are hints until checked."""

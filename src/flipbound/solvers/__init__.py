@@ -1,1 +1,0 @@
-"""Numerical tools under both search and proof. Nothing they return is trusted."""
