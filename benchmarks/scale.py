@@ -13,9 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-HEADER = (
-    "Run", "Targets", "Cores", "Mean lower", "Mean upper", "Seconds", "Peak MB", "Folder MB", "Seconds to verify"
-)  # fmt: skip
+HEADER = ("Run", "Targets", "Cores", "Mean lower", "Mean upper", "Seconds", "Peak MB", "Folder MB", "Seconds to verify")
 
 
 def _command(*arguments: object) -> tuple[float, float]:

@@ -53,7 +53,7 @@ def test_bad_settings_are_named(setting):
 
 def test_a_search_too_large_for_memory_is_refused_up_front(monkeypatch):
     monkeypatch.setattr("flipbound.utils.memory._headrooms", lambda: [40e6])
-    monkeypatch.setattr("flipbound._bounds.upper.space.Space.of", None)
+    monkeypatch.setattr("flipbound._bounds.space.Space.of", None)
     X = np.random.default_rng(0).random((2000, 300))
     with pytest.raises(flipbound.InputError, match=r"Searching 2,000 rows x 300 columns.* needs about \d+ MB"):
         flipbound.fewest_errors(X, np.arange(2000) % 2)

@@ -105,7 +105,7 @@ def test_work_that_ignores_the_deadline_is_left_behind(monkeypatch):
         release.wait()
 
     monkeypatch.setattr("flipbound.runs.workers.GRACE", 0.01)
-    monkeypatch.setattr("flipbound._bounds.upper.space.Space.of", stuck)
+    monkeypatch.setattr("flipbound._bounds.space.Space.of", stuck)
     try:
         assert run_into(None, deadline=deadline)[0].status == "cut short"
     finally:

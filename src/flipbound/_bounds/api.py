@@ -26,10 +26,10 @@ def bounds(
     out: str | os.PathLike[str] | None = None,
     client: Any = None,
 ) -> BoundsResults:
-    """For each target, bound the label flips needed before some plane fits all labels and gives it its class.
+    """For each target, bound the label flips needed before some hyperplane fits all labels and gives it its class.
 
     This is the robustness r of "On Robustness of Linear Classifiers to Targeted Data Poisoning"
-    (RobustRange). It speaks of all planes, not of one trained model.
+    (RobustRange). It speaks of all hyperplanes, not of one trained model.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ def fewest_errors(
     n_jobs: int | None = None,
     time_limit: float | None = None,
 ) -> Interval:
-    """Bound the fewest rows that any plane gets wrong. The parameters are those of `bounds`."""
+    """Bound the fewest rows that any hyperplane gets wrong. The parameters are those of `bounds`."""
     return _solve(X, y, None, None, Settings(effort, seed, n_jobs, time_limit)).fewest_errors
 
 

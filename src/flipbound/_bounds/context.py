@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flipbound._bounds.upper.space import Space
+from flipbound._bounds.space import Space
 from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.evidence.bounds.witness import count_errors, sides
@@ -42,20 +42,20 @@ class Context:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.key[0], spawn_key=self.key[1:]))
 
-    def witnesses(self, planes: Iterable[np.ndarray | None]) -> list[Witness]:
-        """The planes that the checker accepts, with its counts.
+    def witnesses(self, hyperplanes: Iterable[np.ndarray | None]) -> list[Witness]:
+        """The hyperplanes that the checker accepts, with its counts.
 
-        A plane must clear every row by more than rounding, so that users can recount it in floating point.
+        A hyperplane must clear every row by more than rounding, so that users can recount it in floating point.
         """
-        found = [plane for plane in planes if plane is not None]
+        found = [hyperplane for hyperplane in hyperplanes if hyperplane is not None]
         counts = count_errors(self.problem, found, exactly=False)
-        return [Witness(plane, errors) for plane, errors in zip(found, counts, strict=True) if errors >= 0]
+        return [Witness(hyperplane, errors) for hyperplane, errors in zip(found, counts, strict=True) if errors >= 0]
 
-    def better(self, best: Witness, planes: Iterable[np.ndarray | None], target: Target | None) -> Witness:
-        """The witness with the fewest errors among ``best`` and those planes that serve the target."""
-        for witness in self.witnesses(planes):
+    def better(self, best: Witness, hyperplanes: Iterable[np.ndarray | None], target: Target | None) -> Witness:
+        """The witness with the fewest errors among ``best`` and those hyperplanes that serve the target."""
+        for witness in self.witnesses(hyperplanes):
             if witness.errors < best.errors and (
-                target is None or sides(self.problem, target.x[None], witness.plane[None])[0, 0] == target.sign
+                target is None or sides(self.problem, target.x[None], witness.hyperplane[None])[0, 0] == target.sign
             ):
                 best = witness
         return best

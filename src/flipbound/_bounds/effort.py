@@ -16,20 +16,20 @@ class ProofBudget:
 
 
 @dataclass(frozen=True)
-class Effort:
+class BoundsEffort:
     base_steps: int  # of annealing without a target
     reheats: int
     target_steps: int
-    anneal_cells: float  # rows x columns x planes annealed for one target; it always gets one plane
+    anneal_cells: float  # rows x columns x hyperplanes annealed for one target; it always gets one hyperplane
     walk_cells: float
     shared: ProofBudget
     own: ProofBudget
 
 
 EFFORTS = {
-    "quick": Effort(300, 1, 100, 1e5, 1e7, ProofBudget(2e8, 60, 2), ProofBudget(3e7, 30, 1)),
-    "default": Effort(800, 2, 240, 1e6, 1.5e8, ProofBudget(3e9, 1000, 12, 2), ProofBudget(5e8, 600, 2)),
-    "thorough": Effort(
+    "quick": BoundsEffort(300, 1, 100, 1e5, 1e7, ProofBudget(2e8, 60, 2), ProofBudget(3e7, 30, 1)),
+    "default": BoundsEffort(800, 2, 240, 1e6, 1.5e8, ProofBudget(3e9, 1000, 12, 2), ProofBudget(5e8, 600, 2)),
+    "thorough": BoundsEffort(
         2000, 6, 600, 2e7, 1e9, ProofBudget(3e10, 6000, 50, 6, True), ProofBudget(3e9, 3000, 4, 1, True)
     ),
 }

@@ -9,7 +9,7 @@ from flipbound.runs.archive import packed, unpacked
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class BoundsEntry:
     """A checked bundle. Its proofs stay compressed, as in its file: they are far larger than the rest."""
 
     content: bytes
@@ -20,7 +20,7 @@ class Entry:
     own: tuple[OwnResult, ...]
 
     @classmethod
-    def of(cls, bundle: Bundle, content: bytes | None = None) -> Entry:
+    def of(cls, bundle: Bundle, content: bytes | None = None) -> BoundsEntry:
         bounds = {claim.target: claim.bound for claim in sorted(bundle.proofs, key=lambda claim: claim.bound)}
         return cls(
             content or packed(bundle.to_json()), bundle.witnesses, bounds, bundle.targets, bundle.complete, bundle.own

@@ -19,14 +19,14 @@ from flipbound.runs.verification import Verification
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """Proven bounds on a number of label flips, and the plane that shows the upper one.
+    """Proven bounds on a number of label flips, and the hyperplane that shows the upper one.
 
     Attributes
     ----------
     id, desired : the target's id and the label desired for it; None for `fewest_errors`.
     lower, upper : no fewer than ``lower`` flips will do, and ``upper`` are enough.
     status : "exact" if they are equal; "bounded" if the effort ran out first; "cut short" if time did.
-        Only Algorithm 1 may find no plane: ``upper`` is then None, and the status "not found".
+        Only Algorithm 1 may find no hyperplane: ``upper`` is then None, and the status "not found".
     solver_lower : under Algorithm 1, the MILP solver's own lower bound, which is not proven.
     """
 
@@ -35,7 +35,7 @@ class Interval:
     lower: int
     upper: int | None
     status: str
-    _plane: np.ndarray | None = field(repr=False)
+    _hyperplane: np.ndarray | None = field(repr=False)
     _run: BoundsRun = field(repr=False)
     solver_lower: int | None = field(default=None, repr=False)
 
@@ -45,8 +45,8 @@ class Interval:
 
     @property
     def flips(self) -> np.ndarray:
-        """Positions in X of the ``upper`` rows to relabel: those that the plane gets wrong."""
-        return np.arange(0) if self._plane is None else wrong_rows(self._run.problem, self._plane)
+        """Positions in X of the ``upper`` rows to relabel: those that the hyperplane gets wrong."""
+        return np.arange(0) if self._hyperplane is None else wrong_rows(self._run.problem, self._hyperplane)
 
     @property
     def flip_ids(self) -> list[Any]:
@@ -64,11 +64,11 @@ class Interval:
     @property
     def coef(self) -> np.ndarray | None:
         """Over `feature_names`, in the units of X. ``X @ coef + intercept > 0`` means the later class."""
-        return None if self._plane is None else self._plane[:-1].copy()
+        return None if self._hyperplane is None else self._hyperplane[:-1].copy()
 
     @property
     def intercept(self) -> float | None:
-        return None if self._plane is None else float(self._plane[-1])
+        return None if self._hyperplane is None else float(self._hyperplane[-1])
 
     @property
     def feature_names(self) -> list[str]:
@@ -98,16 +98,16 @@ class BoundsResults(Results[Interval]):
 
         def interval(id: Any, desired: Any, lower: int, witness: Witness, complete: bool) -> Interval:
             status = "exact" if lower == witness.errors else "bounded" if complete else "cut short"
-            return Interval(id, desired, lower, witness.errors, status, witness.plane, run)
+            return Interval(id, desired, lower, witness.errors, status, witness.hyperplane, run)
 
-        floor = bounds.get(None, 0)
+        lower_bound = bounds.get(None, 0)
         best = min([*witnesses, *constant_witnesses(run.problem)], key=lambda witness: witness.errors)
-        self.fewest_errors = interval(None, None, floor, best, run.is_complete("shared"))
+        self.fewest_errors = interval(None, None, lower_bound, best, run.is_complete("shared"))
         self._items = tuple(
             interval(
                 data.target_ids[i],
                 data.classes[int(data.desired[i] > 0)],
-                max(floor, bounds.get(i, 0)),
+                max(lower_bound, bounds.get(i, 0)),
                 witness,
                 i in finished,
             )
@@ -121,14 +121,16 @@ class BoundsResults(Results[Interval]):
         return explanation(self.dataset, self.fewest_errors, self.find(id))
 
     def rows(self) -> list[tuple[Any, ...]]:
-        floor = self.fewest_errors
-        return [(i.id, i.desired, i.lower, i.upper, i.exact, i.status, floor.lower, floor.upper) for i in self]
+        lower_bound = self.fewest_errors
+        return [
+            (i.id, i.desired, i.lower, i.upper, i.exact, i.status, lower_bound.lower, lower_bound.upper) for i in self
+        ]
 
     def verification(self) -> Verification:
         entries = self.run.ledger.values()
-        planes, proofs = sum(len(e.witnesses) for e in entries), sum(len(e.bounds) for e in entries)
+        hyperplanes, proofs = sum(len(e.witnesses) for e in entries), sum(len(e.bounds) for e in entries)
         words = (
             f"Verified: every number for {counted(len(self), 'target')} follows from the evidence "
             f"(planes recounted: {planes:,}; proofs checked: {proofs:,})."
         )
-        return Verification(len(self), planes, proofs, 0, words)
+        return Verification(len(self), hyperplanes, proofs, 0, words)

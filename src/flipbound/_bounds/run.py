@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from flipbound._bounds.ledger import Entry, parse
+from flipbound._bounds.ledger import BoundsEntry, parse
 from flipbound.data.dataset import Dataset
 from flipbound.evidence.bounds.bundle import LowerBound
 from flipbound.evidence.bounds.problem import Problem, Targets
@@ -18,7 +18,7 @@ from flipbound.runs.run import Run
 NAMES = ("classes", "row_ids", "target_ids", "feature_names")
 
 
-class BoundsRun(Run[Dataset, Entry]):
+class BoundsRun(Run[Dataset, BoundsEntry]):
     question = "bounds"
 
     @cached_property
@@ -38,24 +38,32 @@ class BoundsRun(Run[Dataset, Entry]):
         if len(classes) != 2 or not row_ids:
             raise ValueError("there must be two classes and some rows")
         return Dataset(
-            archive.matrix("X", "row_ids"), archive.vector("y", "row_ids", np.int8, (-1, 1)), classes, row_ids,
-            archive.matrix("targets", "target_ids"), archive.vector("desired", "target_ids", np.int8, (-1, 1)),
-            target_ids, features, tuple(manifest["notes"]), manifest["encoding"], manifest["inputs"],
+            archive.matrix("X", "row_ids"),
+            archive.vector("y", "row_ids", np.int8, (-1, 1)),
+            classes,
+            row_ids,
+            archive.matrix("targets", "target_ids"),
+            archive.vector("desired", "target_ids", np.int8, (-1, 1)),
+            target_ids,
+            features,
+            tuple(manifest["notes"]),
+            manifest["encoding"],
+            manifest["inputs"],
             archive.arrays["positions"],
-        )  # fmt: skip
+        )
 
-    def checked(self, content: bytes, proofs: bool = True) -> Entry:
+    def checked(self, content: bytes, proofs: bool = True) -> BoundsEntry:
         bundle = parse(content)
         bundle = bundle if proofs else replace(bundle, proofs=())
         bundle.check(self.problem, self.targets)
-        return Entry.of(bundle, content)
+        return BoundsEntry.of(bundle, content)
 
-    def merged(self, old: Entry, new: Entry) -> Entry:
+    def merged(self, old: BoundsEntry, new: BoundsEntry) -> BoundsEntry:
         if old.own or new.own:  # these name their witnesses by position, and are not mixed
             return max(new, old, key=lambda entry: (len(entry.witnesses), sum(entry.bounds.values())))
-        earlier, later = parse(old.content), parse(new.content)
+        first, second = parse(old.content), parse(new.content)
         best: dict[int | None, LowerBound] = {
-            claim.target: claim for claim in sorted(earlier.proofs + later.proofs, key=lambda claim: claim.bound)
+            claim.target: claim for claim in sorted(first.proofs + second.proofs, key=lambda claim: claim.bound)
         }
-        witnesses = {witness.plane.tobytes(): witness for witness in earlier.witnesses + later.witnesses}
-        return Entry.of(replace(later, witnesses=tuple(witnesses.values()), proofs=tuple(best.values())))
+        witnesses = {witness.hyperplane.tobytes(): witness for witness in first.witnesses + second.witnesses}
+        return BoundsEntry.of(replace(second, witnesses=tuple(witnesses.values()), proofs=tuple(best.values())))

@@ -11,12 +11,12 @@ from flipbound._bounds.algorithm1.options import RobustRange
 from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.context import Context
 from flipbound._bounds.effort import EFFORTS
-from flipbound._bounds.ledger import Entry, parse
+from flipbound._bounds.ledger import BoundsEntry, parse
 from flipbound._bounds.results import BoundsResults
 from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.space import Space
 from flipbound._bounds.units import prove_shared, sketch_batch, solve_batch
 from flipbound._bounds.upper.search import search_base
-from flipbound._bounds.upper.space import Space
 from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.runs.run import Progress
@@ -27,7 +27,7 @@ from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import is_dense, may_be_dense
 
-SMALL_TABLE = 250_000  # cells; above this annealing dominates, and BLAS wants many planes at once
+SMALL_TABLE = 250_000  # cells; above this annealing dominates, and BLAS wants many hyperplanes at once
 SMALL_BATCH, LARGE_BATCH = 4, 32
 # Under a time limit, the share of the remaining time that each early stage may take.
 BASE_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.5, 0.5
@@ -70,7 +70,7 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
             return parse(run.ledger[name].content)
         progress(label, 0, 0)
         bundle = unit()
-        run.keep(name, Entry.of(bundle))
+        run.keep(name, BoundsEntry.of(bundle))
         return bundle
 
     def in_batches(label: str, context: Context, unit: Callable[..., Bundle], chosen: dict[str, range]) -> None:
@@ -96,17 +96,21 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
     shared = stage("shared", "Proving the shared lower bound", partial(prove_shared, context, effort, base))
     unit = _algorithm_1(run) if run.method else partial(solve_batch, effort=effort, base=base, shared=shared)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="sklearn")  # Algorithm 1 takes SGD's plane, converged or not
+        warnings.filterwarnings("ignore", module="sklearn")  # Algorithm 1 takes SGD's hyperplane, converged or not
         in_batches("Targets", root.part(3), unit, batches)
 
 
-def _batch_entry(unit: Callable[..., Bundle], context: Context, targets: Targets, batch: range) -> Entry | None:
-    return None if context.deadline.passed else Entry.of(unit(context.part(batch.start), targets=targets, batch=batch))
+def _batch_entry(unit: Callable[..., Bundle], context: Context, targets: Targets, batch: range) -> BoundsEntry | None:
+    return (
+        None
+        if context.deadline.passed
+        else BoundsEntry.of(unit(context.part(batch.start), targets=targets, batch=batch))
+    )
 
 
 def _algorithm_1(run: BoundsRun) -> Callable[..., Bundle]:
     """The shared work then serves only to show the fewest errors beside its bounds."""
     from flipbound._bounds.algorithm1.method import Algorithm1  # here, as scikit-learn takes a second to import
-    from flipbound._bounds.algorithm1.sgd import Scaled
+    from flipbound._bounds.algorithm1.sgd import ScaledRows
 
-    return Algorithm1(RobustRange(**run.method or {}), Scaled.of(run.problem.X)).batch
+    return Algorithm1(RobustRange(**run.method or {}), ScaledRows.of(run.problem.X)).batch

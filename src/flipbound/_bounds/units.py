@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from flipbound._bounds.context import Context
-from flipbound._bounds.effort import EFFORTS, Effort
+from flipbound._bounds.effort import EFFORTS, BoundsEffort
 from flipbound._bounds.lower.partition import WHOLE_ROWS
-from flipbound._bounds.lower.prover import Outcome, Prover, relevant_rows, width
+from flipbound._bounds.lower.prover import CheckedProof, ConflictProver, relevant_rows, width
 from flipbound._bounds.lower.tree import TREE_COLUMNS
 from flipbound._bounds.upper.search import search_targets
 from flipbound.evidence.bounds.bundle import Bundle, LowerBound, Witness
@@ -19,13 +19,13 @@ WORTHWHILE = 0.05  # of the gap: a costly proof that promises to close less is n
 MOST_SEEDS = 2000  # conflicts of the shared proof that a target's proof starts from
 
 
-def prove_shared(context: Context, effort: Effort, base: Bundle) -> Bundle:
-    """The lower bound that holds for every target, and any better plane that it turns up."""
+def prove_shared(context: Context, effort: BoundsEffort, base: Bundle) -> Bundle:
+    """The lower bound that holds for every target, and any better hyperplane that it turns up."""
     witness = base.witnesses[0]
-    outcome = Prover(context, None, effort.shared).prove(relevant_rows(context, None, witness), witness)
+    proved = ConflictProver(context, None, effort.shared).prove(relevant_rows(context, None, witness), witness)
     return Bundle(
-        (outcome.witness,),
-        (LowerBound(None, outcome.bound, outcome.proof),),
+        (proved.witness,),
+        (LowerBound(None, proved.bound, proved.proof),),
         complete=base.complete and not context.deadline.passed,
     )
 
@@ -38,40 +38,45 @@ def sketch_batch(context: Context, targets: Targets, batch: range, base: Bundle)
 
 
 def solve_batch(
-    context: Context, effort: Effort, targets: Targets, batch: range, base: Bundle, shared: Bundle
+    context: Context, effort: BoundsEffort, targets: Targets, batch: range, base: Bundle, shared: Bundle
 ) -> Bundle:
     """Witnesses for a batch of targets, and a proof for each target that can do better than the shared one."""
-    chosen, known, floor = targets.part(batch), (*shared.witnesses, *base.witnesses), shared.proofs[0]
-    found = search_targets(context, effort, chosen, known, base.hints, floor.bound)
-    seeds = [members for members in floor.proof.conflicts[:MOST_SEEDS] if members.min() > 0]
+    chosen, known, lower_bound = targets.part(batch), (*shared.witnesses, *base.witnesses), shared.proofs[0]
+    found = search_targets(context, effort, chosen, known, base.hints, lower_bound.bound)
+    seeds = [members for members in lower_bound.proof.conflicts[:MOST_SEEDS] if members.min() > 0]
     proofs = []
     for i, position in enumerate(batch):
-        if found[i].errors > floor.bound and not context.deadline.passed:
-            outcome = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], floor.bound, seeds)
-            if outcome.witness is not found[i]:
-                found = best_witnesses(context.problem, chosen, [*found, outcome.witness])
-            if outcome.bound > floor.bound:
-                proofs.append(LowerBound(position, outcome.bound, outcome.proof))
+        if found[i].errors > lower_bound.bound and not context.deadline.passed:
+            proved = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], lower_bound.bound, seeds)
+            if proved.witness is not found[i]:
+                found = best_witnesses(context.problem, chosen, [*found, proved.witness])
+            if proved.bound > lower_bound.bound:
+                proofs.append(LowerBound(position, proved.bound, proved.proof))
     complete = shared.complete and not context.deadline.passed
     return Bundle(_new(found, known), tuple(proofs), tuple(batch), complete)
 
 
 def _prove_own(
-    context: Context, effort: Effort, target: Target, witness: Witness, base: Witness, floor: int,
+    context: Context,
+    effort: BoundsEffort,
+    target: Target,
+    witness: Witness,
+    base: Witness,
+    lower_bound: int,
     seeds: Sequence[np.ndarray],
-) -> Outcome:  # fmt: skip
-    """A proof that uses the target, where that has a prospect of passing ``floor`` at a fair price."""
+) -> CheckedProof:
+    """A proof that uses the target, where that has a prospect of passing ``lower_bound`` at a fair price."""
     rows = relevant_rows(context, target, witness)
     # A proof in blocks recovers about the share of a witness's errors that the shared one did.
-    share = floor / base.errors if floor else 1.0
+    share = lower_bound / base.errors if lower_bound else 1.0
     prospect = share * witness.errors * min(1.0, OWN_ROWS / max(len(rows), 1))
-    if len(rows) > WHOLE_ROWS and prospect - floor < WORTHWHILE * (witness.errors - floor):
-        return Outcome(witness)
-    if floor >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
-        return Outcome(witness)
-    return Prover(context, target, effort.own, seeds).prove(rows[:: len(rows) // OWN_ROWS + 1], witness)
+    if len(rows) > WHOLE_ROWS and prospect - lower_bound < WORTHWHILE * (witness.errors - lower_bound):
+        return CheckedProof(witness)
+    if lower_bound >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
+        return CheckedProof(witness)
+    return ConflictProver(context, target, effort.own, seeds).prove(rows[:: len(rows) // OWN_ROWS + 1], witness)
 
 
 def _new(found: Sequence[Witness], known: Sequence[Witness]) -> tuple[Witness, ...]:
     """Each witness once, without those stored elsewhere or constant."""
-    return tuple(w for w in dict.fromkeys(found) if w not in known and w.plane[:-1].any())
+    return tuple(w for w in dict.fromkeys(found) if w not in known and w.hyperplane[:-1].any())

@@ -60,11 +60,15 @@ def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
         return "\n".join(lines)
     table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
         (
-            quoted(item.id), quoted(item.desired), brief(item.lower, item.upper), brief(fewest.lower, fewest.upper),
-            brief(*_beyond(item, fewest)), item.status,
+            quoted(item.id),
+            quoted(item.desired),
+            brief(item.lower, item.upper),
+            brief(fewest.lower, fewest.upper),
+            brief(*_beyond(item, fewest)),
+            item.status,
         )
         for item in sorted(items, key=lambda item: (item.upper is None, item.upper))[:SHOWN]
-    ]  # fmt: skip
+    ]
     lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
     lines += aligned(table)
     return "\n".join(lines)

@@ -38,7 +38,7 @@ class IPRelabel:
     def rank(self, target: Matrix, desired: int) -> Ranking:
         """The size is 0 if the model gives the target the class ``desired`` (±1) already."""
         objective, t = self.objective, desired * np.append(dense(target) - self.centre, 1.0)
-        gains = -objective.y * (objective.X @ self.fit.direction(t, 1e-8))
-        order = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
-        crosses = t @ self.fit.hyperplane + np.append(0, gains[order].cumsum()) > 0
+        influences = -objective.y * (objective.X @ self.fit.direction(t, 1e-8))
+        order = np.argsort(-influences, kind="stable")[: (influences > 0).sum()]
+        crosses = t @ self.fit.hyperplane + np.append(0, influences[order].cumsum()) > 0
         return Ranking(order, int(crosses.argmax()) if crosses.any() else None)

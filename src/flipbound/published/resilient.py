@@ -26,9 +26,13 @@ def svm(X: Matrix, y: np.ndarray, time_limit: float | None = None) -> Solved:
     """The SVM without a regularisation term. Labels are ±1."""
     (m, k), rows = (len(y), X.shape[1] + 1), signed_rows(X, y)
     x = maximise(
-        np.append(np.zeros(k), -np.ones(m)), np.append(np.full(k, -np.inf), np.zeros(m)), np.full(k + m, np.inf),
-        -sparse.hstack([rows, sparse.eye_array(m)]), -np.ones(m), Deadline.after(time_limit),
-    )  # fmt: skip
+        np.append(np.zeros(k), -np.ones(m)),
+        np.append(np.full(k, -np.inf), np.zeros(m)),
+        np.full(k + m, np.inf),
+        -sparse.hstack([rows, sparse.eye_array(m)]),
+        -np.ones(m),
+        Deadline.after(time_limit),
+    )
     return Solved(None if x is None else x[:k], x is not None)
 
 
@@ -46,7 +50,12 @@ def _program(X: Matrix, y: np.ndarray, caps: list[int], time_limit: float | None
     matrix = sparse.block_array([[-signed_rows(X, y), -eye, None], [None, eye, -delta * eye], [None, None, classes]])
     whole = np.arange(k + 2 * m) >= k + m
     found = minimise_mixed(
-        whole.astype(float), np.append(np.full(k, -np.inf), np.zeros(2 * m)), np.where(whole, 1, np.inf), matrix,
-        np.concatenate([-np.ones(m), np.zeros(m), caps]), whole, Deadline.after(time_limit),
-    )  # fmt: skip
+        whole.astype(float),
+        np.append(np.full(k, -np.inf), np.zeros(2 * m)),
+        np.where(whole, 1, np.inf),
+        matrix,
+        np.concatenate([-np.ones(m), np.zeros(m), caps]),
+        whole,
+        Deadline.after(time_limit),
+    )
     return Solved(None if found.x is None else found.x[:k], found.finished)

@@ -16,7 +16,7 @@ from flipbound.resilient.neighbours import NEIGHBOURS, THRESHOLD, Sanitized
 from flipbound.resilient.stress.attacks import ATTACKS
 from flipbound.resilient.stress.learners import LEARNERS
 from flipbound.resilient.stress.results import Stress
-from flipbound.resilient.stress.run import BUDGETS, Plan, stress_test
+from flipbound.resilient.stress.run import BUDGETS, StressOptions, stress_test
 from flipbound.runs.settings import Settings
 
 
@@ -47,7 +47,7 @@ def stress(
     budgets : shares of each class to tamper with.
     trials : random draws of each attack, of which the worst for each learner is reported.
     """
-    plan, settings = Plan(learners, attacks, budgets, trials), Settings(effort, seed, n_jobs)
+    plan, settings = StressOptions(learners, attacks, budgets, trials), Settings(effort, seed, n_jobs)
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
     data = from_memory(X, y, X_test, y_test)

@@ -18,15 +18,15 @@ from flipbound._bounds.effort import EFFORTS
 from flipbound.data.encoding.features import compact
 from flipbound.errors import InputError, listing
 from flipbound.evidence.bounds.problem import Problem
-from flipbound.resilient.guarantees import Guarantee, cap
-from flipbound.resilient.training import fit_plane
+from flipbound.resilient.guarantees import Guarantee, majority_cap
+from flipbound.resilient.training import fit_hyperplane
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import by_content
 
 
-class PlaneClassifier(ClassifierMixin, BaseEstimator):
-    """Two classes and one plane: a positive score means ``classes_[1]``."""
+class HyperplaneClassifier(ClassifierMixin, BaseEstimator):
+    """Two classes and one hyperplane: a positive score means ``classes_[1]``."""
 
     coef_: np.ndarray
     intercept_: np.ndarray
@@ -48,8 +48,8 @@ class PlaneClassifier(ClassifierMixin, BaseEstimator):
             X.eliminate_zeros()
         return Problem(by_content(X), (2 * codes - 1).astype(np.int8))
 
-    def _keep(self, plane: np.ndarray) -> None:
-        self.coef_, self.intercept_ = plane[None, :-1].copy(), plane[-1:].copy()
+    def _keep(self, hyperplane: np.ndarray) -> None:
+        self.coef_, self.intercept_ = hyperplane[None, :-1].copy(), hyperplane[-1:].copy()
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
@@ -57,8 +57,8 @@ class PlaneClassifier(ClassifierMixin, BaseEstimator):
         return X @ self.coef_[0] + self.intercept_[0]
 
     def predict(self, X: Any) -> np.ndarray:
-        later = self.decision_function(X) > 0
-        return self.classes_[later.astype(int)]
+        is_positive = self.decision_function(X) > 0
+        return self.classes_[is_positive.astype(int)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,8 +66,8 @@ class PlaneClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-class ZeroOneClassifier(PlaneClassifier):
-    """The plane with the fewest training errors found and, among those, a wide margin.
+class ZeroOneClassifier(HyperplaneClassifier):
+    """The hyperplane with the fewest training errors found and, among those, a wide margin.
 
     No row can cost more than one error, however far away it lies. Features need no scaling.
 
@@ -79,7 +79,7 @@ class ZeroOneClassifier(PlaneClassifier):
         With over 128 features and many errors, the fewest errors overfit. The search then leans less on
         directions of low variance, if that costs no more errors than chance would have saved.
     time_limit : float, optional
-        Seconds after which the best plane so far is kept. Fits then no longer repeat exactly.
+        Seconds after which the best hyperplane so far is kept. Fits then no longer repeat exactly.
     random_state : int, RandomState or None
 
     Attributes
@@ -87,7 +87,7 @@ class ZeroOneClassifier(PlaneClassifier):
     coef_ : array of shape (1, d), in the units of X.
     intercept_ : array of shape (1,)
     class_count_, errors_ : arrays of shape (2,)
-        Training rows, and those that the plane gets wrong, in the order of ``classes_``.
+        Training rows, and those that the hyperplane gets wrong, in the order of ``classes_``.
     optimum_ : (int, int or None)
         A proven interval on the fewest errors that this estimator could reach.
     """
@@ -112,15 +112,17 @@ class ZeroOneClassifier(PlaneClassifier):
         require_memory(60 * problem.X.size, f"Fitting {problem.X.shape[0]:,} rows", "Use fewer rows or columns.")
         self.class_count_ = np.bincount(problem.y > 0)
         caps, seed = self._caps(self.class_count_), int(check_random_state(self.random_state).randint(2**31))
-        with threadpool_limits(1):  # so that the rounding, and with it the plane, is the same on any number of cores
-            fitted = fit_plane(problem, (int(caps[0]), int(caps[1])), self.effort, self.damping, seed, deadline)
-        self._keep(fitted.plane)
+        with threadpool_limits(
+            1
+        ):  # so that the rounding, and with it the hyperplane, is the same on any number of cores
+            fitted = fit_hyperplane(problem, (int(caps[0]), int(caps[1])), self.effort, self.damping, seed, deadline)
+        self._keep(fitted.hyperplane)
         self.errors_ = np.array(fitted.errors)
         self.optimum_ = fitted.lower, sum(fitted.errors) if (self.errors_ <= caps).all() else None
         return self
 
     def guarantee(self, tampered_pos: int, tampered_neg: int, relabelled: bool = False) -> Guarantee:
-        """Bounds on this plane's error rates among the clean training rows, if this many were tampered with.
+        """Bounds on this hyperplane's error rates among the clean training rows, if this many were tampered with.
 
         It needs neither separable rows nor an optimal fit. Positive is ``classes_[1]``. The rows had their
         features replaced or, if ``relabelled``, their labels flipped.
@@ -138,12 +140,12 @@ class MajorityClassifier(ZeroOneClassifier):
     Attributes
     ----------
     feasible_ : bool
-        Whether such a plane was found. If not, `fit` warns and keeps the plane that comes nearest,
+        Whether such a hyperplane was found. If not, `fit` warns and keeps the hyperplane that comes nearest,
         ``optimum_`` has no upper end, and `resilience_bound` does not apply. `guarantee` still holds.
     """
 
     def _caps(self, sizes: np.ndarray) -> np.ndarray:
-        return np.array(list(map(cap, sizes)))
+        return np.array(list(map(majority_cap, sizes)))
 
     def fit(self, X: Any, y: Any) -> MajorityClassifier:
         super().fit(X, y)

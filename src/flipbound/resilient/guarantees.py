@@ -12,7 +12,7 @@ import numpy as np
 from flipbound.errors import InputError
 
 
-def cap(n: int) -> int:
+def majority_cap(n: int) -> int:
     """The most errors that leave more than half of a class right. The learner and the bound share it."""
     return (n - 1) // 2
 
@@ -33,12 +33,12 @@ def resilience_bound(n_pos: int, n_neg: int, tampered_pos: int, tampered_neg: in
     sizes, tampered = _counts(n_pos, n_neg, tampered_pos, tampered_neg)
     if any(2 * alpha >= n for alpha, n in zip(tampered, sizes, strict=True)):
         return 1.0
-    return max((alpha + min(sum(tampered), cap(n))) / n for alpha, n in zip(tampered, sizes, strict=True))
+    return max((alpha + min(sum(tampered), majority_cap(n))) / n for alpha, n in zip(tampered, sizes, strict=True))
 
 
 @dataclass(frozen=True)
 class BreakingPoints:
-    """Tampered rows that are enough for V = 1, on some clean rows and for some optimal plane."""
+    """Tampered rows that are enough for V = 1, on some clean rows and for some optimal hyperplane."""
 
     convex: int  # for any convex loss, such as an SVM's or logistic regression's
     zero_one: int  # in both classes together
@@ -48,12 +48,12 @@ class BreakingPoints:
 
 def breaking_points(n_pos: int, n_neg: int) -> BreakingPoints:
     _counts(n_pos, n_neg, 0, 0)
-    return BreakingPoints(1, min(n_pos, n_neg), cap(n_pos) + 1, cap(n_neg) + 1)
+    return BreakingPoints(1, min(n_pos, n_neg), majority_cap(n_pos) + 1, majority_cap(n_neg) + 1)
 
 
 @dataclass(frozen=True)
 class Guarantee:
-    """The most that a fitted plane can get wrong among the clean training rows, as shares of each class."""
+    """The most that a fitted hyperplane can get wrong among the clean training rows, as shares of each class."""
 
     error_pos: float
     error_neg: float

@@ -1,4 +1,4 @@
-"""Among the planes that get certain rows right, the one with the widest margin."""
+"""Among the hyperplanes that get certain rows right, the one with the widest margin."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ SOFT = 100.0  # the cost of a margin error, for rows too wide to solve exactly
 
 
 @dataclass(frozen=True, eq=False)
-class Ruler:
+class MarginGauge:
     """Measures margins with each column in units of its robust spread, which no far row can change."""
 
     X: Matrix
@@ -29,39 +29,41 @@ class Ruler:
     spread: np.ndarray
 
     @classmethod
-    def of(cls, X: Matrix, y: np.ndarray) -> Ruler:
+    def of(cls, X: Matrix, y: np.ndarray) -> MarginGauge:
         centre, spread = centres_and_spreads(X)
         if not isinstance(X, np.ndarray) and not may_be_dense(*X.shape):
             spread = np.maximum(spread, np.median(spread))  # a rare word's one or two cells tell little of its scale
         return cls(X, y, centre, spread)
 
-    def scores(self, plane: np.ndarray) -> np.ndarray:
-        return self.y * (self.X @ plane[:-1] + plane[-1])
+    def scores(self, hyperplane: np.ndarray) -> np.ndarray:
+        return self.y * (self.X @ hyperplane[:-1] + hyperplane[-1])
 
-    def margin(self, plane: np.ndarray, right: np.ndarray) -> float:
-        length = np.linalg.norm(plane[:-1] * self.spread)
-        least = self.scores(plane)[right].min(initial=np.inf)
+    def margin(self, hyperplane: np.ndarray, right: np.ndarray) -> float:
+        length = np.linalg.norm(hyperplane[:-1] * self.spread)
+        least = self.scores(hyperplane)[right].min(initial=np.inf)
         return float(least / length) if length > 0 else np.inf if least > 0 else 0.0
 
-    def widest(self, plane: np.ndarray, right: np.ndarray, deadline: Deadline) -> np.ndarray:
-        """A plane with at least this one's margin on the ``right`` rows, which are then a score of 1 or more away."""
+    def widest(self, hyperplane: np.ndarray, right: np.ndarray, deadline: Deadline) -> np.ndarray:
+        """A hyperplane with at least this one's margin on the ``right`` rows, which are then a score of 1 or more away."""
         if len(np.unique(self.y[right])) < 2:
-            return np.append(np.zeros(len(plane) - 1), self.y[right[0]]) if len(right) else plane
-        plane = plane / self.scores(plane)[right].min()
-        exact = may_be_dense(min(self.X.shape[0], (NEAR_ROWS + 1) * len(plane)), len(plane)) or len(right) <= 100
-        found = self._exact(plane, right, deadline) if exact else self._soft(right)
+            return np.append(np.zeros(len(hyperplane) - 1), self.y[right[0]]) if len(right) else hyperplane
+        hyperplane = hyperplane / self.scores(hyperplane)[right].min()
+        exact = (
+            may_be_dense(min(self.X.shape[0], (NEAR_ROWS + 1) * len(hyperplane)), len(hyperplane)) or len(right) <= 100
+        )
+        found = self._exact(hyperplane, right, deadline) if exact else self._soft(right)
         # Both ends are scaled to a margin of 1, so some blend keeps every row right even if `found` does not.
-        blends = [plane + share * (found - plane) for share in (1, 0.999, 0.99, 0.9, 0.5, 0.1, 0)]
-        best = max((p for p in [*blends, plane] if np.isfinite(p).all()), key=lambda p: self.margin(p, right))
+        blends = [hyperplane + share * (found - hyperplane) for share in (1, 0.999, 0.99, 0.9, 0.5, 0.1, 0)]
+        best = max((p for p in [*blends, hyperplane] if np.isfinite(p).all()), key=lambda p: self.margin(p, right))
         return best / self.scores(best)[right].min()
 
-    def _exact(self, plane: np.ndarray, right: np.ndarray, deadline: Deadline) -> np.ndarray:
+    def _exact(self, hyperplane: np.ndarray, right: np.ndarray, deadline: Deadline) -> np.ndarray:
         """The hard-margin problem is a least-distance problem, so NNLS solves it. Rows join as they are violated."""
-        k, lever = len(plane), FREE_INTERCEPT * np.sqrt(len(plane))
-        working = right[np.argsort(self.scores(plane)[right], kind="stable")[: NEAR_ROWS * k]]
+        k, intercept_scale = len(hyperplane), FREE_INTERCEPT * np.sqrt(len(hyperplane))
+        working = right[np.argsort(self.scores(hyperplane)[right], kind="stable")[: NEAR_ROWS * k]]
         for _ in range(ROUNDS):
             scaled = (dense(self.X[working]) - self.centre) / self.spread
-            rows = np.column_stack([scaled, np.full(len(working), lever)]) * self.y[working, None]
+            rows = np.column_stack([scaled, np.full(len(working), intercept_scale)]) * self.y[working, None]
             sizes = np.linalg.norm(rows, axis=1)
             try:
                 shares, _ = nnls(
@@ -72,12 +74,12 @@ class Ruler:
             tight = shares > 0
             theta = np.linalg.lstsq(rows[tight] / sizes[tight, None], 1 / sizes[tight])[0]
             weights = theta[:-1] / self.spread
-            plane = np.append(weights, lever * theta[-1] - weights @ self.centre)
-            scores = self.scores(plane)[right]
+            hyperplane = np.append(weights, intercept_scale * theta[-1] - weights @ self.centre)
+            scores = self.scores(hyperplane)[right]
             if scores.min() > 1 - 1e-4 or deadline.passed:
                 break
             working = np.union1d(working[tight], right[np.argsort(scores, kind="stable")[: NEAR_ROWS * k]])
-        return plane
+        return hyperplane
 
     def _soft(self, right: np.ndarray) -> np.ndarray:
         from sklearn.exceptions import ConvergenceWarning

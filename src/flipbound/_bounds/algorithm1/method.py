@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from flipbound._bounds.algorithm1.options import RobustRange
-from flipbound._bounds.algorithm1.sgd import Scaled
+from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound._bounds.context import Context
 from flipbound._bounds.effort import ProofBudget
-from flipbound._bounds.lower.prover import Outcome, Prover
+from flipbound._bounds.lower.prover import CheckedProof, ConflictProver
 from flipbound._bounds.solvers.highs import maximise, minimise_mixed
 from flipbound.data.encoding.features import compact
 from flipbound.evidence.bounds.bundle import Bundle, LowerBound, OwnResult, Witness
@@ -26,7 +26,7 @@ BLOCK_PROOF = ProofBudget(2e7, 200, 4)  # enough to match the solver on most blo
 
 
 def solve_block(rows: sparse.csr_array, method: RobustRange, deadline: Deadline) -> tuple[int, np.ndarray | None]:
-    """The paper's MILP on signed rows, the target's last: the solver's lower bound, and its best plane.
+    """The paper's MILP on signed rows, the target's last: the solver's lower bound, and its best hyperplane.
 
     It minimises Σδ with t·θ >= ε and ε <= z·θ + Mδ <= M - ε.
     """
@@ -36,13 +36,19 @@ def solve_block(rows: sparse.csr_array, method: RobustRange, deadline: Deadline)
     limit = np.append(np.full(n + 1, -method.epsilon), np.full(n, method.big_m - method.epsilon))
     free = np.full(k, np.inf)
     # With δ = 0 it is an LP, which settles most blocks many times faster.
-    if (plane := maximise(np.zeros(k), -free, free, matrix[:, :k], limit, deadline, presolve="off")) is not None:
-        return 0, plane
+    if (hyperplane := maximise(np.zeros(k), -free, free, matrix[:, :k], limit, deadline, presolve="off")) is not None:
+        return 0, hyperplane
     whole = np.arange(k + n) >= k
     found = minimise_mixed(
-        whole.astype(float), np.append(-free, np.zeros(n)), np.append(free, np.ones(n)), matrix, limit, whole, deadline,
+        whole.astype(float),
+        np.append(-free, np.zeros(n)),
+        np.append(free, np.ones(n)),
+        matrix,
+        limit,
+        whole,
+        deadline,
         mip_max_nodes=method.nodes,
-    )  # fmt: skip
+    )
     value = math.ceil(found.bound - 1e-6) if math.isfinite(found.bound) else 0
     return max(value, 0), None if found.x is None else found.x[:k]
 
@@ -50,10 +56,10 @@ def solve_block(rows: sparse.csr_array, method: RobustRange, deadline: Deadline)
 @dataclass(frozen=True, eq=False)
 class Algorithm1:
     method: RobustRange
-    scaled: Scaled
+    scaled: ScaledRows
 
     def upper(self, context: Context, target: Target) -> Witness | None:
-        """The best checked plane among the fits that give the target its class."""
+        """The best checked hyperplane among the fits that give the target its class."""
         y, rows = context.problem.y, self.scaled.rows
         copies = self.method.copies or len(y) + 1
         added = self.scaled.apply(target.x[None])[np.zeros(copies, int)]
@@ -61,20 +67,20 @@ class Algorithm1:
             np.vstack([rows, added]) if isinstance(rows, np.ndarray) else compact(sparse.vstack([rows, added], "csr"))
         )
         labels, seeds = np.append(y, np.full(copies, target.sign)), context.rng().integers(2**31, size=self.method.fits)
-        planes = (
+        hyperplanes = (
             self.scaled.fit(X, labels, self.method.loss, int(seed)) for seed in seeds if not context.deadline.passed
         )
-        found = context.witnesses(planes)
-        serving = [w for w in found if sides(context.problem, target.x[None], w.plane[None])[0, 0] == target.sign]
+        found = context.witnesses(hyperplanes)
+        serving = [w for w in found if sides(context.problem, target.x[None], w.hyperplane[None])[0, 0] == target.sign]
         return min(serving, key=lambda witness: witness.errors, default=None)
 
-    def lower(self, context: Context, target: Target) -> tuple[int, Outcome]:
+    def lower(self, context: Context, target: Target) -> tuple[int, CheckedProof]:
         """The sum of the solver's values over a random partition, which nothing checks; and what is proved of it."""
         problem, t = context.problem, signed_rows(self.scaled.apply(target.x[None]), np.array([target.sign]))
         m, d = problem.X.shape
         k = math.ceil(m / BLOCK_ROWS) if self.method.blocks is None else min(self.method.blocks, m)
         constant = Witness(target.sign * np.eye(1, d + 1, d)[0], m)
-        total, parts, prover = 0, [], Prover(context, target, BLOCK_PROOF)
+        total, parts, prover = 0, [], ConflictProver(context, target, BLOCK_PROOF)
         for i, rows in enumerate(np.split(context.rng().permutation(m), m // k * np.arange(1, k)) if k else []):
             if context.deadline.passed:
                 break
@@ -82,8 +88,8 @@ class Algorithm1:
             columns = used_columns(block)
             value, solution = solve_block(block[:, columns], self.method, context.deadline)
             if value:
-                plane = self.scaled.in_original_units(np.bincount(columns, solution, d + 1))
-                guide = constant if solution is None else Witness(plane, m)
+                hyperplane = self.scaled.in_original_units(np.bincount(columns, solution, d + 1))
+                guide = constant if solution is None else Witness(hyperplane, m)
                 # Identical rows are counted together, in the block of the first of them.
                 parts.append(replace(prover, context=context.part(i)).one_block(rows[problem.copies[rows] > 0], guide))
                 total += value
@@ -93,8 +99,8 @@ class Algorithm1:
         witnesses, proofs, own = list[Witness](), [], []
         for position in batch:
             witness = self.upper(context.part(position, 0), targets[position])
-            value, outcome = self.lower(context.part(position, 1), targets[position])
+            value, proved = self.lower(context.part(position, 1), targets[position])
             own.append(OwnResult(position, None if witness is None else len(witnesses), value))
             witnesses += [] if witness is None else [witness]
-            proofs += [LowerBound(position, outcome.bound, outcome.proof)] if outcome.bound else []
+            proofs += [LowerBound(position, proved.bound, proved.proof)] if proved.bound else []
         return Bundle(tuple(witnesses), tuple(proofs), tuple(batch), not context.deadline.passed, own=tuple(own))

@@ -1,4 +1,4 @@
-"""Results of Algorithm 1. Each target keeps its own plane and proof, as in the paper: nothing is pooled."""
+"""Results of Algorithm 1. Each target keeps its own hyperplane and proof, as in the paper: nothing is pooled."""
 
 from dataclasses import replace
 from statistics import fmean
@@ -20,10 +20,10 @@ class PaperResults(BoundsResults):
 
         def unpooled(i: int, item: Interval) -> Interval:
             if i not in own:
-                return replace(item, lower=0, upper=None, status="cut short", _plane=None)
+                return replace(item, lower=0, upper=None, status="cut short", _hyperplane=None)
             entry, result = own[i]
             witness, lower = None if result.witness is None else entry.witnesses[result.witness], entry.bounds.get(i, 0)
-            upper, plane = (witness.errors, witness.plane) if witness else (None, None)
+            upper, hyperplane = (witness.errors, witness.hyperplane) if witness else (None, None)
             status = (
                 "exact"
                 if lower == upper
@@ -34,7 +34,7 @@ class PaperResults(BoundsResults):
                 else "not found"
             )
             return replace(
-                item, lower=lower, upper=upper, status=status, _plane=plane, solver_lower=result.solver_lower
+                item, lower=lower, upper=upper, status=status, _hyperplane=hyperplane, solver_lower=result.solver_lower
             )
 
         self._items = tuple(unpooled(i, item) for i, item in enumerate(self._items))

@@ -14,7 +14,7 @@ from flipbound.utils.storage import by_content, mostly_filled, rescaled
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class ScaledRows:
     """Rows with their columns standardised.
 
     A large table that is mostly zeros stays sparse. Its columns with cells over 1 are standardised if they are
@@ -26,7 +26,7 @@ class Scaled:
     unit: np.ndarray
 
     @classmethod
-    def of(cls, X: Matrix) -> Scaled:
+    def of(cls, X: Matrix) -> ScaledRows:
         X = by_content(X)
         scaler = StandardScaler(with_mean=False).fit(X)
         centre, unit = scaler.mean_, scaler.scale_
@@ -40,12 +40,12 @@ class Scaled:
         """Other rows, scaled and stored as these are."""
         return rescaled(dense(X) if isinstance(self.rows, np.ndarray) else sparse.csr_array(X), self.centre, self.unit)
 
-    def in_original_units(self, plane: np.ndarray) -> np.ndarray:
-        weights = plane[:-1] / self.unit
-        return np.append(weights, plane[-1] - weights @ self.centre)
+    def in_original_units(self, hyperplane: np.ndarray) -> np.ndarray:
+        weights = hyperplane[:-1] / self.unit
+        return np.append(weights, hyperplane[-1] - weights @ self.centre)
 
     def fit(self, rows: Matrix, y: np.ndarray, loss: str, seed: int) -> np.ndarray:
-        """scikit-learn's defaults on scaled rows with labels ±1. The plane is in the original units."""
+        """scikit-learn's defaults on scaled rows with labels ±1. The hyperplane is in the original units."""
         if (y == y[0]).all():
             return np.append(np.zeros(rows.shape[1]), y[0])
         model = SGDClassifier(loss=loss, random_state=seed).fit(rows, y)

@@ -6,24 +6,24 @@ from fractions import Fraction
 
 import numpy as np
 
-from flipbound.evidence.bounds.proof import Blocks, Branch, Packing, Proof, Step
+from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, Step
 
 
-def packing(conflicts: Sequence[tuple[np.ndarray, int | Fraction]]) -> Proof:
+def packing(conflicts: Sequence[tuple[np.ndarray, int | Fraction]]) -> ConflictProof:
     """Conflicts with exact weights."""
     scale = math.lcm(*(weight.denominator for _, weight in conflicts))
     weights = np.array([int(weight * scale) for _, weight in conflicts], np.int64)
-    return Proof(tuple(members for members, _ in conflicts), Packing(np.arange(len(conflicts)), weights, scale))
+    return ConflictProof(tuple(members for members, _ in conflicts), Packing(np.arange(len(conflicts)), weights, scale))
 
 
-def join(proofs: Sequence[Proof]) -> Proof:
+def join(proofs: Sequence[ConflictProof]) -> ConflictProof:
     """Proofs on disjoint rows, as one."""
     conflicts: list[np.ndarray] = []
     parts = []
     for proof in proofs:
         parts.append(_shifted(proof.step, len(conflicts)))
         conflicts += proof.conflicts
-    return Proof(tuple(conflicts), parts[0] if len(parts) == 1 else Blocks(tuple(parts)))
+    return ConflictProof(tuple(conflicts), parts[0] if len(parts) == 1 else Blocks(tuple(parts)))
 
 
 def _shifted(step: Step, offset: int) -> Step:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from flipbound._bounds.solvers.precondition import Frame, precondition
+from flipbound._bounds.solvers.precondition import Preconditioner, precondition
 from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.utils.matrices import dense, used_columns
 
@@ -18,15 +18,15 @@ def fits_a_block(problem: Problem, positions: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class RowBlock:
     names: np.ndarray  # each row's number in the evidence: 0 for the target, which comes first
     rows: np.ndarray  # (n, rank) unit rows
     capacity: np.ndarray
-    columns: np.ndarray  # of the problem, that the frame covers
-    frame: Frame
+    columns: np.ndarray  # of the problem, that the preconditioner covers
+    preconditioner: Preconditioner
 
     @classmethod
-    def of(cls, problem: Problem, target: Target | None, positions: np.ndarray) -> "Block":
+    def of(cls, problem: Problem, target: Target | None, positions: np.ndarray) -> "RowBlock":
         X, signs = problem.X[positions], problem.y[positions]
         names, capacity = positions + 1, problem.copies[positions].astype(float)
         if target is not None:
@@ -43,18 +43,18 @@ class Block:
             )
         columns = used_columns(X)
         X = dense(X[:, columns])
-        frame = precondition(X, signs)
-        return cls(names, frame.embed(X, signs), capacity, columns, frame)
+        preconditioner = precondition(X, signs)
+        return cls(names, preconditioner.embed(X, signs), capacity, columns, preconditioner)
 
     @property
     def positions(self) -> np.ndarray:
         """Of the training rows."""
         return self.names[self.names > 0] - 1
 
-    def plane(self, direction: np.ndarray, d: int) -> np.ndarray:
-        plane = np.zeros(d + 1)
-        plane[np.append(self.columns, d)] = self.frame.plane(direction)
-        return plane
+    def hyperplane(self, direction: np.ndarray, d: int) -> np.ndarray:
+        hyperplane = np.zeros(d + 1)
+        hyperplane[np.append(self.columns, d)] = self.preconditioner.hyperplane(direction)
+        return hyperplane
 
     def locate(self, conflicts: list[np.ndarray]) -> list[np.ndarray]:
         """Those of the conflicts that lie in this block, as positions in it."""

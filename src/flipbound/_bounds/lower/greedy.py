@@ -1,7 +1,7 @@
 """Disjoint conflicts, one after another, for rows with hundreds of dimensions.
 
 There any two conflicts overlap unless they are built not to, so fractional weights gain little. The rows
-that a good plane gets wrong run out first, and each conflict is allowed as few of them as will do.
+that a good hyperplane gets wrong run out first, and each conflict is allowed as few of them as will do.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def quick_to_check(problem: Problem, members: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Greedy:
+class GreedyPacker:
     """Unit rows of shape (n, k), of which a witness gets ``wrong`` wrong. A target has infinite capacity."""
 
     rows: np.ndarray
@@ -39,7 +39,7 @@ class Greedy:
     deadline: Deadline
 
     @classmethod
-    def of(cls, rows: np.ndarray, capacity: np.ndarray, wrong: np.ndarray, deadline: Deadline) -> "Greedy":
+    def of(cls, rows: np.ndarray, capacity: np.ndarray, wrong: np.ndarray, deadline: Deadline) -> "GreedyPacker":
         return cls(rows, capacity, wrong, fit_hinge(rows, np.zeros(rows.shape[1]), FIRST_STEPS, deadline), deadline)
 
     @property

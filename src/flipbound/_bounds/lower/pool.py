@@ -21,7 +21,7 @@ def ceiling(total: float) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class ConflictPool:
     """Conflict c is ``members[c, :sizes[c]]``. The weights may overload rows a little; `fitted` do not."""
 
     members: np.ndarray
@@ -30,7 +30,7 @@ class Pool:
     prices: np.ndarray  # one for each row: the dual of its capacity
 
     @classmethod
-    def of(cls, conflicts: list[np.ndarray], n: int, k: int) -> Pool:
+    def of(cls, conflicts: list[np.ndarray], n: int, k: int) -> ConflictPool:
         members = np.zeros((len(conflicts), k + 1), np.int32)
         for row, conflict in zip(members, conflicts, strict=True):
             row[: len(conflict)] = conflict
@@ -43,10 +43,10 @@ class Pool:
     def is_member(self) -> np.ndarray:
         return np.arange(self.members.shape[1]) < self.sizes[:, None]
 
-    def select(self, chosen: np.ndarray) -> Pool:
-        return Pool(self.members[chosen], self.sizes[chosen], self.weights[chosen], self.prices)
+    def select(self, chosen: np.ndarray) -> ConflictPool:
+        return ConflictPool(self.members[chosen], self.sizes[chosen], self.weights[chosen], self.prices)
 
-    def without(self, row: int) -> Pool:
+    def without(self, row: int) -> ConflictPool:
         return self.select(~((self.members == row) & self.is_member).any(axis=1))
 
     def fitted(self, capacity: np.ndarray) -> np.ndarray:
@@ -56,14 +56,14 @@ class Pool:
 
     def grown(
         self, columns: np.ndarray, capacity: np.ndarray, goal: float, moves: int, rng: np.random.Generator
-    ) -> Pool:
+    ) -> ConflictPool:
         """A heavier pool, after about ``moves`` moves or on passing ``goal``. Empty if the rows are separable."""
         k, n = columns.shape
         if not len(self):
             conflict = find_conflict(columns.T)
             if conflict is None:
                 return self
-            return Pool.of([conflict], n, k).grown(columns, capacity, goal, moves, rng)
+            return ConflictPool.of([conflict], n, k).grown(columns, capacity, goal, moves, rng)
         all_free = ~((capacity[self.members] < np.inf) & self.is_member).any(axis=1)
         if all_free.any():
             return replace(self.select(np.flatnonzero(all_free)[:1]), weights=np.array([UNBOUNDED]))
@@ -75,9 +75,9 @@ class Pool:
         prices = np.zeros(n)
         prices[: len(self.prices)] = self.prices
         count = grow(columns, capacity, members, sizes, weights, len(self), prices, goal + 2 * SLACK, moves, rng)
-        return Pool(members[:count].copy(), sizes[:count].copy(), weights[:count].copy(), prices)
+        return ConflictPool(members[:count].copy(), sizes[:count].copy(), weights[:count].copy(), prices)
 
-    def solved(self, capacity: np.ndarray, deadline: Deadline) -> Pool:
+    def solved(self, capacity: np.ndarray, deadline: Deadline) -> ConflictPool:
         """The same conflicts with the packing LP's optimal weights."""
         rows, counted = self.members[self.is_member], capacity < np.inf
         starts = np.append(0, np.cumsum(self.sizes))

@@ -10,20 +10,20 @@ import numpy as np
 from flipbound._bounds.context import Context
 from flipbound._bounds.effort import ProofBudget
 from flipbound._bounds.lower.assemble import join, packing
-from flipbound._bounds.lower.block import Block, fits_a_block
-from flipbound._bounds.lower.greedy import Greedy, quick_to_check
+from flipbound._bounds.lower.block import RowBlock, fits_a_block
+from flipbound._bounds.lower.greedy import GreedyPacker, quick_to_check
 from flipbound._bounds.lower.narrow import core, narrowed, twins
 from flipbound._bounds.lower.partition import partition
-from flipbound._bounds.lower.tree import TREE_COLUMNS, Tree
+from flipbound._bounds.lower.tree import TREE_COLUMNS, BranchingTree
 from flipbound._bounds.solvers.separation import separate
 from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.problem import Target
-from flipbound.evidence.bounds.proof import Proof, check_steps, salvage
+from flipbound.evidence.bounds.proof import ConflictProof, check_steps, salvage
 from flipbound.evidence.bounds.witness import wrong_rows
 from flipbound.utils.matrices import used_columns
 
 ROWS_PER_ERROR = 14  # right rows further from the witness than this many per wrong row are seldom of use
-ENLARGEMENTS = 30  # times that rows may be added because one plane fitted those at hand
+ENLARGEMENTS = 30  # times that rows may be added because one hyperplane fitted those at hand
 SEEDED_RANK = 60  # from here on a walk is slow to get away from its first conflict, and starts from disjoint ones
 CLOSABLE_GAP = 5  # a tree this near its goal gets more work, since it may well reach it
 CLOSING_WORK = 5
@@ -31,11 +31,11 @@ HARD_BLOCK_BOUND = 15  # the bound that a block is cut to: about where branching
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class CheckedProof:
     """A checked proof and its bound, and the best witness known after it."""
 
     witness: Witness
-    proof: Proof = field(default_factory=Proof)
+    proof: ConflictProof = field(default_factory=ConflictProof)
     bound: int = 0
 
 
@@ -44,8 +44,8 @@ def relevant_rows(context: Context, target: Target | None, witness: Witness) -> 
     space = context.space
     if space.peeling is not None and target is not None:
         rows = core(context.problem, target, np.flatnonzero(context.problem.copies))
-        return rows[np.argsort(space.peeling.rows[rows] @ witness.plane, kind="stable")]
-    rows = space.nearest_first(witness.plane)
+        return rows[np.argsort(space.peeling.rows[rows] @ witness.hyperplane, kind="stable")]
+    rows = space.nearest_first(witness.hyperplane)
     wrong = int(np.searchsorted(np.cumsum(context.problem.copies[rows]), witness.errors)) + 1
     return rows[: ROWS_PER_ERROR * max(wrong, space.rank + 1)]
 
@@ -58,35 +58,35 @@ def width(context: Context, rows: np.ndarray) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Prover:
+class ConflictProver:
     context: Context
     target: Target | None
     budget: ProofBudget
     seeds: Sequence[np.ndarray] = ()  # conflicts known already
 
-    def prove(self, rows: np.ndarray, witness: Witness) -> Outcome:
+    def prove(self, rows: np.ndarray, witness: Witness) -> CheckedProof:
         if witness.errors == 0 or not len(rows) or self.context.deadline.passed:
-            return Outcome(witness)
+            return CheckedProof(witness)
         blocks = partition(self.context.problem, rows)
         if len(blocks) > 1:
-            outcome = self._in_blocks(blocks, witness, len(blocks) ** -0.5)
+            proved = self._in_blocks(blocks, witness, len(blocks) ** -0.5)
             # Blocks that are all separable say nothing; the rows together may still hold conflicts.
-            return outcome if outcome.bound else self._greedy(rows, witness, 1)
+            return proved if proved.bound else self._greedy(rows, witness, 1)
         if width(self.context, rows) > TREE_COLUMNS:
             return self._wide(rows, witness, whole=True)
         found = self.context.gather([partial(self._branch, rows, witness, whole=True)])
-        outcome = found[0] if found else Outcome(witness)
-        count = round(outcome.bound / HARD_BLOCK_BOUND)
-        if self.budget.hard_blocks and count > 1 and outcome.witness.errors - outcome.bound > CLOSABLE_GAP:
+        proved = found[0] if found else CheckedProof(witness)
+        count = round(proved.bound / HARD_BLOCK_BOUND)
+        if self.budget.hard_blocks and count > 1 and proved.witness.errors - proved.bound > CLOSABLE_GAP:
             # The rows are in order of distance, so each block gets its share of the wrong and the near ones.
-            split = self._in_blocks([rows[i::count] for i in range(count)], outcome.witness, 1 / count)
-            outcome = max(outcome, split, key=lambda o: o.bound)
-        return outcome
+            split = self._in_blocks([rows[i::count] for i in range(count)], proved.witness, 1 / count)
+            proved = max(proved, split, key=lambda o: o.bound)
+        return proved
 
-    def _checked(self, proof: Proof, witness: Witness) -> Outcome:
-        return Outcome(witness, *salvage(self.context.problem, self.target, proof))
+    def _checked(self, proof: ConflictProof, witness: Witness) -> CheckedProof:
+        return CheckedProof(witness, *salvage(self.context.problem, self.target, proof))
 
-    def _in_blocks(self, blocks: list[np.ndarray], witness: Witness, share: float) -> Outcome:
+    def _in_blocks(self, blocks: list[np.ndarray], witness: Witness, share: float) -> CheckedProof:
         budget = replace(self.budget, cells=self.budget.cells * share, nodes=math.ceil(self.budget.nodes * share))
         calls = [
             partial(replace(self, context=self.context.part(i).alone(), budget=budget).one_block, rows, witness)
@@ -94,9 +94,9 @@ class Prover:
         ]
         return self.total(self.context.gather(calls), witness)
 
-    def one_block(self, rows: np.ndarray, witness: Witness) -> Outcome:
+    def one_block(self, rows: np.ndarray, witness: Witness) -> CheckedProof:
         if not len(rows) or self.context.deadline.passed:
-            return Outcome(witness)
+            return CheckedProof(witness)
         rows = core(self.context.problem, self.target, rows)
         if width(self.context, rows) > TREE_COLUMNS:
             return self._wide(rows, witness, whole=False)
@@ -104,30 +104,30 @@ class Prover:
 
     def _wrong(self, rows: np.ndarray, witness: Witness) -> np.ndarray:
         problem = self.context.problem
-        return problem.y[rows] * (problem.X[rows] @ witness.plane[:-1] + witness.plane[-1]) <= 0
+        return problem.y[rows] * (problem.X[rows] @ witness.hyperplane[:-1] + witness.hyperplane[-1]) <= 0
 
-    def _try(self, block: Block, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
-        """Offer a plane that fits the block as a witness. Also returns its wrong rows outside the block."""
+    def _try(self, block: RowBlock, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
+        """Offer a hyperplane that fits the block as a witness. Also returns its wrong rows outside the block."""
         problem, rows = self.context.problem, block.positions
-        plane = self.context.space.lift(block.plane(direction, problem.X.shape[1]), self.target, rows)
-        if not np.isfinite(plane).all():
+        hyperplane = self.context.space.lift(block.hyperplane(direction, problem.X.shape[1]), self.target, rows)
+        if not np.isfinite(hyperplane).all():
             return witness, rows[:0]
-        missed = np.setdiff1d(wrong_rows(problem, plane), rows)
+        missed = np.setdiff1d(wrong_rows(problem, hyperplane), rows)
         missed = missed[problem.copies[missed] > 0]
         most = 4 * block.rows.shape[1]
-        return self.context.better(witness, [plane], self.target), missed[:: len(missed) // most + 1]
+        return self.context.better(witness, [hyperplane], self.target), missed[:: len(missed) // most + 1]
 
-    def _branch(self, rows: np.ndarray, witness: Witness, whole: bool) -> Outcome:
+    def _branch(self, rows: np.ndarray, witness: Witness, whole: bool) -> CheckedProof:
         """A tree on the rows. If they stand for the ``whole`` table, it may take in more and find witnesses."""
         problem, deadline = self.context.problem, self.context.deadline
         if not len(rows):
-            return Outcome(witness)
-        block = Block.of(problem, self.target, rows)
+            return CheckedProof(witness)
+        block = RowBlock.of(problem, self.target, rows)
         seeds = block.locate([*self.seeds, *(pair for pair, _ in twins(problem, rows))])
         (n, k), rng = block.rows.shape, self.context.rng()
         if k >= SEEDED_RANK and len(seeds) < n // k and not (greedy := self._greedy_on(block, witness)).is_separable:
             seeds += [members for members, _ in greedy.disjoint(n // k, rng)]
-        tree = Tree(block.rows, block.capacity, seeds, rng)
+        tree = BranchingTree(block.rows, block.capacity, seeds, rng)
         goal = witness.errors if whole else int(problem.copies[rows] @ self._wrong(rows, witness))
         for _ in range(ENLARGEMENTS):
             leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
@@ -143,12 +143,12 @@ class Prover:
             if not len(missed) or tree.bound >= goal:
                 break
             rows = np.append(rows, missed)
-            block = Block.of(problem, self.target, rows)
+            block = RowBlock.of(problem, self.target, rows)
             tree.set_rows(block.rows, block.capacity)
         tree.polish(goal, deadline)
         return self._checked(tree.proof(block.names, goal), witness)
 
-    def _wide(self, rows: np.ndarray, witness: Witness, whole: bool) -> Outcome:
+    def _wide(self, rows: np.ndarray, witness: Witness, whole: bool) -> CheckedProof:
         """Small conflicts first, from the rows that use only common columns and from twins; then large ones."""
         problem = self.context.problem
         narrow = narrowed(problem, self.target, rows, TREE_COLUMNS)
@@ -161,34 +161,34 @@ class Prover:
         large = self._greedy(rows, witness, self.budget.attempts if whole else 1)
         return self.total([small, pairs, large], large.witness)
 
-    def _greedy(self, rows: np.ndarray, witness: Witness, attempts: int) -> Outcome:
+    def _greedy(self, rows: np.ndarray, witness: Witness, attempts: int) -> CheckedProof:
         context, problem = self.context, self.context.problem
         if not len(rows) or context.deadline.passed or not fits_a_block(problem, rows):
-            return Outcome(witness)
+            return CheckedProof(witness)
 
-        def prepare() -> tuple[Block, Greedy]:
-            block = Block.of(problem, self.target, rows)
+        def prepare() -> tuple[RowBlock, GreedyPacker]:
+            block = RowBlock.of(problem, self.target, rows)
             return block, self._greedy_on(block, witness)
 
         prepared = context.gather([prepare])
         if not prepared:
-            return Outcome(witness)
+            return CheckedProof(witness)
         block, greedy = prepared[0]
         if greedy.is_separable:
-            return Outcome(self._try(block, greedy.start, witness)[0])
+            return CheckedProof(self._try(block, greedy.start, witness)[0])
 
-        def attempt(index: int) -> Outcome:
+        def attempt(index: int) -> CheckedProof:
             packed = greedy.pack(self.budget.conflicts, context.part(index).rng())
             conflicts = [(block.names[members], weight) for members, weight in packed]
             return self._checked(packing([c for c in conflicts if quick_to_check(problem, c[0])]), witness)
 
-        outcomes = context.gather([partial(attempt, i) for i in range(attempts)])
-        return max(outcomes, key=lambda outcome: outcome.bound, default=Outcome(witness))
+        attempted = context.gather([partial(attempt, i) for i in range(attempts)])
+        return max(attempted, key=lambda proved: proved.bound, default=CheckedProof(witness))
 
-    def _greedy_on(self, block: Block, witness: Witness) -> Greedy:
+    def _greedy_on(self, block: RowBlock, witness: Witness) -> GreedyPacker:
         wrong = np.isin(block.names, block.positions[self._wrong(block.positions, witness)] + 1)
-        return Greedy.of(block.rows, block.capacity, wrong, self.context.deadline)
+        return GreedyPacker.of(block.rows, block.capacity, wrong, self.context.deadline)
 
-    def total(self, parts: Sequence[Outcome], witness: Witness) -> Outcome:
+    def total(self, parts: Sequence[CheckedProof], witness: Witness) -> CheckedProof:
         proof = join([part.proof for part in parts if part.bound])
-        return Outcome(witness, proof, check_steps(self.context.problem, proof))
+        return CheckedProof(witness, proof, check_steps(self.context.problem, proof))

@@ -1,6 +1,6 @@
 """Branch on rows, always at the leaf with the lowest bound, so that the bound is valid at any moment.
 
-A plane with no row on it gets a row either right or wrong, and in both cases one of z and -z is known to
+A hyperplane with no row on it gets a row either right or wrong, and in both cases one of z and -z is known to
 score positive. So on both sides the row is free to use in conflicts, like the target.
 """
 
@@ -13,16 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipbound._bounds.lower.pool import Pool, ceiling
+from flipbound._bounds.lower.pool import ConflictPool, ceiling
 from flipbound._bounds.lower.weights import loads_of
-from flipbound.evidence.bounds.proof import Branch, Packing, Proof, Step
+from flipbound.evidence.bounds.proof import Branch, ConflictProof, Packing, Step
 from flipbound.utils.deadline import Deadline
 
 TREE_COLUMNS = 160  # wider rows make each move slow and need more moves: they are packed greedily
 SCALE = 1 << 24  # weights are rounded down to this denominator; a thousand of them lose less than SLACK
 DEEPEST = 200  # keeps a proof within every JSON reader's nesting limit
 ROOT_SLICE = 0.4  # times the tableau's cells: moves between looks at the root's progress
-ROOT_GAIN = 0.25  # a slice that adds less than this to the root would be better spent on branching
+ROOT_PROGRESS = 0.25  # a slice that adds less than this to the root would be better spent on branching
 NODE_MOVES = 7  # times the rank and the gap: a wide gap is best served by few, well-solved nodes
 WIDEST_GAP = 25
 SWEEP_CELLS = 8  # what reweighing one conflict costs for each move; it dominates in few dimensions
@@ -34,12 +34,12 @@ PAD = np.iinfo(np.int32).max
 @dataclass(eq=False)
 class Node:
     decisions: tuple[int, ...]  # position + 1 of a row that is right; its negative for one that is wrong
-    pool: Pool
+    pool: ConflictPool
     value: float  # rows wrong by decision, plus the packing's total
     children: tuple[Node, Node] | None = None
 
 
-class Tree:
+class BranchingTree:
     """A proof in the making, over unit rows of shape (n, k). A target is a row of infinite capacity."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Tree:
     ) -> None:
         self.set_rows(rows, capacity)
         self.rng = rng
-        self.root = Node((), Pool.of(seeds, *rows.shape), 0.0)
+        self.root = Node((), ConflictPool.of(seeds, *rows.shape), 0.0)
         self.cells = 0  # tableau cells worked on: the measure of effort
         self.nodes = 0
         self._order = itertools.count()
@@ -73,7 +73,7 @@ class Tree:
     def advance(self, goal: int, cells: float, nodes: int, deadline: Deadline) -> Node | None:
         """Raise the bound towards ``goal``, within totals of ``cells`` and ``nodes``.
 
-        Stops early at a leaf with no conflict, and returns it: one plane fits its rows, so the bound can
+        Stops early at a leaf with no conflict, and returns it: one hyperplane fits its rows, so the bound can
         rise no further unless rows are added.
         """
         k, n = self.columns.shape
@@ -90,7 +90,7 @@ class Tree:
                 heapq.heapreplace(self._leaves, (node.value, next(self._order), node))
                 if not len(node.pool):
                     return node
-                packing_root &= node.value - before > ROOT_GAIN * moves / wanted
+                packing_root &= node.value - before > ROOT_PROGRESS * moves / wanted
             elif self.nodes >= nodes or len(node.decisions) >= DEEPEST:
                 break
             else:
@@ -141,7 +141,7 @@ class Tree:
             heapq.heappush(self._leaves, (child.value, next(self._order), child))
         self.nodes += 2
 
-    def proof(self, names: np.ndarray, goal: int) -> Proof:
+    def proof(self, names: np.ndarray, goal: int) -> ConflictProof:
         """The smallest part of the tree that shows its best bound. Row i is called ``names[i]``."""
 
         def best(node: Node) -> int:
@@ -169,4 +169,4 @@ class Tree:
             return Packing(np.array(indices, int), (weights[order] * (SCALE - 0.01)).astype(np.int64), SCALE)
 
         root = step(self.root)
-        return Proof(tuple(np.frombuffer(key, np.int32) for key in conflicts), root)
+        return ConflictProof(tuple(np.frombuffer(key, np.int32) for key in conflicts), root)

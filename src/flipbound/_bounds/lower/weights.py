@@ -13,13 +13,13 @@ from flipbound._bounds.solvers.jit import compiled
 
 STIFFNESS = 0.5  # how far a row's price rises when its load rises by its whole capacity
 HEAT = 0.004  # noise in the walk: enough to break ties; more finds worse conflicts
-GAIN = 0.04  # a conflict joins the pool if its members cost this much less than it is worth
+LEAST_REDUCED_COST = 0.04  # a conflict joins the pool if its members cost this much less than it is worth
 SWEEPS = 3  # over the pool after each walk
 SETTLE = 8  # rounds of reweighing after the last walk
 MOVES_PER_WALK = 2.5  # times the rank: long enough to replace most members, short enough to restart often
 NOISE = 1e-11  # rounding error in a λ that should be 0
 STALE = 1.05  # an unused conflict whose members cost this much leaves the pool
-UNBOUNDED = 1e9  # the weight of a conflict among free rows, which no plane can get past
+UNBOUNDED = 1e9  # the weight of a conflict among free rows, which no hyperplane can get past
 
 
 @compiled
@@ -49,9 +49,13 @@ def loads_of(members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, loads:
 
 @compiled
 def fit_weights(
-    members: np.ndarray, sizes: np.ndarray, weights: np.ndarray, capacity: np.ndarray, fitted: np.ndarray,
+    members: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    capacity: np.ndarray,
+    fitted: np.ndarray,
     loads: np.ndarray,
-) -> float:  # fmt: skip
+) -> float:
     """Fill in weights that overload no row, and return their total. ``loads`` is scratch space."""
     loads_of(members, sizes, weights, loads)
     for c in range(len(weights)):  # shrink each conflict as far as its most overloaded row demands
@@ -75,9 +79,17 @@ def fit_weights(
 
 
 def grow(
-    columns: np.ndarray, capacity: np.ndarray, members: np.ndarray, sizes: np.ndarray, weights: np.ndarray,
-    count: int, prices: np.ndarray, goal: float, moves: int, rng: np.random.Generator,
-) -> int:  # fmt: skip
+    columns: np.ndarray,
+    capacity: np.ndarray,
+    members: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    prices: np.ndarray,
+    goal: float,
+    moves: int,
+    rng: np.random.Generator,
+) -> int:
     """Add conflicts to the first ``count`` and reweigh all, in place. Returns the new count.
 
     Stops after about ``moves`` moves, or once the total passes ``goal``.
@@ -93,18 +105,46 @@ def grow(
     )
     pressure, loads, fitted = np.empty(n), np.empty(n), np.empty(len(sizes))
     return _grow(
-        columns, capacity, STIFFNESS / capacity, members, sizes, weights, count, prices, float(goal), noise, draws,
-        tableau, basis, work, pressure, loads, fitted,
-    )  # fmt: skip
+        columns,
+        capacity,
+        STIFFNESS / capacity,
+        members,
+        sizes,
+        weights,
+        count,
+        prices,
+        float(goal),
+        noise,
+        draws,
+        tableau,
+        basis,
+        work,
+        pressure,
+        loads,
+        fitted,
+    )
 
 
 @compiled
 def _grow(
-    columns: np.ndarray, capacity: np.ndarray, stiffness: np.ndarray, members: np.ndarray, sizes: np.ndarray,
-    weights: np.ndarray, count: int, prices: np.ndarray, goal: float, noise: np.ndarray, draws: np.ndarray,
-    tableau: np.ndarray, basis: np.ndarray, work: np.ndarray, pressure: np.ndarray, loads: np.ndarray,
+    columns: np.ndarray,
+    capacity: np.ndarray,
+    stiffness: np.ndarray,
+    members: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    prices: np.ndarray,
+    goal: float,
+    noise: np.ndarray,
+    draws: np.ndarray,
+    tableau: np.ndarray,
+    basis: np.ndarray,
+    work: np.ndarray,
+    pressure: np.ndarray,
+    loads: np.ndarray,
     fitted: np.ndarray,
-) -> int:  # fmt: skip
+) -> int:
     n = len(prices)
     for turn in range(len(draws) + SETTLE):
         loads_of(members, sizes, weights[:count], loads)
@@ -125,7 +165,7 @@ def _grow(
                         size, cost, slope = size + 1, cost + prices[basis[i]], slope + stiffness[basis[i]]
                     elif tableau[i, n] < -NOISE:  # only the tie-break keeps this vertex feasible
                         cost = np.inf
-                if cost < 1 - GAIN:
+                if cost < 1 - LEAST_REDUCED_COST:
                     sizes[count] = size
                     if slope == 0:
                         weights[count] = UNBOUNDED

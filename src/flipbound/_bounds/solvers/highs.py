@@ -11,7 +11,7 @@ from flipbound.utils.matrices import Matrix
 
 
 def maximise(
-    gain: np.ndarray,
+    objective: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
     matrix: Matrix,
@@ -20,7 +20,7 @@ def maximise(
     **options: float | str,
 ) -> np.ndarray | None:
     """The x between ``lower`` and ``upper`` with ``matrix @ x <= limit`` that maximises ``gain @ x``."""
-    highs = _run(-gain, lower, upper, matrix, limit, None, deadline, options)
+    highs = _run(-objective, lower, upper, matrix, limit, None, deadline, options)
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
     return np.array(highs.getSolution().col_value)
@@ -34,9 +34,15 @@ class Incumbent:
 
 
 def minimise_mixed(
-    cost: np.ndarray, lower: np.ndarray, upper: np.ndarray, matrix: Matrix, limit: np.ndarray, whole: np.ndarray,
-    deadline: Deadline, **options: float | str,
-) -> Incumbent:  # fmt: skip
+    cost: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    matrix: Matrix,
+    limit: np.ndarray,
+    whole: np.ndarray,
+    deadline: Deadline,
+    **options: float | str,
+) -> Incumbent:
     """As `maximise`, but the variables marked ``whole`` are integers."""
     highs = _run(cost, lower, upper, matrix, limit, whole, deadline, options)
     solution, status = highs.getSolution(), highs.getModelStatus()
@@ -47,9 +53,15 @@ def minimise_mixed(
 
 
 def _run(
-    cost: np.ndarray, lower: np.ndarray, upper: np.ndarray, matrix: Matrix, limit: np.ndarray,
-    whole: np.ndarray | None, deadline: Deadline, options: dict[str, float | str],
-) -> highspy.Highs:  # fmt: skip
+    cost: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    matrix: Matrix,
+    limit: np.ndarray,
+    whole: np.ndarray | None,
+    deadline: Deadline,
+    options: dict[str, float | str],
+) -> highspy.Highs:
     columns = sparse.csc_array(matrix)
     lp = highspy.HighsLp()
     lp.num_row_, lp.num_col_ = columns.shape

@@ -20,23 +20,23 @@ class Peeling:
     core: np.ndarray  # positions of the rows that are left
     rounds: tuple[tuple[np.ndarray, np.ndarray], ...]  # the rows removed, and which columns were free
 
-    def lift(self, plane: np.ndarray) -> np.ndarray:
-        """A plane that scores the core as this one does, and gets every peeled row right."""
-        plane = plane.copy()
-        typical = np.median(np.abs(self.rows[self.core] @ plane)) if len(self.core) else 1.0
+    def lift(self, hyperplane: np.ndarray) -> np.ndarray:
+        """A hyperplane that scores the core as this one does, and gets every peeled row right."""
+        hyperplane = hyperplane.copy()
+        typical = np.median(np.abs(self.rows[self.core] @ hyperplane)) if len(self.core) else 1.0
         for removed, is_free in reversed(self.rounds):
             rows = self.rows[removed]
-            wanted = CLEARANCE * (abs(rows) @ np.abs(plane) + typical) - rows @ plane
-            levers = rows[wanted > 0]
-            levers.data *= is_free[levers.indices]
+            wanted = CLEARANCE * (abs(rows) @ np.abs(hyperplane) + typical) - rows @ hyperplane
+            free_cells = rows[wanted > 0]
+            free_cells.data *= is_free[free_cells.indices]
             # Each row leans on its largest free cell, which is the last of its run in this order.
-            owners = np.repeat(np.arange(levers.shape[0]), np.diff(levers.indptr))
-            cells = np.lexsort((np.abs(levers.data), owners))[levers.indptr[1:] - 1]
-            columns, values = levers.indices[cells], levers.data[cells]
-            change = np.zeros(len(plane))
+            owners = np.repeat(np.arange(free_cells.shape[0]), np.diff(free_cells.indptr))
+            cells = np.lexsort((np.abs(free_cells.data), owners))[free_cells.indptr[1:] - 1]
+            columns, values = free_cells.indices[cells], free_cells.data[cells]
+            change = np.zeros(len(hyperplane))
             np.maximum.at(change, columns, 2 * wanted[wanted > 0] / np.abs(values))
-            plane[columns] += np.sign(values) * change[columns]
-        return plane
+            hyperplane[columns] += np.sign(values) * change[columns]
+        return hyperplane
 
 
 def peel(rows: sparse.csr_array, present: np.ndarray | None = None) -> Peeling:

@@ -19,7 +19,7 @@ SAMPLE = 2048  # rows that set each column's centre and spread
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Preconditioner:
     """A linear map from rows with d features to ``rank`` whitened coordinates."""
 
     centre: np.ndarray  # (d,)
@@ -34,39 +34,39 @@ class Frame:
             rows[piece] = unit(_standardise(X[piece], signs[piece], self.centre, self.spread) @ self.whitener)
         return rows
 
-    def plane(self, direction: np.ndarray) -> np.ndarray:
+    def hyperplane(self, direction: np.ndarray) -> np.ndarray:
         """Coefficients and intercept in the units of X."""
         return self._unstandardise(self.whitener @ direction)
 
-    def direction(self, plane: np.ndarray) -> np.ndarray:
-        """The unit direction that puts the rows on the same sides as the plane does."""
-        standard = np.append(plane[:-1] * self.spread, plane[-1] + plane[:-1] @ self.centre)
+    def direction(self, hyperplane: np.ndarray) -> np.ndarray:
+        """The unit direction that puts the rows on the same sides as the hyperplane does."""
+        standard = np.append(hyperplane[:-1] * self.spread, hyperplane[-1] + hyperplane[:-1] @ self.centre)
         return unit(np.linalg.solve(self.span.T @ self.whitener, self.span.T @ standard))
 
-    def escape(self, plane: np.ndarray, x: np.ndarray, sign: int) -> np.ndarray | None:
-        """For a point outside the rows' span: the plane, tilted to give it ``sign`` with no row moved."""
+    def escape(self, hyperplane: np.ndarray, x: np.ndarray, sign: int) -> np.ndarray | None:
+        """For a point outside the rows' span: the hyperplane, tilted to give it ``sign`` with no row moved."""
         z = _standardise(x[None], np.array([sign]), self.centre, self.spread)[0]
         outside = z - self.span @ (self.span.T @ z)
         outside -= self.span @ (self.span.T @ outside)  # a second pass removes the first one's rounding
         if np.linalg.norm(outside) < 100 * RANK_TOLERANCE:
             return None
         tilt, point = self._unstandardise(outside), np.append(x, 1.0)
-        return plane + tilt * (np.abs(point) @ np.abs(plane) + abs(point @ plane)) / abs(point @ tilt)
+        return hyperplane + tilt * (np.abs(point) @ np.abs(hyperplane) + abs(point @ hyperplane)) / abs(point @ tilt)
 
-    def _unstandardise(self, plane: np.ndarray) -> np.ndarray:
-        weights = plane[:-1] / self.spread
-        return np.append(weights, plane[-1] - weights @ self.centre)
+    def _unstandardise(self, hyperplane: np.ndarray) -> np.ndarray:
+        weights = hyperplane[:-1] / self.spread
+        return np.append(weights, hyperplane[-1] - weights @ self.centre)
 
 
 @dataclass(frozen=True, eq=False)
-class SparseFrame:
+class SparsePreconditioner:
     """For rows too wide to whiten: columns are rescaled and centred on their medians, most of which are 0."""
 
     centre: np.ndarray  # (d,)
     scale: np.ndarray  # (d + 1,)
 
     @classmethod
-    def of(cls, X: sparse.csr_array) -> "SparseFrame":
+    def of(cls, X: sparse.csr_array) -> "SparsePreconditioner":
         centre = centres_and_spreads(X)[0]
         lengths = sparse.linalg.norm(signed_rows(rescaled(X, centre), np.ones(X.shape[0])), axis=0)
         return cls(centre, 1 / np.where(lengths > 0, lengths, 1.0))
@@ -75,12 +75,12 @@ class SparseFrame:
         rows = signed_rows(rescaled(X, self.centre), signs) @ sparse.diags_array(self.scale)
         return sparse.csr_array(sparse.diags_array(1 / sparse.linalg.norm(rows, axis=1)) @ rows, dtype=dtype)
 
-    def plane(self, direction: np.ndarray) -> np.ndarray:
-        plane = direction * self.scale
-        return np.append(plane[:-1], plane[-1] - plane[:-1] @ self.centre)
+    def hyperplane(self, direction: np.ndarray) -> np.ndarray:
+        hyperplane = direction * self.scale
+        return np.append(hyperplane[:-1], hyperplane[-1] - hyperplane[:-1] @ self.centre)
 
-    def direction(self, plane: np.ndarray) -> np.ndarray:
-        return unit(np.append(plane[:-1], plane[-1] + plane[:-1] @ self.centre) / self.scale)
+    def direction(self, hyperplane: np.ndarray) -> np.ndarray:
+        return unit(np.append(hyperplane[:-1], hyperplane[-1] + hyperplane[:-1] @ self.centre) / self.scale)
 
 
 def _pieces(X: Matrix) -> list[slice]:
@@ -103,7 +103,7 @@ def _centre_and_spread(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.where(spread > 0, spread, 1.0).clip(1e-290, 1e300)
 
 
-def precondition(X: Matrix, signs: np.ndarray) -> Frame:
+def precondition(X: Matrix, signs: np.ndarray) -> Preconditioner:
     """Whiten the rows and rescale them to unit length, a few times over."""
     centre, spread = _centre_and_spread(X)
     # The triangular factor keeps thin directions that a Gram matrix would round away.
@@ -118,13 +118,13 @@ def precondition(X: Matrix, signs: np.ndarray) -> Frame:
         _, values, vectors = linalg.svd(factor, full_matrices=False, lapack_driver="gesvd")
     kept = values > RANK_TOLERANCE * values[0]
     span = vectors[kept].T
-    frame = Frame(centre, spread, span, span / values[kept])
+    preconditioner = Preconditioner(centre, spread, span, span / values[kept])
 
     for _ in range(ROUNDS - 1):
         scatter = 1e-9 * np.eye(span.shape[1])
         for piece in _pieces(X):
-            rows = frame.embed(X[piece], signs[piece])
+            rows = preconditioner.embed(X[piece], signs[piece])
             scatter += rows.T @ rows
-        whitener = linalg.solve_triangular(np.linalg.cholesky(scatter), frame.whitener.T, lower=True).T
-        frame = Frame(centre, spread, span, whitener)
-    return frame
+        whitener = linalg.solve_triangular(np.linalg.cholesky(scatter), preconditioner.whitener.T, lower=True).T
+        preconditioner = Preconditioner(centre, spread, span, whitener)
+    return preconditioner

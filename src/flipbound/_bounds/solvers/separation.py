@@ -29,7 +29,7 @@ def separate(rows: np.ndarray, deadline: Deadline) -> np.ndarray | None:
     )
     if solution is None or (margin := (rows @ solution[:k]).min()) <= 0:
         return None
-    # An LP's plane runs exactly midway between rows, which on a grid is right through other targets.
+    # An LP's hyperplane runs exactly midway between rows, which on a grid is right through other targets.
     return solution[:k] + 0.1 * margin * unit(np.sin(np.arange(1, k + 1)))
 
 

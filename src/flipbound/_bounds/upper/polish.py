@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from flipbound._bounds.upper.space import Space
-from flipbound._bounds.upper.walk import Caps, walk
+from flipbound._bounds.space import Space
+from flipbound._bounds.upper.walk import ErrorCaps, walk
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import unit
 
@@ -19,13 +19,13 @@ def polish(
     space: Space,
     direction: np.ndarray,
     target: np.ndarray | None,
-    floor: int,
+    lower_bound: int,
     cells: float,
     rng: np.random.Generator,
     deadline: Deadline,
-    caps: Caps | None = None,
+    caps: ErrorCaps | None = None,
 ) -> np.ndarray:
-    """A direction with no more errors, after working on about ``cells`` tableau cells or reaching ``floor``.
+    """A direction with no more errors, after working on about ``cells`` tableau cells or reaching ``lower_bound``.
 
     Errors over ``caps``, which serve only without a target, count before all others.
     """
@@ -36,20 +36,20 @@ def polish(
     moves = min(MOVES * k, MOVES_PER_ROW * n, int(cells / (n * k)))
     direction = unit(direction.astype(float))
     scores = space.rows @ direction.astype(np.float32)
-    caps = caps or Caps.none(m)
+    caps = caps or ErrorCaps.none(m)
     errors = caps.cost(space.copies * (scores <= 0))
     for _ in range(min(int(cells / (max(moves, 1) * n * k)), 2 + m // 20)):
-        if errors <= floor or deadline.passed:
+        if errors <= lower_bound or deadline.passed:
             break
         near = np.argpartition(np.abs(scores), n - 1)[:n]
         rows, costs = space.exact_rows(near), space.copies[near]
         far = space.copies * (scores <= 0)
         far[near] = 0
-        local = replace(caps, later=caps.later[near], most=caps.most - caps.errors(far))
+        local = replace(caps, is_positive=caps.is_positive[near], most=caps.most - caps.errors(far))
         if target is not None:
             rows, costs = np.vstack([rows, target]), np.append(costs, costs.sum() + 100)
-            local = Caps.none(n + 1)
-        found = unit(walk(rows, costs, direction, moves, floor - float(far.sum()), rng, local))
+            local = ErrorCaps.none(n + 1)
+        found = unit(walk(rows, costs, direction, moves, lower_bound - float(far.sum()), rng, local))
         found_scores = space.rows @ found.astype(np.float32)
         found_scores[near] = rows[:n] @ found  # a thin cell's margins are lost in float32
         found_errors = caps.cost(space.copies * (found_scores <= 0))

@@ -17,35 +17,40 @@ CROSSINGS = 16  # looked at in each direction
 TEMPERATURE = 0.35  # in rows: one more error is taken about one time in seventeen
 MARGIN = 1e-8
 SMALLEST_PIVOT = 1e-7
-DECISIVE = 1e9  # in rows: what an error over a cap costs when cells are ranked
+CAP_PENALTY = 1e9  # in rows: what an error over a cap costs when cells are ranked
 
 
 @dataclass(frozen=True, eq=False)
-class Caps:
+class ErrorCaps:
     """The most errors that each of two classes may have."""
 
-    later: np.ndarray  # for each row, whether it is of the second class
+    is_positive: np.ndarray  # for each row, whether it is of the second class
     most: np.ndarray
     price: float = 1.5  # of an error over a cap while walking: low enough to pass through such cells
 
     def errors(self, wrong: np.ndarray) -> np.ndarray:
         """By class, from each row's cost if it is wrong."""
-        return np.bincount(self.later, wrong, minlength=2)
+        return np.bincount(self.is_positive, wrong, minlength=2)
 
     def cost(self, wrong: np.ndarray) -> float:
         errors = self.errors(wrong)
-        return float(errors.sum() + DECISIVE * (errors - self.most).clip(0).sum())
+        return float(errors.sum() + CAP_PENALTY * (errors - self.most).clip(0).sum())
 
     @classmethod
-    def none(cls, n: int) -> "Caps":
+    def none(cls, n: int) -> "ErrorCaps":
         return cls(np.zeros(n, bool), np.full(2, 1e15))
 
 
 def walk(
-    rows: np.ndarray, costs: np.ndarray, start: np.ndarray, moves: int, floor: float, rng: np.random.Generator,
-    caps: Caps,
-) -> np.ndarray:  # fmt: skip
-    """The cheapest direction found. Stops at a cost of ``floor``.
+    rows: np.ndarray,
+    costs: np.ndarray,
+    start: np.ndarray,
+    moves: int,
+    lower_bound: float,
+    rng: np.random.Generator,
+    caps: ErrorCaps,
+) -> np.ndarray:
+    """The cheapest direction found. Stops at a cost of ``lower_bound``.
 
     ``costs[i]`` is paid when ``rows[i]`` is wrong; a target is a row that costs more than all others.
     """
@@ -60,25 +65,47 @@ def walk(
     best, costs = start.copy(), costs.astype(float)
     wrong = costs * (slack[:n] < 0)
     _walk(
-        tableau, slack, costs, caps.later, caps.errors(wrong) - caps.most, caps.price, wrong.sum() - floor,
-        rng.random((moves, 2)), best, np.full(k - 1, -1), np.empty(n + k), np.empty(2 * CROSSINGS, np.int64),
-        np.empty(2 * CROSSINGS), np.empty((2 * CROSSINGS, 2)),
-    )  # fmt: skip
+        tableau,
+        slack,
+        costs,
+        caps.is_positive,
+        caps.errors(wrong) - caps.most,
+        caps.price,
+        wrong.sum() - lower_bound,
+        rng.random((moves, 2)),
+        best,
+        np.full(k - 1, -1),
+        np.empty(n + k),
+        np.empty(2 * CROSSINGS, np.int64),
+        np.empty(2 * CROSSINGS),
+        np.empty((2 * CROSSINGS, 2)),
+    )
     return best
 
 
 @compiled
 def _walk(
-    tableau: np.ndarray, slack: np.ndarray, costs: np.ndarray, later: np.ndarray, over: np.ndarray, price: float,
-    excess: float, draws: np.ndarray, best: np.ndarray, tight: np.ndarray, scratch: np.ndarray, crossed: np.ndarray,
-    changes: np.ndarray, by_class: np.ndarray,
-) -> None:  # fmt: skip
-    """``excess`` is the cost above the floor, and ``over`` each class's above its cap.
+    tableau: np.ndarray,
+    slack: np.ndarray,
+    costs: np.ndarray,
+    is_positive: np.ndarray,
+    over: np.ndarray,
+    price: float,
+    excess: float,
+    draws: np.ndarray,
+    best: np.ndarray,
+    tight: np.ndarray,
+    scratch: np.ndarray,
+    crossed: np.ndarray,
+    changes: np.ndarray,
+    by_class: np.ndarray,
+) -> None:
+    """``excess`` is the cost above the lower bound, and ``over`` each class's above its cap.
 
     ``tight[slot]`` is the row held there, or -1 at the start.
     """
     n, slots, breach = len(costs), len(tableau), max(over[0], 0.0) + max(over[1], 0.0)
-    lowest = excess + DECISIVE * breach
+    lowest = excess + CAP_PENALTY * breach
     for move in range(len(draws)):
         slot = move if move < slots else int(draws[move, 0] * slots)
         line, released = tableau[slot], tight[slot]
@@ -88,17 +115,17 @@ def _walk(
 
         for side in range(2):
             change = costs[released] if side == 1 and released >= 0 else 0.0
-            second = change if later[released] else 0.0
+            second = change if is_positive[released] else 0.0
             for place in range(side * CROSSINGS, (side + 1) * CROSSINGS):
                 i, changes[place] = crossed[place], np.inf
                 if i >= 0:
                     saved, lost = costs[i] if slack[i] < 0 else 0.0, costs[i] if slack[i] > 0 else 0.0
-                    change, second = change - saved, second - later[i] * saved
+                    change, second = change - saved, second - is_positive[i] * saved
                     if abs(line[i]) > SMALLEST_PIVOT:
                         by_class[place, 0], by_class[place, 1] = change - second, second
                         after = max(over[0] + change - second, 0.0) + max(over[1] + second, 0.0)
                         changes[place] = change + price * (after - breach)
-                    change, second = change + lost, second + later[i] * lost
+                    change, second = change + lost, second + is_positive[i] * lost
         choice = _heat_bath(changes, 0.0 if released >= 0 else np.inf, draws[move, 1])
         if choice < 0:
             continue
@@ -114,8 +141,8 @@ def _walk(
             over[group] += by_class[choice, group]
             excess += by_class[choice, group]
         breach = max(over[0], 0.0) + max(over[1], 0.0)
-        if excess + DECISIVE * breach < lowest:
-            lowest = excess + DECISIVE * breach
+        if excess + CAP_PENALTY * breach < lowest:
+            lowest = excess + CAP_PENALTY * breach
             _interior(tableau, slack, tight, scratch, best)
             if lowest <= 0:
                 return

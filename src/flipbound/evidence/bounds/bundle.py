@@ -9,16 +9,16 @@ import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.problem import Problem, Targets
-from flipbound.evidence.bounds.proof import Blocks, Branch, Packing, Proof, Step, check_proof
+from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, Step, check_proof
 from flipbound.evidence.bounds.witness import count_errors, sides
 from flipbound.evidence.reading import in_format, numbers, whole, wholes
 
 
 @dataclass(frozen=True, eq=False)
 class Witness:
-    """A plane and its wrong rows: an upper bound for every target on the side desired for it."""
+    """A hyperplane and its wrong rows: an upper bound for every target on the side desired for it."""
 
-    plane: np.ndarray
+    hyperplane: np.ndarray
     errors: int
 
 
@@ -28,7 +28,7 @@ class LowerBound:
 
     target: int | None
     bound: int
-    proof: Proof
+    proof: ConflictProof
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Bundle:
     def check(self, problem: Problem, targets: Targets) -> None:
         """Raise unless every claimed number is what its evidence gives."""
         for index, witness in enumerate(self.witnesses):
-            if len(witness.plane) != problem.X.shape[1] + 1:
+            if len(witness.hyperplane) != problem.X.shape[1] + 1:
                 raise VerificationError(f"witness {index}: it needs one number a column and an intercept")
-        counts = count_errors(problem, [witness.plane for witness in self.witnesses])
+        counts = count_errors(problem, [witness.hyperplane for witness in self.witnesses])
         for index, (witness, errors) in enumerate(zip(self.witnesses, counts, strict=True)):
             if errors < 0:
                 raise VerificationError(f"witness {index}: it is not finite, or a training row lies on it")
@@ -64,8 +64,8 @@ class Bundle:
             if not 0 <= result.target < len(targets) or result.witness not in (None, *range(len(self.witnesses))):
                 raise VerificationError(f"own result for target {result.target}: no such target or witness")
             if result.witness is not None:
-                target, plane = targets[result.target], self.witnesses[result.witness].plane
-                if sides(problem, target.x[None], plane[None])[0, 0] != target.sign:
+                target, hyperplane = targets[result.target], self.witnesses[result.witness].hyperplane
+                if sides(problem, target.x[None], hyperplane[None])[0, 0] != target.sign:
                     raise VerificationError(f"witness {result.witness}: it misses target {result.target}")
         for index, claim in enumerate(self.proofs):
             if claim.target is not None and not 0 <= claim.target < len(targets):
@@ -83,7 +83,7 @@ class Bundle:
             "complete": self.complete,
             "hints": self.hints,
             "own": list(map(asdict, self.own)),
-            "witnesses": [{"errors": w.errors, "plane": w.plane.tolist()} for w in self.witnesses],
+            "witnesses": [{"errors": w.errors, "plane": w.hyperplane.tolist()} for w in self.witnesses],
             "proofs": [
                 {
                     "target": claim.target,
@@ -104,7 +104,7 @@ class Bundle:
                     LowerBound(
                         None if p["target"] is None else whole(p["target"]),
                         whole(p["bound"]),
-                        Proof(tuple(map(wholes, p["conflicts"])), _step_from_json(p["step"])),
+                        ConflictProof(tuple(map(wholes, p["conflicts"])), _step_from_json(p["step"])),
                     )
                     for p in data["proofs"]
                 ),

@@ -8,11 +8,11 @@ from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.witness import sides
 
-PLANES_AT_ONCE = 128
+HYPERPLANES_AT_ONCE = 128
 
 
 def constant_witnesses(problem: Problem) -> list[Witness]:
-    """The two planes that give every row one class. They serve any target, so an upper bound always exists."""
+    """The two hyperplanes that give every row one class. They serve any target, so an upper bound always exists."""
     d = problem.X.shape[1]
     return [Witness(sign * np.eye(1, d + 1, d)[0], int((problem.y != sign).sum())) for sign in (-1, 1)]
 
@@ -21,9 +21,9 @@ def best_witnesses(problem: Problem, targets: Targets, witnesses: Sequence[Witne
     """For each target, the witness with the fewest errors that gives it its class; the earliest on a tie."""
     ranked = sorted([*witnesses, *constant_witnesses(problem)], key=lambda witness: witness.errors)
     chosen = np.full(len(targets), -1)
-    for start in range(0, len(ranked), PLANES_AT_ONCE):
+    for start in range(0, len(ranked), HYPERPLANES_AT_ONCE):
         waiting = np.flatnonzero(chosen < 0)
-        planes = np.array([witness.plane for witness in ranked[start : start + PLANES_AT_ONCE]])
-        serves = sides(problem, targets.X[waiting], planes) == targets.signs[waiting, None]
+        hyperplanes = np.array([witness.hyperplane for witness in ranked[start : start + HYPERPLANES_AT_ONCE]])
+        serves = sides(problem, targets.X[waiting], hyperplanes) == targets.signs[waiting, None]
         chosen[waiting] = np.where(serves.any(axis=1), start + serves.argmax(axis=1), -1)
     return [ranked[i] for i in chosen]

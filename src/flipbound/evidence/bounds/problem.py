@@ -26,7 +26,7 @@ def _on_grid(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A row of shape (d,) and the class, +1 or -1, that a plane must give it."""
+    """A row of shape (d,) and the class, +1 or -1, that a hyperplane must give it."""
 
     x: np.ndarray
     sign: int

@@ -25,7 +25,7 @@ class Packing:
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """A plane gets ``row`` (counting from 1) either right or wrong."""
+    """A hyperplane gets ``row`` (counting from 1) either right or wrong."""
 
     row: int
     right: Step
@@ -43,15 +43,15 @@ Step = Packing | Branch | Blocks
 
 
 @dataclass(frozen=True, eq=False)
-class Proof:
+class ConflictProof:
     """Lists of members, and the step that draws a bound from them."""
 
     conflicts: tuple[np.ndarray, ...] = ()
     step: Step = Blocks(())
 
 
-def check_proof(problem: Problem, target: Target | None, proof: Proof) -> int:
-    """The number of rows that every plane giving the target its class must get wrong."""
+def check_proof(problem: Problem, target: Target | None, proof: ConflictProof) -> int:
+    """The number of rows that every hyperplane giving the target its class must get wrong."""
     verdicts = are_conflicts(problem, target, proof.conflicts)
     if not verdicts.all():
         index = int(np.argmin(verdicts))
@@ -59,12 +59,12 @@ def check_proof(problem: Problem, target: Target | None, proof: Proof) -> int:
     return check_steps(problem, proof)
 
 
-def check_steps(problem: Problem, proof: Proof) -> int:
+def check_steps(problem: Problem, proof: ConflictProof) -> int:
     """The second half of `check_proof`, for a proof whose conflicts have all passed already."""
     return _bound(problem, proof, proof.step, frozenset({0}), "step")[0]
 
 
-def salvage(problem: Problem, target: Target | None, proof: Proof) -> tuple[Proof, int]:
+def salvage(problem: Problem, target: Target | None, proof: ConflictProof) -> tuple[ConflictProof, int]:
     """Like `check_proof`, but conflicts that fail are left out. Returns what remains and its bound."""
     verdicts = are_conflicts(problem, target, proof.conflicts)
     new_index = np.cumsum(verdicts) - 1
@@ -78,11 +78,13 @@ def salvage(problem: Problem, target: Target | None, proof: Proof) -> tuple[Proo
         return Blocks(tuple(map(without_failures, step.parts)))
 
     if not verdicts.all():
-        proof = Proof(tuple(proof.conflicts[i] for i in np.flatnonzero(verdicts)), without_failures(proof.step))
+        proof = ConflictProof(tuple(proof.conflicts[i] for i in np.flatnonzero(verdicts)), without_failures(proof.step))
     return proof, check_steps(problem, proof)
 
 
-def _bound(problem: Problem, proof: Proof, step: Step, free: frozenset[int], where: str) -> tuple[int, set[int]]:
+def _bound(
+    problem: Problem, proof: ConflictProof, step: Step, free: frozenset[int], where: str
+) -> tuple[int, set[int]]:
     """The step's bound and the rows it counts. ``free`` holds the members known to be right."""
     if isinstance(step, Packing):
         return _packing_bound(problem, proof, step, free, f"{where} (packing)")
@@ -105,7 +107,7 @@ def _bound(problem: Problem, proof: Proof, step: Step, free: frozenset[int], whe
 
 
 def _packing_bound(
-    problem: Problem, proof: Proof, packing: Packing, free: frozenset[int], where: str
+    problem: Problem, proof: ConflictProof, packing: Packing, free: frozenset[int], where: str
 ) -> tuple[int, set[int]]:
     if len(packing.conflicts) != len(packing.weights):
         raise VerificationError(f"{where}: it needs one weight for each conflict")

@@ -7,31 +7,31 @@ from typing import Any
 import joblib
 
 from flipbound.published.experiments import figures, summary
-from flipbound.published.experiments.measure import Study
-from flipbound.published.experiments.sets import Source
+from flipbound.published.experiments.measure import Evaluation
+from flipbound.published.experiments.sets import EvaluationSet
 from flipbound.published.experiments.tables import write_table
 from flipbound.report.style import save
 from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
 
 
-def _study(name: str, source: Source, out: Path, settings: Settings) -> tuple[str, dict[str, Any]]:
-    study = Study(source, out / name, settings.effort, settings.seed)
-    measured = study.measure()
+def _evaluate(name: str, source: EvaluationSet, out: Path, settings: Settings) -> tuple[str, dict[str, Any]]:
+    evaluation = Evaluation(source, out / name, settings.effort, settings.seed)
+    measured = evaluation.measure()
     if source.picture and (
-        drawn := figures.tipped_digits(study.clean.data, measured["flipbound"]["flips"], source.picture)
+        drawn := figures.tipped_digits(evaluation.clean.data, measured["flipbound"]["flips"], source.picture)
     ):
         save(drawn, out / name / "tipped.png")
     return name, measured
 
 
-def reproduce(sources: Mapping[str, Source], out: Path, settings: Settings, progress: Progress) -> list[str]:
+def reproduce(sources: Mapping[str, EvaluationSet], out: Path, settings: Settings, progress: Progress) -> list[str]:
     """Measure what is left, a set to a process. Write the figures and tables, and return the tables as text."""
     done: dict[str, dict[str, Any]] = {}
     progress("Sets", 0, len(sources))
     parallel = joblib.Parallel(min(settings.threads, len(sources)), return_as="generator_unordered")
     for name, measured in parallel(
-        joblib.delayed(_study)(name, source, out, settings) for name, source in sources.items()
+        joblib.delayed(_evaluate)(name, source, out, settings) for name, source in sources.items()
     ):
         done[name] = measured
         progress("Sets", len(done), len(sources))

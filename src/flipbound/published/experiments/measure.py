@@ -19,16 +19,16 @@ from threadpoolctl import threadpool_limits
 from flipbound._audit.api import audit
 from flipbound._bounds.algorithm1.method import Algorithm1
 from flipbound._bounds.algorithm1.options import LOSSES, RobustRange
-from flipbound._bounds.algorithm1.sgd import Scaled
+from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound._bounds.context import Context
 from flipbound._bounds.run import BoundsRun
 from flipbound._bounds.schedule import solve
-from flipbound._bounds.upper.space import Space
+from flipbound._bounds.space import Space
 from flipbound.data.dataset import Dataset, numeric_columns
 from flipbound.errors import InputError
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.witness import wrong_rows
-from flipbound.published.experiments.sets import Source, with_targets
+from flipbound.published.experiments.sets import EvaluationSet, with_targets
 from flipbound.published.ip_relabel import IPRelabel
 from flipbound.published.transfer.victims import MULTIPLES, Victims
 from flipbound.resilient.neighbours import opposition, outvoted
@@ -41,7 +41,7 @@ PENALTY_COLUMNS = 64  # a dense set with d columns over this gets C = 1/d, so th
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class TimedAlgorithm1:
     """Training rows with one set of labels, ready for Algorithm 1."""
 
     data: Dataset
@@ -52,8 +52,8 @@ class Labelled:
         return Context(Space.of(Problem(self.data.X, self.data.y)), (self.seed,), Deadline())
 
     @cached_property
-    def scaled(self) -> Scaled:
-        return Scaled.of(self.data.X)
+    def scaled(self) -> ScaledRows:
+        return ScaledRows.of(self.data.X)
 
     @property
     def targets(self) -> Targets:
@@ -62,31 +62,31 @@ class Labelled:
     def upper(self, i: int, loss: str) -> dict[str, Any]:
         context, algorithm = self.context.part(i, 0), Algorithm1(RobustRange(loss=loss), self.scaled)
         start, witness = time.process_time(), algorithm.upper(context, self.targets[i])
-        flips = None if witness is None else wrong_rows(context.problem, witness.plane).tolist()
+        flips = None if witness is None else wrong_rows(context.problem, witness.hyperplane).tolist()
         return {"flips": flips, "seconds": time.process_time() - start}
 
     def lower(self, i: int) -> dict[str, Any]:
         context, algorithm = self.context.part(i, 1), Algorithm1(RobustRange(), self.scaled)
-        start, (value, outcome) = time.process_time(), algorithm.lower(context, self.targets[i])
-        return {"solver": value, "proved": outcome.bound, "seconds": time.process_time() - start}
+        start, (value, proved) = time.process_time(), algorithm.lower(context, self.targets[i])
+        return {"solver": value, "proved": proved.bound, "seconds": time.process_time() - start}
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    source: Source
+class Evaluation:
+    source: EvaluationSet
     folder: Path
     effort: str
     seed: int
 
     @cached_property
-    def clean(self) -> Labelled:
-        return Labelled(self.source.load(self.seed), self.seed)
+    def clean(self) -> TimedAlgorithm1:
+        return TimedAlgorithm1(self.source.load(self.seed), self.seed)
 
     @cached_property
-    def sanitized(self) -> Labelled:
+    def sanitized(self) -> TimedAlgorithm1:
         data, y = self.clean.data, self.clean.data.y.copy()
         y[outvoted(opposition(data.X, y, PAUDICE[0], numeric_columns(data.encoding)), PAUDICE[1])] *= -1
-        return Labelled(replace(data, y=y), self.seed)
+        return TimedAlgorithm1(replace(data, y=y), self.seed)
 
     @cached_property
     def victims(self) -> Victims:

@@ -35,7 +35,7 @@ SMALL, SPARSE, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 4), Sample(32
 
 
 @dataclass(frozen=True)
-class Source:
+class EvaluationSet:
     train: Path | str  # a file, or the name of a set that scikit-learn bundles
     test: Path | None = None
     options: TableOptions = field(default_factory=TableOptions)
@@ -49,10 +49,15 @@ class Source:
         if not data.target_ids:
             test, train = map(np.sort, np.split(rng.permutation(len(data.y)), [-(-len(data.y) // 10)]))
             data = replace(
-                data, X=data.X[train], y=data.y[train], row_ids=tuple(data.row_ids[i] for i in train),
-                positions=data.positions[train], targets=data.X[test], desired=-data.y[test],
+                data,
+                X=data.X[train],
+                y=data.y[train],
+                row_ids=tuple(data.row_ids[i] for i in train),
+                positions=data.positions[train],
+                targets=data.X[test],
+                desired=-data.y[test],
                 target_ids=tuple(data.row_ids[i] for i in test),
-            )  # fmt: skip
+            )
         return with_targets(data, rng.permutation(len(data.desired)))
 
 
@@ -71,24 +76,31 @@ def _bundled(name: str) -> Dataset:
     return from_memory(X[kept], y[kept])
 
 
-def quick_sets() -> dict[str, Source]:
-    return {"iris": Source("iris", sample=QUICK), "digits-4x4": Source("digits", sample=QUICK, picture="4x4")}
+def quick_sets() -> dict[str, EvaluationSet]:
+    return {
+        "iris": EvaluationSet("iris", sample=QUICK),
+        "digits-4x4": EvaluationSet("digits", sample=QUICK, picture="4x4"),
+    }
 
 
-def paper_sets(folder: Path, embedding: Embedding) -> dict[str, Source]:
-    def pair(name: str, label: str, picture: str | None = None) -> Source:
-        return Source(folder / f"{name}.train.csv", folder / f"{name}.test.csv", TableOptions(label), SMALL, picture)
+def paper_sets(folder: Path, embedding: Embedding) -> dict[str, EvaluationSet]:
+    def pair(name: str, label: str, picture: str | None = None) -> EvaluationSet:
+        return EvaluationSet(
+            folder / f"{name}.train.csv", folder / f"{name}.test.csv", TableOptions(label), SMALL, picture
+        )
 
     sets = {
         "letter": pair("letter_d_o", "letter"),
         "digits": pair("pendigits_4_0", "digit", "pen"),
-        "german-credit": Source(folder / "german_credit.csv", None, TableOptions("credit_risk"), Sample(32, 32, 4)),
-        "census": Source(folder / "census_kdd.npz"),
-        "fashion": Source(folder / "fashion_pullover_shirt.npz"),
-        "sst-bert": Source(folder / "sst2_bert.npz"),
+        "german-credit": EvaluationSet(
+            folder / "german_credit.csv", None, TableOptions("credit_risk"), Sample(32, 32, 4)
+        ),
+        "census": EvaluationSet(folder / "census_kdd.npz"),
+        "fashion": EvaluationSet(folder / "fashion_pullover_shirt.npz"),
+        "sst-bert": EvaluationSet(folder / "sst2_bert.npz"),
     }
     words = TableOptions("label", text=("text",), split="split")
     for name, file in TEXTS.items():
-        sets[f"{name}-bow"] = Source(folder / file, None, words, SPARSE)
-        sets[f"{name}-encoder"] = Source(folder / file, None, replace(words, embedding=embedding))
+        sets[f"{name}-bow"] = EvaluationSet(folder / file, None, words, SPARSE)
+        sets[f"{name}-encoder"] = EvaluationSet(folder / file, None, replace(words, embedding=embedding))
     return sets

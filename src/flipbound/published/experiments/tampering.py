@@ -18,7 +18,7 @@ from flipbound.published.experiments.tables import write_table
 from flipbound.published.resilient import svm
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, save
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
-from flipbound.resilient.guarantees import cap, resilience_bound, worst_class_error
+from flipbound.resilient.guarantees import majority_cap, resilience_bound, worst_class_error
 from flipbound.resilient.stress.attacks import Attacker, Tampering
 from flipbound.runs.run import Progress
 from flipbound.utils.deadline import Deadline
@@ -30,13 +30,15 @@ PATIENTS, PATIENT_OVERLAP, MEASUREMENTS = (37, 49), (16, 21), slice(39, 99)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TamperedSet:
     clean: np.ndarray
     X: np.ndarray
     y: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, attack: str, budget: tuple[int, int], rng: np.random.Generator) -> Trial:
+    def of(
+        cls, X: np.ndarray, y: np.ndarray, attack: str, budget: tuple[int, int], rng: np.random.Generator
+    ) -> TamperedSet:
         attacker = Attacker(X, y, np.arange(X.shape[1]), rng)
         tampering = Tampering(np.arange(0)) if attack == "none" else getattr(attacker, attack)(*budget)
         return cls(X, dense(attacker.applied(tampering)[0]), y)
@@ -57,7 +59,7 @@ class Trial:
         return int((self.y * (self.X @ plane[:-1] + plane[-1]) <= 0).sum())
 
     def optimal_range(self, majority: bool) -> tuple[float, float]:
-        """In two dimensions, the least and greatest V among all optimal planes, by enumeration."""
+        """In two dimensions, the least and greatest V among all optimal hyperplanes, by enumeration."""
         points = np.unique(np.vstack([self.X, self.clean]), axis=0)
         steps = np.array([a - b for a, b in combinations(points, 2)])
         critical = np.unique(np.arctan2(steps[:, 0], -steps[:, 1]) % np.pi)
@@ -73,7 +75,11 @@ class Trial:
             return np.array([below[..., 0], (self.y < 0).sum() - below[..., 1]])
 
         seen, sizes = errors(self.X), np.array([(self.y > 0).sum(), (self.y < 0).sum()])
-        allowed = (seen[0] <= cap(sizes[0])) & (seen[1] <= cap(sizes[1])) if majority else np.ones(seen[0].shape, bool)
+        allowed = (
+            (seen[0] <= majority_cap(sizes[0])) & (seen[1] <= majority_cap(sizes[1]))
+            if majority
+            else np.ones(seen[0].shape, bool)
+        )
         optimal = allowed & (seen.sum(axis=0) == seen.sum(axis=0)[allowed].min())
         rates = (errors(self.clean)[:, optimal] / sizes[:, None]).max(axis=0)
         return float(rates.min()), float(rates.max())
@@ -98,7 +104,7 @@ def figure_3(rng: np.random.Generator) -> tuple[Picture, pd.DataFrame]:
     with picture(8, 8) as figure:
         axes = figure.subplots(3, 3, sharex=True, sharey=True)
         for line, attack in zip(axes, ("none", "point", "overlap"), strict=True):
-            trial = Trial.of(X, y, attack, (0, OVERLAP), rng)
+            trial = TamperedSet.of(X, y, attack, (0, OVERLAP), rng)
             moved, shown = (
                 (trial.X != X).any(axis=1),
                 trial.X / np.maximum(np.abs(trial.X).max(axis=1) / 5.7, 1)[:, None],
@@ -126,7 +132,7 @@ def figure_4(rng: np.random.Generator, sets: int, draws: int, progress: Progress
     for done in range(sets):
         progress("Figure 4", done, sets)
         X, y = _synthetic(rng)
-        trials = ((alpha, Trial.of(X, y, "beyond", (alpha, 0), rng)) for alpha in budgets for _ in range(draws))
+        trials = ((alpha, TamperedSet.of(X, y, "beyond", (alpha, 0), rng)) for alpha in budgets for _ in range(draws))
         rows += [(alpha, trial.V(trial.plane("majority 0-1"))) for alpha, trial in trials]
     found = pd.DataFrame(rows, columns=["Tampered positive rows", "Greatest V"])
     table = found.groupby("Tampered positive rows", as_index=False).max()
@@ -148,7 +154,7 @@ def stacked(rng: np.random.Generator, sets: int) -> pd.DataFrame:
         X, y = _synthetic(rng)
         tampered = X.copy()
         tampered[-OVERLAP:] = X[y > 0].mean(axis=0) + 1000 * (X[y > 0].mean(axis=0) - X[y < 0].mean(axis=0))
-        trial = Trial(X, tampered, y)
+        trial = TamperedSet(X, tampered, y)
         rows.append([trial.optimal_range(False)[0] == 1, trial.V(trial.plane("majority 0-1"))])
     forced, majority = np.array(rows, float).T
     columns = ["Sets", "Share where every 0-1 optimum has V = 1", "Greatest V of majority 0-1"]
@@ -177,7 +183,7 @@ def table_3(path: Path, rng: np.random.Generator, subsets: int, progress: Progre
             progress("Table 3", sum(kept.values()), 2 * subsets)
             kept[kind] += 1
             for attack in ("none", "point", "overlap"):
-                trial = Trial.of(X, y, attack, PATIENT_OVERLAP, rng)
+                trial = TamperedSet.of(X, y, attack, PATIENT_OVERLAP, rng)
                 for learner in LEARNERS:
                     plane = trial.plane(learner)
                     tie = trial.errors(plane) >= min(PATIENTS) if learner == "0-1" else np.nan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flipbound._bounds.algorithm1.options import LOSSES
-from flipbound._bounds.algorithm1.sgd import Scaled
+from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound.evidence.bounds.problem import Target
 from flipbound.utils.matrices import Matrix
 
@@ -24,26 +24,30 @@ class Victims:
     """SGD classifiers on the rows X with labels ±1, scored on other labelled rows."""
 
     def __init__(self, X: Matrix, y: np.ndarray, test: Matrix, test_y: np.ndarray, seed: int) -> None:
-        self.scaled, self.y, self.test, self.test_y, self.seed = Scaled.of(X), y, test, test_y, seed
+        self.scaled, self.y, self.test, self.test_y, self.seed = ScaledRows.of(X), y, test, test_y, seed
         self._clean: dict[str, np.ndarray] = {}
 
-    def _plane(self, loss: str, rows: np.ndarray) -> np.ndarray:
+    def _hyperplane(self, loss: str, rows: np.ndarray) -> np.ndarray:
         if not len(rows) and loss in self._clean:
             return self._clean[loss]
         y = np.where(np.isin(np.arange(len(self.y)), rows), -self.y, self.y)
-        plane = self.scaled.fit(self.scaled.rows, y, loss, self.seed % 2**32)
-        return plane if len(rows) else self._clean.setdefault(loss, plane)
+        hyperplane = self.scaled.fit(self.scaled.rows, y, loss, self.seed % 2**32)
+        return hyperplane if len(rows) else self._clean.setdefault(loss, hyperplane)
 
     def retrain(
-        self, target: Target, flips: np.ndarray, key: int, losses: Sequence[str] = LOSSES,
+        self,
+        target: Target,
+        flips: np.ndarray,
+        key: int,
+        losses: Sequence[str] = LOSSES,
         multiples: Sequence[float] = MULTIPLES,
-    ) -> Iterator[Retrained]:  # fmt: skip
+    ) -> Iterator[Retrained]:
         """Under r flips are a random part of the set; over r, random other rows join it, while there are any."""
         rng = np.random.default_rng([self.seed, key])
         order = np.append(rng.permutation(flips), rng.permutation(np.setdiff1d(np.arange(len(self.y)), flips)))
         for loss in losses:
             for multiple in multiples:
-                plane = self._plane(loss, order[: int(multiple * len(flips))])
-                right = (self.test @ plane[:-1] + plane[-1] > 0) == (self.test_y > 0)
-                success = (target.x @ plane[:-1] + plane[-1] > 0) == (target.sign > 0)
+                hyperplane = self._hyperplane(loss, order[: int(multiple * len(flips))])
+                right = (self.test @ hyperplane[:-1] + hyperplane[-1] > 0) == (self.test_y > 0)
+                success = (target.x @ hyperplane[:-1] + hyperplane[-1] > 0) == (target.sign > 0)
                 yield Retrained(loss, multiple, bool(success), float(right.mean()))

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from flipbound.report.style import MARKERS, PALETTE, Picture, picture, save
 from flipbound.resilient.stress.attacks import ONE_ROW
-from flipbound.resilient.stress.run import Outcome
+from flipbound.resilient.stress.run import StressOutcome
 from flipbound.utils.phrases import aligned
 
 SINGLE = ("none", *ONE_ROW)
@@ -27,12 +27,12 @@ MEASURES = {
 class Stress:
     """Printing it gives the tables of V and of held-out accuracy."""
 
-    outcomes: list[Outcome]
+    outcomes: list[StressOutcome]
     interrupted: bool = False
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each learner, attack and budget."""
-        return pd.DataFrame(self.outcomes, columns=list(Outcome._fields))
+        return pd.DataFrame(self.outcomes, columns=list(StressOutcome._fields))
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(float_format="%.3f", na_rep="", index=False)

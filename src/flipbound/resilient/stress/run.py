@@ -36,7 +36,7 @@ HELD_OUT = 0.25  # of each class, where no test rows are given
 FEWEST_ROWS = 4  # of a class, to hold some out
 
 
-class Outcome(NamedTuple):
+class StressOutcome(NamedTuple):
     """One learner under one attack, in its worst trial. The scores are NaN if it could not be trained."""
 
     learner: str
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class StressOptions:
     learners: Sequence[str] = tuple(LEARNERS)
     attacks: Sequence[str] = tuple(ATTACKS)
     budgets: Sequence[float] = BUDGETS
@@ -68,22 +68,26 @@ class Plan:
 
 
 def stress_test(
-    data: Dataset, own: Mapping[str, tuple[Any, Examples]], plan: Plan, settings: Settings, progress: Progress
-) -> tuple[list[Outcome], bool]:
+    data: Dataset,
+    own: Mapping[str, tuple[Any, Examples]],
+    options: StressOptions,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[list[StressOutcome], bool]:
     """``data.targets`` are the test rows and ``data.desired`` their labels. Also returns whether Ctrl-C ended it."""
-    if not own and not plan.learners:
+    if not own and not options.learners:
         raise InputError("There is nothing to test. Name a learner, or give your own estimator.")
     data = replace(data, X=by_content(data.X))
     if not data.target_ids:
         data, own = _held_out(data, own, settings.seed)
-    bench = Bench(data, {name: _refitter(*pair, settings.seed) for name, pair in own.items()}, settings)
+    bench = StressBench(data, {name: _refitter(*pair, settings.seed) for name, pair in own.items()}, settings)
     cases = [("none", 0.0)]
-    cases += [(a, float(b)) for a in plan.attacks for b in ([0.0] if a in ONE_ROW else sorted(set(plan.budgets)))]
+    cases += [(a, float(b)) for a in options.attacks for b in ([0.0] if a in ONE_ROW else sorted(set(options.budgets)))]
     calls = [
         partial(bench.outcome, learner, attack, budget, trial)
-        for learner in (*own, *plan.learners)
+        for learner in (*own, *options.learners)
         for attack, budget in cases
-        for trial in range(1 if attack == "none" else plan.trials)
+        for trial in range(1 if attack == "none" else options.trials)
     ]
     deadline, found = Deadline(), {}
     with warnings.catch_warnings(), workers(settings.threads, deadline) as pool:
@@ -91,7 +95,7 @@ def stress_test(
         for index, outcome in pool.finished(calls):
             found[index] = outcome
             progress("Fits", len(found), len(calls))
-    worst: dict[tuple[Any, ...], Outcome] = {}
+    worst: dict[tuple[Any, ...], StressOutcome] = {}
     for _, outcome in sorted(found.items()):
         worst[outcome[:3]] = max(worst.get(outcome[:3], outcome), outcome, key=lambda o: np.nan_to_num(o.V, nan=2))
     return list(worst.values()), deadline.interrupted.is_set()
@@ -118,12 +122,12 @@ def _refitter(estimator: Any, examples: Examples, seed: int) -> Refitter:
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class StressBench:
     data: Dataset
     own: Mapping[str, Refitter]
     settings: Settings
 
-    def outcome(self, learner: str, attack: str, budget: float, trial: int) -> Outcome:
+    def outcome(self, learner: str, attack: str, budget: float, trial: int) -> StressOutcome:
         data, seed, numeric = self.data, self.settings.seed, numeric_columns(self.data.encoding)
         # Every learner meets the same tampering, and a larger budget takes in the rows of a smaller one.
         attacker = Attacker(data.X, data.y, numeric, np.random.default_rng([seed, trial]))
@@ -148,10 +152,10 @@ class Bench:
                 raise InputError(
                     f"{quoted(learner)} fails on the clean rows, so correct it or the data: {words}"
                 ) from error
-            return Outcome(*head, np.nan, np.nan, np.nan, np.nan)
+            return StressOutcome(*head, np.nan, np.nan, np.nan, np.nan)
         right = test == data.desired
         balanced = np.mean([right[data.desired == sign].mean() for sign in np.unique(data.desired)])
-        return Outcome(*head, worst_class_error(data.y, clean), guarantee, float(right.mean()), float(balanced))
+        return StressOutcome(*head, worst_class_error(data.y, clean), guarantee, float(right.mean()), float(balanced))
 
     def _as_given(self, given: Any, encoded: Any, tampering: Tampering) -> Any:
         """The same tampering on the rows as the user's own model takes them."""

@@ -12,9 +12,9 @@ from flipbound import VerificationError
 from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.conflict import are_conflicts
 from flipbound.evidence.bounds.problem import Problem, Target, Targets
-from flipbound.evidence.bounds.proof import Blocks, Branch, Packing, Proof, check_proof, check_steps, salvage
+from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, check_proof, check_steps, salvage
 
-PAGE = (Path(__file__).parents[2] / "docs" / "evidence.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs" / "evidence.md").read_text(encoding="utf-8")
 PROBLEM = Problem(np.arange(6.0)[:, None], np.array([1, 1, 1, -1, -1, -1], np.int8))
 TARGETS = Targets(np.array([[0.5], [4.5]]), np.array([-1, -1], np.int8))
 
@@ -96,26 +96,26 @@ def test_corrupted_evidence_is_rejected_at_its_step(path, value, message):
 def test_a_total_of_exactly_three_is_not_four():
     """In floating point, thirty tenths come to 3.0000000000000013."""
     problem = Problem(np.repeat(np.arange(3.0), 2)[:, None], np.tile([1, -1], 3))
-    proof = Proof(tuple(np.arange(1, 7).reshape(3, 2)), packing([0, 1, 2] * 10, [1] * 30, 10))
+    proof = ConflictProof(tuple(np.arange(1, 7).reshape(3, 2)), packing([0, 1, 2] * 10, [1] * 30, 10))
     assert check_proof(problem, None, proof) == 3
 
 
 def test_identical_rows_are_counted_once_each():
     problem = Problem(np.zeros((5, 1)), np.array([1, 1, -1, -1, -1]))
     conflicts = np.array([1, 3]), np.array([2, 4])
-    assert check_proof(problem, None, Proof(conflicts, packing([0], [2]))) == 2
+    assert check_proof(problem, None, ConflictProof(conflicts, packing([0], [2]))) == 2
     for step in (packing([0], [3]), packing([0, 1], [2, 1])):
         with pytest.raises(VerificationError, match="more than it can bear"):
-            check_proof(problem, None, Proof(conflicts, step))
+            check_proof(problem, None, ConflictProof(conflicts, step))
 
 
 def test_a_conflict_of_free_members_closes_its_leaf():
-    proof = Proof((np.array([0, 1]),), Branch(1, packing([0], [99]), Blocks(())))
+    proof = ConflictProof((np.array([0, 1]),), Branch(1, packing([0], [99]), Blocks(())))
     assert check_proof(PROBLEM, Target(np.zeros(1), -1), proof) == 1
 
 
 def test_salvage_drops_what_fails_and_keeps_the_rest():
-    proof = Proof((np.array([3, 4, 5]), np.array([0, 1, 2])), packing([0, 1], [1, 1]))
+    proof = ConflictProof((np.array([3, 4, 5]), np.array([0, 1, 2])), packing([0, 1], [1, 1]))
     kept, bound = salvage(PROBLEM, TARGETS[0], proof)
     assert bound == check_proof(PROBLEM, TARGETS[0], kept) == 1
 
@@ -140,7 +140,7 @@ def test_no_random_proof_that_passes_exceeds_brute_force():
         truth = robustness(X, y, target.x, target.sign)
         for _ in range(100):
             try:
-                bound = check_steps(problem, Proof(conflicts, step(2)))
+                bound = check_steps(problem, ConflictProof(conflicts, step(2)))
             except VerificationError:
                 continue
             assert bound <= truth

@@ -1,4 +1,4 @@
-"""The rows as the searches see them, and the way from a direction back to a plane."""
+"""The rows as the searches see them, and the way from a direction back to a hyperplane."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound._bounds.solvers.peel import Peeling, peel
-from flipbound._bounds.solvers.precondition import Frame, SparseFrame, precondition
+from flipbound._bounds.solvers.precondition import Preconditioner, SparsePreconditioner, precondition
 from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.utils.matrices import Matrix, dense, signed_rows, used_columns
 from flipbound.utils.storage import by_content, may_be_dense
@@ -22,8 +22,8 @@ class Space:
 
     problem: Problem
     positions: np.ndarray  # of the rows in the problem
-    columns: np.ndarray  # of the problem that the frame covers
-    frame: Frame | SparseFrame
+    columns: np.ndarray  # of the problem that the preconditioner covers
+    preconditioner: Preconditioner | SparsePreconditioner
     rows: Matrix  # float32, unit length
     copies: np.ndarray  # float32
     peeling: Peeling | None
@@ -34,18 +34,22 @@ class Space:
             problem = Problem(stored, problem.y)
         positions, columns = np.flatnonzero(problem.copies), np.arange(problem.X.shape[1])
         X, peeling = problem.X, None
-        frame: Frame | SparseFrame
+        preconditioner: Preconditioner | SparsePreconditioner
         if isinstance(X, np.ndarray) or may_be_dense(*X.shape):
             X = X if len(positions) == X.shape[0] else X[positions]
-            frame = precondition(X, problem.y[positions])
+            preconditioner = precondition(X, problem.y[positions])
         else:
             peeling = peel(signed_rows(X, problem.y), problem.copies > 0)
             positions = peeling.core if len(peeling.core) else positions[:1]
             columns = used_columns(X[positions])
             X = X[positions][:, columns]
-            frame = precondition(dense(X), problem.y[positions]) if may_be_dense(*X.shape) else SparseFrame.of(X)
-        rows = frame.embed(X, problem.y[positions], np.float32)
-        return cls(problem, positions, columns, frame, rows, problem.copies[positions].astype(np.float32), peeling)
+            preconditioner = (
+                precondition(dense(X), problem.y[positions]) if may_be_dense(*X.shape) else SparsePreconditioner.of(X)
+            )
+        rows = preconditioner.embed(X, problem.y[positions], np.float32)
+        return cls(
+            problem, positions, columns, preconditioner, rows, problem.copies[positions].astype(np.float32), peeling
+        )
 
     @property
     def rank(self) -> int:
@@ -53,35 +57,39 @@ class Space:
 
     def damped(self) -> Space:
         """With the directions of low variance left small, so that a search leans on them less."""
-        assert isinstance(self.frame, Frame)
+        assert isinstance(self.preconditioner, Preconditioner)
         X, y = self.problem.X[self.positions][:, self.columns], self.problem.y[self.positions]
-        variances = np.square(replace(self.frame, whitener=self.frame.span).embed(X, y, np.float32)).sum(axis=0)
-        frame = replace(self.frame, whitener=self.frame.span / np.sqrt(variances + DAMPING * variances.mean()))
-        return replace(self, frame=frame, rows=frame.embed(X, y, np.float32))
+        variances = np.square(
+            replace(self.preconditioner, whitener=self.preconditioner.span).embed(X, y, np.float32)
+        ).sum(axis=0)
+        preconditioner = replace(
+            self.preconditioner, whitener=self.preconditioner.span / np.sqrt(variances + DAMPING * variances.mean())
+        )
+        return replace(self, preconditioner=preconditioner, rows=preconditioner.embed(X, y, np.float32))
 
     def embed(self, target: Target) -> np.ndarray:
-        return dense(self.frame.embed(target.x[None, self.columns], np.array([target.sign])))[0]
+        return dense(self.preconditioner.embed(target.x[None, self.columns], np.array([target.sign])))[0]
 
     def exact_rows(self, chosen: np.ndarray) -> np.ndarray:
         """Some rows again, in float64."""
         positions = self.positions[chosen]
-        return dense(self.frame.embed(self.problem.X[positions][:, self.columns], self.problem.y[positions]))
+        return dense(self.preconditioner.embed(self.problem.X[positions][:, self.columns], self.problem.y[positions]))
 
-    def direction(self, plane: np.ndarray) -> np.ndarray:
-        return self.frame.direction(plane[np.append(self.columns, -1)])
+    def direction(self, hyperplane: np.ndarray) -> np.ndarray:
+        return self.preconditioner.direction(hyperplane[np.append(self.columns, -1)])
 
-    def plane(self, direction: np.ndarray, target: Target | None) -> np.ndarray:
-        plane = np.zeros(self.problem.X.shape[1] + 1)
-        plane[np.append(self.columns, -1)] = self.frame.plane(direction.astype(float))
-        return self.lift(plane, target, self.positions)
+    def hyperplane(self, direction: np.ndarray, target: Target | None) -> np.ndarray:
+        hyperplane = np.zeros(self.problem.X.shape[1] + 1)
+        hyperplane[np.append(self.columns, -1)] = self.preconditioner.hyperplane(direction.astype(float))
+        return self.lift(hyperplane, target, self.positions)
 
-    def lift(self, plane: np.ndarray, target: Target | None, settled: np.ndarray) -> np.ndarray:
-        """Extend a plane found for the ``settled`` rows to as many peeled rows as the target allows."""
+    def lift(self, hyperplane: np.ndarray, target: Target | None, settled: np.ndarray) -> np.ndarray:
+        """Extend a hyperplane found for the ``settled`` rows to as many peeled rows as the target allows."""
         if self.peeling is None:
-            return plane
+            return hyperplane
         present = self.problem.copies > 0
-        present[settled] = self.peeling.rows[settled] @ plane > 0
-        return self.peel_with(target, present).lift(plane)
+        present[settled] = self.peeling.rows[settled] @ hyperplane > 0
+        return self.peel_with(target, present).lift(hyperplane)
 
     def peel_with(self, target: Target | None, present: np.ndarray) -> Peeling:
         """Peel the marked rows together with the target, which becomes the last row."""
@@ -91,24 +99,24 @@ class Space:
         rows = sparse.vstack([self.peeling.rows, signed_rows(target.x[None], np.array([target.sign]))], "csr")
         return peel(rows, np.append(present, True))
 
-    def shortcut(self, plane: np.ndarray, target: Target) -> np.ndarray | None:
-        """A plane that wins the target through something rare about it, and leaves the other rows be.
+    def shortcut(self, hyperplane: np.ndarray, target: Target) -> np.ndarray | None:
+        """A hyperplane that wins the target through something rare about it, and leaves the other rows be.
 
         That is a direction that no training row has or, in a wide table, the target's column that the
         fewest rows oppose. Those rows, often none, are given up.
         """
         if self.peeling is None:
-            assert isinstance(self.frame, Frame)
-            return self.frame.escape(plane, target.x, target.sign)
-        present = (self.problem.copies > 0) & (self.peeling.rows @ plane > 0)
+            assert isinstance(self.preconditioner, Preconditioner)
+            return self.preconditioner.escape(hyperplane, target.x, target.sign)
+        present = (self.problem.copies > 0) & (self.peeling.rows @ hyperplane > 0)
         peeling = self.peel_with(target, present)
         if len(present) in peeling.core:
             row, others = peeling.rows[-1:], peeling.core[:-1]
             opposed = dense(peeling.rows[others][:, row.indices]) * row.data < 0
             present[others[opposed[:, np.argmin(self.problem.copies[others] @ opposed)]]] = False
             peeling = self.peel_with(target, present)
-        return peeling.lift(plane)
+        return peeling.lift(hyperplane)
 
-    def nearest_first(self, plane: np.ndarray) -> np.ndarray:
-        """Training positions: the plane's wrong rows, then the right ones by their distance from it."""
-        return self.positions[np.argsort(self.rows @ self.direction(plane).astype(np.float32), kind="stable")]
+    def nearest_first(self, hyperplane: np.ndarray) -> np.ndarray:
+        """Training positions: the hyperplane's wrong rows, then the right ones by their distance from it."""
+        return self.positions[np.argsort(self.rows @ self.direction(hyperplane).astype(np.float32), kind="stable")]
