@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditRun
@@ -18,8 +17,9 @@ from flipbound.runs.run import Run
 from flipbound.runs.verification import Verification
 from flipbound.utils.spreadsheet import cell
 
+# For each question, the class of its runs and what makes results of one.
 RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun}
-RESULTS: dict[str, Callable[[Any], Results]] = {"bounds": bounds_results, "audit": AuditResults}
+RESULTS: dict[str, Callable[..., Results]] = {"bounds": bounds_results, "audit": AuditResults}
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

@@ -12,8 +12,7 @@ import pytest
 
 import flipbound
 from flipbound import InputError, VerificationError
-from flipbound._bounds.run import BoundsRun
-from flipbound._bounds.schedule import solve
+from flipbound._bounds.entry import run_bounds
 from flipbound.data.arrays import from_memory
 from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
@@ -27,8 +26,8 @@ QUESTION = X[20:], Y[20:], X[:20], "yes"
 
 
 def run_into(folder, progress=lambda *_: None, deadline=None, jobs=1):
-    run = BoundsRun(from_memory(*QUESTION), "quick", 0)
-    return solve(run, Settings("quick", 0, jobs), deadline or Deadline(), folder, progress)
+    settings = Settings("quick", 0, jobs)
+    return run_bounds(from_memory(*QUESTION), None, settings, deadline or Deadline(), folder, progress=progress)
 
 
 def contents(folder):

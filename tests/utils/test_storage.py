@@ -6,8 +6,6 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import flipbound
-from flipbound.data.arrays import from_memory
-from flipbound.resilient.neighbours import Sanitized
 
 EPOCH = 1.7e9
 
@@ -78,7 +76,7 @@ def test_sanitize(rows, scale):
     X, y = rows
 
     def answer(X):
-        return Sanitized.of(from_memory(X, y), 5, 0.6, scale).changed.tolist()
+        return flipbound.sanitize(X, y, 5, 0.6, scale=scale).changed.tolist()
 
     assert both(X, answer) == answer(without_epoch(X)) != []
 

@@ -12,11 +12,13 @@ import numpy as np
 from flipbound._audit import reasons
 from flipbound._audit.case import Case
 from flipbound._audit.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
+from flipbound._audit.report_words import report_words
 from flipbound._audit.run import AuditRun
 from flipbound._audit.words import explanation, summary
 from flipbound.errors import counted
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
 from flipbound.evidence.audit.findings import Finding
+from flipbound.report.content import ReportWords
 from flipbound.runs.results import Results
 from flipbound.runs.verification import Verification
 
@@ -27,10 +29,11 @@ FORMAT_1_COLUMNS = (
 COLUMNS = (*FORMAT_1_COLUMNS, "lower_converged", "failed_refits")
 
 
-class AuditResults(Results[Decision]):
+class AuditResults(Results[Decision, Case]):
     """A `Decision` for each target, in their order."""
 
     columns = COLUMNS
+    run: AuditRun
 
     def __init__(self, run: AuditRun, interrupted: bool = False) -> None:
         super().__init__(run, interrupted)
@@ -90,10 +93,13 @@ class AuditResults(Results[Decision]):
         return sorted({f.refits.error for findings in self._findings.values() for f in findings} - {""})
 
     def __repr__(self) -> str:
-        return summary(self)
+        return summary(self, self.refit_errors)
 
     def explain(self, id: Any) -> str:
-        return explanation(self, self.find(id))
+        return explanation(self.dataset, self.find(id), self.refit_errors)
+
+    def _report_words(self, values: bool) -> ReportWords[Decision]:
+        return report_words(self, self.refit_errors, values)
 
     def rows(self) -> list[tuple[Any, ...]]:
         return [_row(item, COLUMNS) for item in self]

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from textwrap import shorten
-from typing import TYPE_CHECKING
 
 from flipbound._audit import reasons
 from flipbound._audit.case import Case
 from flipbound._audit.decision import OF_MINIMISER, Decision
 from flipbound.errors import counted, quoted
-from flipbound.utils.phrases import aligned, brief, fragility, span
+from flipbound.report.content import fragility
+from flipbound.runs.results import Results
+from flipbound.utils.phrases import aligned, brief, span
 
-if TYPE_CHECKING:
-    from flipbound._audit.results import AuditResults
+Decisions = Results[Decision, Case]
 
 QUESTION = "Question: how many training labels must be flipped before THIS model, trained again, changes its decision?"
 CAVEAT = "The rows are one set that works, among others. They are not evidence that any row is mislabelled."
@@ -43,7 +43,7 @@ def model_lines(case: Case) -> list[str]:
     return lines + [f"Warning: {warning}" for warning in model.warnings]
 
 
-def findings_lines(results: AuditResults) -> list[str]:
+def findings_lines(results: Decisions, refit_errors: list[str]) -> list[str]:
     statuses = Counter(item.status for item in results)
     lines = [f"{counted(len(results), 'decision')}; the number of flips is known exactly for {statuses['exact']:,}."]
     if settled := sum(item.upper == 0 for item in results):
@@ -52,7 +52,7 @@ def findings_lines(results: AuditResults) -> list[str]:
     limits = Counter(_limit(item) for item in results if item.lower and item.reason)
     lines += [f"For {count:,} of them {limit}." for limit, count in limits.items()]
     if failed := sum(item.failed_refits for item in results):
-        lines.append(_failures(results, failed))
+        lines.append(_failures(refit_errors, failed))
     return lines
 
 
@@ -65,15 +65,15 @@ def _limit(item: Decision) -> str:
     return f"the lower bound is only the trivial 1: {item.reason}"
 
 
-def _failures(results: AuditResults, count: int) -> str:
+def _failures(refit_errors: list[str], count: int) -> str:
     return (
-        f"{counted(count, 'refit')} failed, raising {', '.join(results.refit_errors)}. The search went on without "
+        f"{counted(count, 'refit')} failed, raising {', '.join(refit_errors)}. The search went on without "
         "the rows that caused it."
     )
 
 
-def summary(results: AuditResults) -> str:
-    lines = [QUESTION, *model_lines(results.dataset), "", *findings_lines(results), ""]
+def summary(results: Decisions, refit_errors: list[str]) -> str:
+    lines = [QUESTION, *model_lines(results.dataset), "", *findings_lines(results, refit_errors), ""]
     shares = [(f"{k:,}", *(f"{share:.1%}" for share in results.shares(k))) for k in results.budgets()]
     lines += aligned([("flips", "proven safe", "shown breakable"), *shares])
     fragile = sorted(results, key=fragility)[:SHOWN]
@@ -90,8 +90,7 @@ def summary(results: AuditResults) -> str:
     return "\n".join(lines)
 
 
-def explanation(results: AuditResults, item: Decision) -> str:
-    case = results.dataset
+def explanation(case: Case, item: Decision, refit_errors: list[str]) -> str:
     subject = quoted(case.classes[case.record.positive] if len(case.classes) == 2 else item.desired)
 
     def scored(score: float | None, probability: float | None) -> str:
@@ -116,7 +115,7 @@ def explanation(results: AuditResults, item: Decision) -> str:
     if item.reason:
         lines.append(f"Here {_limit(item)}.")
     if item.failed_refits:
-        lines.append(_failures(results, item.failed_refits))
+        lines.append(_failures(refit_errors, item.failed_refits))
     if item.status in STATUSES:
         lines.append(f"It {STATUSES[item.status]}.")
     if item.upper is not None:

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from flipbound._bounds.algorithm1.options import RobustRange, method_settings
-from flipbound._bounds.results import BoundsResults, Interval
-from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.algorithm1.options import RobustRange, chosen_method
+from flipbound._bounds.interval import Interval
+from flipbound._bounds.results import BoundsResults
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
@@ -60,7 +60,8 @@ def bounds(
     """
     if targets is None:
         raise InputError("targets is None. Give the target rows, or call fewest_errors(X, y).")
-    return _solve(X, y, targets, desired, Settings(effort, seed, n_jobs, time_limit, client), method, out)
+    settings = Settings(effort, seed, n_jobs, time_limit, client)
+    return _solve(X, y, targets, desired, settings, chosen_method(method), None if out is None else Path(out))
 
 
 def fewest_errors(
@@ -77,15 +78,19 @@ def fewest_errors(
 
 
 def _solve(
-    X: Any, y: Any, targets: Any, desired: Any, settings: Settings, method: Any = "flipbound", out: Any = None
+    X: Any,
+    y: Any,
+    targets: Any,
+    desired: Any,
+    settings: Settings,
+    method: RobustRange | None = None,
+    folder: Path | None = None,
 ) -> BoundsResults:
-    paper = method_settings(method)
     deadline = Deadline.after(settings.time_limit)
-    # Imported here, so that load and verify bring in no solver and no compiler.
-    from flipbound._bounds.schedule import solve
+    # Imported here, so that the solvers' and the compiler's start counts towards the time limit.
+    from flipbound._bounds.entry import run_bounds
     from flipbound.data.arrays import from_memory
 
-    run = BoundsRun(from_memory(X, y, targets, desired), settings.effort, int(settings.seed), method=paper)
-    results = solve(run, settings, deadline, None if out is None else Path(out), lambda *_: None)
+    results = run_bounds(from_memory(X, y, targets, desired), method, settings, deadline, folder)
     results.warn_if_interrupted(stacklevel=4)
     return results

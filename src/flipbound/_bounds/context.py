@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.evidence.bounds.witness import count_errors, sides
 from flipbound.utils.deadline import Deadline
 
-# Runs independent calls, perhaps at once, and returns their results in order. After the deadline it may
-# leave some out.
-Gather = Callable[[Sequence[Callable[[], Any]]], list[Any]]
+T = TypeVar("T")
 
 
-def one_by_one(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+class Gather(Protocol):
+    def __call__(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """Run independent calls, perhaps at once. The results keep their order; after the deadline fewer come."""
+
+
+def one_by_one(calls: Sequence[Callable[[], T]]) -> list[T]:
     return [call() for call in calls]
 
 

@@ -2,82 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from itertools import starmap
 from typing import Any, ClassVar
 
-import numpy as np
-
+from flipbound._bounds.interval import Interval, status_of
+from flipbound._bounds.report_words import report_words
 from flipbound._bounds.run import BoundsRun
 from flipbound._bounds.words import explanation, summary
+from flipbound.data.dataset import Dataset
 from flipbound.errors import counted
 from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.pooling import best_witnesses, constant_witnesses
-from flipbound.evidence.bounds.witness import wrong_rows
+from flipbound.report.content import ReportWords
 from flipbound.runs.results import Results
 from flipbound.runs.verification import Verification
 
 
-@dataclass(frozen=True, eq=False)
-class Interval:
-    """Proven bounds on a number of label flips, and the hyperplane that shows the upper one.
-
-    Attributes
-    ----------
-    id, desired : the target's id and the label desired for it; None for `fewest_errors`.
-    lower, upper : no fewer than ``lower`` flips will do, and ``upper`` are enough.
-    status : "exact" if they are equal; "bounded" if the effort ran out first; "cut short" if time did.
-        Only Algorithm 1 may find no hyperplane: ``upper`` is then None, and the status "not found".
-    solver_lower : under Algorithm 1, the MILP solver's own lower bound, which is not proven.
-    """
-
-    id: Any
-    desired: Any
-    lower: int
-    upper: int | None
-    status: str
-    _hyperplane: np.ndarray | None = field(repr=False)
-    _run: BoundsRun = field(repr=False)
-    solver_lower: int | None = field(default=None, repr=False)
-
-    @property
-    def exact(self) -> bool:
-        return self.lower == self.upper
-
-    @property
-    def flips(self) -> np.ndarray:
-        """Positions in X of the ``upper`` rows to relabel: those that the hyperplane gets wrong."""
-        return np.arange(0) if self._hyperplane is None else wrong_rows(self._run.problem, self._hyperplane)
-
-    @property
-    def flip_ids(self) -> list[Any]:
-        return [self._run.dataset.row_ids[i] for i in self.flips]
-
-    @property
-    def new_labels(self) -> list[Any]:
-        """The label that each of those rows gets."""
-        return [self._run.dataset.classes[int(sign < 0)] for sign in self._run.dataset.y[self.flips]]
-
-    @property
-    def old_labels(self) -> list[Any]:
-        return [self._run.dataset.classes[int(sign > 0)] for sign in self._run.dataset.y[self.flips]]
-
-    @property
-    def coef(self) -> np.ndarray | None:
-        """Over `feature_names`, in the units of X. ``X @ coef + intercept > 0`` means the later class."""
-        return None if self._hyperplane is None else self._hyperplane[:-1].copy()
-
-    @property
-    def intercept(self) -> float | None:
-        return None if self._hyperplane is None else float(self._hyperplane[-1])
-
-    @property
-    def feature_names(self) -> list[str]:
-        return list(self._run.dataset.feature_names)
-
-
-class BoundsResults(Results[Interval]):
+class BoundsResults(Results[Interval, Dataset]):
     """An `Interval` for each target, in their order; and `fewest_errors`, the one without a target."""
 
+    run: BoundsRun
     columns: ClassVar[tuple[str, ...]] = (
         "target",
         "desired",
@@ -93,26 +38,23 @@ class BoundsResults(Results[Interval]):
         super().__init__(run, interrupted)
         data, entries = run.dataset, [run.ledger[name] for name in sorted(run.ledger)]
         witnesses = [witness for entry in entries for witness in entry.witnesses]
-        bounds = dict(sorted((item for e in entries for item in e.bounds.items()), key=lambda item: item[1]))
         finished = {position for entry in entries if entry.complete for position in entry.targets}
+        proved: dict[int | None, int] = defaultdict(int)  # by the target's position; under None, for all targets
+        for entry in entries:
+            for target, bound in entry.bounds.items():
+                proved[target] = max(proved[target], bound)
 
         def interval(id: Any, desired: Any, lower: int, witness: Witness, complete: bool) -> Interval:
-            status = "exact" if lower == witness.errors else "bounded" if complete else "cut short"
+            status = status_of(lower, witness.errors, complete)
             return Interval(id, desired, lower, witness.errors, status, witness.hyperplane, run)
 
-        lower_bound = bounds.get(None, 0)
+        def of_target(i: int, witness: Witness) -> Interval:
+            desired = data.classes[int(data.desired[i] > 0)]
+            return interval(data.target_ids[i], desired, max(proved[None], proved[i]), witness, i in finished)
+
         best = min([*witnesses, *constant_witnesses(run.problem)], key=lambda witness: witness.errors)
-        self.fewest_errors = interval(None, None, lower_bound, best, run.is_complete("shared"))
-        self._items = tuple(
-            interval(
-                data.target_ids[i],
-                data.classes[int(data.desired[i] > 0)],
-                max(lower_bound, bounds.get(i, 0)),
-                witness,
-                i in finished,
-            )
-            for i, witness in enumerate(best_witnesses(run.problem, run.targets, witnesses))
-        )
+        self.fewest_errors = interval(None, None, proved[None], best, run.is_complete("shared"))
+        self._items = tuple(starmap(of_target, enumerate(best_witnesses(run.problem, run.targets, witnesses))))
 
     def __repr__(self) -> str:
         return summary(self.dataset, self.fewest_errors, self._items)
@@ -120,17 +62,18 @@ class BoundsResults(Results[Interval]):
     def explain(self, id: Any) -> str:
         return explanation(self.dataset, self.fewest_errors, self.find(id))
 
+    def _report_words(self, values: bool) -> ReportWords[Interval]:
+        return report_words(self.dataset, self.fewest_errors, self._items, by_algorithm_1=bool(self.run.method))
+
     def rows(self) -> list[tuple[Any, ...]]:
-        lower_bound = self.fewest_errors
-        return [
-            (i.id, i.desired, i.lower, i.upper, i.exact, i.status, lower_bound.lower, lower_bound.upper) for i in self
-        ]
+        fewest = self.fewest_errors
+        return [(i.id, i.desired, i.lower, i.upper, i.exact, i.status, fewest.lower, fewest.upper) for i in self]
 
     def verification(self) -> Verification:
         entries = self.run.ledger.values()
         hyperplanes, proofs = sum(len(e.witnesses) for e in entries), sum(len(e.bounds) for e in entries)
         words = (
             f"Verified: every number for {counted(len(self), 'target')} follows from the evidence "
-            f"(planes recounted: {planes:,}; proofs checked: {proofs:,})."
+            f"(planes recounted: {hyperplanes:,}; proofs checked: {proofs:,})."
         )
         return Verification(len(self), hyperplanes, proofs, 0, words)

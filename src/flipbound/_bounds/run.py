@@ -34,23 +34,25 @@ class BoundsRun(Run[Dataset, BoundsEntry]):
 
     @staticmethod
     def read(archive: Archive, manifest: dict[str, Any]) -> Dataset:
-        classes, row_ids, target_ids, features = (archive.names[name] for name in NAMES)
-        if len(classes) != 2 or not row_ids:
+        names = {name: archive.names[name] for name in NAMES}
+        if len(names["classes"]) != 2 or not names["row_ids"]:
             raise ValueError("there must be two classes and some rows")
         return Dataset(
-            archive.matrix("X", "row_ids"),
-            archive.vector("y", "row_ids", np.int8, (-1, 1)),
-            classes,
-            row_ids,
-            archive.matrix("targets", "target_ids"),
-            archive.vector("desired", "target_ids", np.int8, (-1, 1)),
-            target_ids,
-            features,
-            tuple(manifest["notes"]),
-            manifest["encoding"],
-            manifest["inputs"],
-            archive.arrays["positions"],
+            X=archive.matrix("X", "row_ids"),
+            y=archive.vector("y", "row_ids", np.int8, (-1, 1)),
+            targets=archive.matrix("targets", "target_ids"),
+            desired=archive.vector("desired", "target_ids", np.int8, (-1, 1)),
+            positions=archive.arrays["positions"],
+            notes=tuple(manifest["notes"]),
+            encoding=manifest["encoding"],
+            source=manifest["inputs"],
+            **names,
         )
+
+    @staticmethod
+    def method_in_words(method: dict[str, Any] | None) -> dict[str, Any]:
+        settings = {f"Algorithm 1's {key}": value for key, value in (method or {}).items()}
+        return {"the method": "robustrange" if method else "flipbound", **settings}
 
     def checked(self, content: bytes, proofs: bool = True) -> BoundsEntry:
         bundle = parse(content)

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from flipbound._bounds.interval import Interval
 from flipbound.data.dataset import Dataset
 from flipbound.errors import counted, listing, quoted
 from flipbound.utils.phrases import aligned, brief, span
-
-if TYPE_CHECKING:
-    from flipbound._bounds.results import Interval
 
 QUESTION = (
     "Question: how many training labels must be flipped before SOME plane fits every label and gives the "
@@ -21,21 +18,21 @@ CAVEAT = "This is about all planes, not your trained model, which may tip after 
 SHOWN = 10  # targets in the summary's table
 
 
-def _floor(data: Dataset, fewest: Interval) -> str:
+def _fewest_errors_line(data: Dataset, fewest: Interval) -> str:
     start = f"Fewest errors of any plane, with no target: {span(fewest.lower, fewest.upper)} of {len(data.y):,} rows."
     if fewest.upper == 0:
         return f"{start} The labels are separable, so every flip in r is owed to the target."
     return f"{start} r includes these: only the flips beyond them are owed to the target."
 
 
-def _beyond(item: Interval, fewest: Interval) -> tuple[int, int | None]:
+def _owed_to_target(item: Interval, fewest: Interval) -> tuple[int, int | None]:
     return max(0, item.lower - (fewest.upper or 0)), None if item.upper is None else item.upper - fewest.lower
 
 
 def findings_lines(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> list[str]:
     found = [item for item in items if item.upper is not None]
     exact, cut = (sum(item.status == status for item in items) for status in ("exact", "cut short"))
-    lines = [_floor(data, fewest)]
+    lines = [_fewest_errors_line(data, fewest)]
     if found:
         lower, upper = fmean(item.lower for item in found), fmean(item.upper or 0 for item in found)
         mean = f"{upper:,.2f}" if exact == len(found) else f"between {lower:,.2f} and {upper:,.2f}"
@@ -58,20 +55,13 @@ def summary(data: Dataset, fewest: Interval, items: Sequence[Interval]) -> str:
     lines = [QUESTION, CAVEAT, "", *findings_lines(data, fewest, items)]
     if not items:
         return "\n".join(lines)
-    table = [("target", "desired", "r", "fewest errors", "owed to target", "status")] + [
-        (
-            quoted(item.id),
-            quoted(item.desired),
-            brief(item.lower, item.upper),
-            brief(fewest.lower, fewest.upper),
-            brief(*_beyond(item, fewest)),
-            item.status,
-        )
-        for item in sorted(items, key=lambda item: (item.upper is None, item.upper))[:SHOWN]
-    ]
+    table = [("target", "desired", "r", "fewest errors", "owed to target", "status")]
+    errors = brief(fewest.lower, fewest.upper)
+    for item in sorted(items, key=lambda item: (item.upper is None, item.upper))[:SHOWN]:
+        r, owed = brief(item.lower, item.upper), brief(*_owed_to_target(item, fewest))
+        table.append((quoted(item.id), quoted(item.desired), r, errors, owed, item.status))
     lines += ["", f"The {SHOWN} targets that take the fewest flips:"] if len(items) > SHOWN else [""]
-    lines += aligned(table)
-    return "\n".join(lines)
+    return "\n".join(lines + aligned(table))
 
 
 def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
@@ -80,7 +70,7 @@ def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
         CAVEAT,
         "",
         f"For target {quoted(item.id)} and the class {quoted(item.desired)}, r is {span(item.lower, item.upper)}.",
-        _floor(data, fewest),
+        _fewest_errors_line(data, fewest),
     ]
     if item.upper == 0:
         lines.append("No flip is needed: some plane already fits every label and gives the target that class.")

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from flipbound._bounds.algorithm1.options import RobustRange, method_settings
+from flipbound._bounds.algorithm1.options import RobustRange, chosen_method
 from flipbound.cli.groups import with_groups
 from flipbound.cli.options import Limit, Out, Targets, Train, run_settings, table_options
 from flipbound.cli.running import conclude, require_targets, seen_from
@@ -30,11 +30,11 @@ def method_options(
         str, Option(metavar="hinge|log_loss|modified_huber", help="Algorithm 1: SGD's.")
     ] = RobustRange.loss,
     fits: Annotated[int, Option(metavar="N", help="Algorithm 1: SGD fits.")] = RobustRange.fits,
-) -> dict[str, Any] | None:
+) -> RobustRange | None:
     paper = RobustRange(blocks, big_m, epsilon, nodes, copies, loss, fits)
     if method == "flipbound" and paper != RobustRange():
         raise InputError("An option of Algorithm 1 is given. Pass --method robustrange, or leave it out.")
-    return method_settings(paper if method == "robustrange" else method)
+    return chosen_method(paper if method == "robustrange" else method)
 
 
 @with_groups(table=table_options, settings=run_settings, method=method_options)
@@ -48,23 +48,23 @@ def bounds(
         str | None, Option(metavar="LABEL", help="Class for every target. Default: the opposite of its own label.")
     ] = None,
     limit: Limit = None,
-    method: dict[str, Any] | None = None,
+    method: RobustRange | None = None,
 ) -> None:
     """Bound the flips for each target row, over all planes.
 
     How many training labels must be flipped before some plane fits every label and gives the target its
     desired class? Writes an interval for each target, with its evidence, to the folder RUN.
     """
-    run_bounds(train, targets, replace(table, desired=desired, limit=limit), settings, out, method)
+    bound_files(train, targets, replace(table, desired=desired, limit=limit), settings, out, method)
 
 
-def run_bounds(
+def bound_files(
     train: Path,
     targets: Path | None,
     options: TableOptions,
     settings: Settings,
     out: Path,
-    method: dict[str, Any] | None = None,
+    method: RobustRange | None = None,
 ) -> None:
     deadline = Deadline.after(settings.time_limit)
     from flipbound.data.files import from_files
@@ -73,12 +73,10 @@ def run_bounds(
     require_run_folder(out)
     dataset = from_files(train, targets, options)
     require_targets(dataset.target_ids, targets or train)
-    from flipbound._bounds.run import BoundsRun
-    from flipbound._bounds.schedule import solve
+    from flipbound._bounds.entry import run_bounds
 
     for note in dataset.notes:
         tell(note)
-    run = BoundsRun(dataset, settings.effort, settings.seed, seen_from(out, train), method)
     with progress_bar() as progress:
-        results = solve(run, settings, deadline, out, progress)
+        results = run_bounds(dataset, method, settings, deadline, out, seen_from(out, train), progress)
     conclude(results, train, out)

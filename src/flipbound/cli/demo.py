@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flipbound.cli.bounds import run_bounds
+from flipbound.cli.bounds import bound_files
 from flipbound.cli.report import report
 from flipbound.cli.terminal import show, tell
 from flipbound.cli.verify import verify
@@ -35,7 +35,7 @@ def demo(
 
     tell("Two species of iris, four measurements each. How many wrong labels would change a flower's species?")
     tell(f"  flipbound bounds {train} {targets} --label species --id flower --out {out / 'run'}\n")
-    run_bounds(train, targets, TableOptions(label="species", id="flower"), Settings(), out / "run")
+    bound_files(train, targets, TableOptions(label="species", id="flower"), Settings(), out / "run")
     show("")
     verify(out / "run")
     report(out / "run")

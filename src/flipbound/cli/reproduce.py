@@ -66,11 +66,11 @@ def robustrange(
 ) -> None:
     """RobustRange's five experiments, for its method and ours. The same command resumes them."""
     from flipbound.published.experiments.flips import reproduce
-    from flipbound.published.experiments.sets import ENCODER, Sample, Source, paper_sets, quick_sets
+    from flipbound.published.experiments.sets import ENCODER, EvaluationSet, Sample, paper_sets, quick_sets
 
     settings = Settings(effort, seed, jobs)
     sources = (paper_sets(data, table.embedding or ENCODER) if data else {}) | (quick_sets() if quick else {})
-    sources |= {"yours": Source(train, test, table)} if train else {}
+    sources |= {"yours": EvaluationSet(train, test, table)} if train else {}
     if not sources:
         raise InputError("Pass --quick, --data FOLDER or --train FILE.")
     if unknown := [name for name in names(sets) if name not in sources]:

@@ -1,14 +1,19 @@
 """What `bounds` and `audit` do before and after their work."""
 
+from __future__ import annotations
+
 import os
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from flipbound.cli.terminal import show, tell
 from flipbound.errors import InputError
+
+if TYPE_CHECKING:  # --help does not wait for NumPy
+    from flipbound.runs.results import Results
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # the last is the shell's convention for Ctrl-C
 
@@ -27,7 +32,7 @@ def seen_from(folder: Path, file: Path) -> str:
     return Path(os.path.relpath(file, folder) if folder.drive == file.drive else file).as_posix()
 
 
-def conclude(results: Any, train: Path, out: Path) -> None:
+def conclude(results: Results, train: Path, out: Path) -> None:
     """Show the summary and the commands to go on with."""
     folder, example = shlex.quote(str(out)), min(results, key=lambda item: (not item.upper, item.upper or 0))
     target = f"--target {shlex.quote(str(example.id))}"

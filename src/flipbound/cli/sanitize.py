@@ -9,6 +9,7 @@ from flipbound.cli.groups import with_groups
 from flipbound.cli.options import Train, table_options
 from flipbound.cli.terminal import show_table, tell
 from flipbound.data.options import TableOptions
+from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD, SanitizeOptions
 
 
 @with_groups(table=table_options)
@@ -16,8 +17,8 @@ def sanitize(
     train: Train,
     out: Annotated[Path, Option(metavar="FILE", help="New file to write, in the training file's format.")],
     table: TableOptions,
-    k: Annotated[int, Option("--neighbours", "--k", metavar="K", help="How many other rows vote.")] = 10,
-    threshold: Annotated[float, Option(metavar="SHARE", help="Of them, needed to change a label.")] = 0.7,
+    k: Annotated[int, Option("--neighbours", "--k", metavar="K", help="How many other rows vote.")] = NEIGHBOURS,
+    threshold: Annotated[float, Option(metavar="SHARE", help="Of them, needed to change a label.")] = THRESHOLD,
     scale: Annotated[bool, Option(help="Whether numeric columns count in units of their spread.")] = True,
 ) -> None:
     """Relabel rows that their nearest neighbours outvote.
@@ -26,11 +27,11 @@ def sanitize(
     """
     from flipbound.data.files import from_files
     from flipbound.data.formats.poison import require_copy, write_poisoned
-    from flipbound.resilient.neighbours import Sanitized
+    from flipbound.resilient.sanitize.entry import run_sanitize
 
     require_copy(train, out)
     data = from_files(train, None, table)
-    result = Sanitized.of(data, k, threshold, scale)
+    result = run_sanitize(data, SanitizeOptions(k, threshold, scale))
     flips = dict(zip(result.changed.tolist(), result.codes[result.changed].tolist(), strict=True))
     write_poisoned(data, train, flips, out)
     for note in data.notes:

@@ -45,15 +45,16 @@ def stress(
     from flipbound._audit.estimator.presets import load_model, rows_for
     from flipbound.data.files import from_parts
     from flipbound.data.parts import read_parts
-    from flipbound.resilient.stress.results import Stress
-    from flipbound.resilient.stress.run import Outcome, Plan, stress_test
+    from flipbound.resilient.stress.entry import run_stress
+    from flipbound.resilient.stress.options import StressOptions
+    from flipbound.resilient.stress.results import StressOutcome
 
-    settings, default = Settings(effort, seed, jobs), Plan()
+    settings, default = Settings(effort, seed, jobs), StressOptions()
     try:
         shares = [float(share) for share in names(budgets)]
     except ValueError:
         raise InputError(f"--budgets is {listing(names(budgets))}. Give shares of a class, as in 0.05,0.2.") from None
-    plan = Plan(
+    options = StressOptions(
         names(learners) or default.learners, names(attacks) or default.attacks, shares or default.budgets, trials
     )
     out = out or _unused(Path("flipbound-stress"))
@@ -66,11 +67,11 @@ def stress(
     for note in data.notes:
         tell(note)
     with progress_bar() as progress:
-        result = Stress(*stress_test(replace(data, desired=-data.desired), own, plan, settings, progress))
+        result = run_stress(replace(data, desired=-data.desired), own, options, settings, progress)
     if result.outcomes:
         show(str(result))
         rows = ([None if value != value else value for value in outcome] for outcome in result.outcomes)
-        write_new(out / "stress.csv", csv_bytes(csv_text(Outcome._fields, rows)))
+        write_new(out / "stress.csv", csv_bytes(csv_text(StressOutcome._fields, rows)))
         result.plot(out / "stress.png")
         show(f"\nWrote {out / 'stress.csv'} and {out / 'stress.png'}.")
     if result.interrupted:

@@ -13,14 +13,13 @@ def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None
 
     Retrains SGD with three losses after 0, r/4, r/2, r, 2r and 4r flips for each target.
     """
-    from flipbound.published.transfer.results import Transfer
-    from flipbound.published.transfer.run import retrain_on
+    from flipbound.published.transfer.entry import run_transfer
 
     settings = Settings(seed=seed, n_jobs=jobs)
     results = flipbound.load(run)
     require_writable(run / "transfer.csv")
     with progress_bar() as progress:
-        result = Transfer(retrain_on(results, limit, settings, progress))
+        result = run_transfer(results, limit, settings, progress)
     show(str(result))
     write_whole(run / "transfer.csv", csv_bytes(csv_text(result.trials.columns, result.trials.itertuples(index=False))))
     result.plot(run / "transfer.png")

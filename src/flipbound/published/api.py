@@ -13,8 +13,8 @@ from flipbound.data.encoding import embedding
 from flipbound.data.options import Embedding
 from flipbound.errors import InputError
 from flipbound.published.ip_relabel import IPRelabel, Ranking
+from flipbound.published.transfer.entry import run_transfer
 from flipbound.published.transfer.results import Transfer
-from flipbound.published.transfer.run import retrain_on
 from flipbound.runs.results import Results
 from flipbound.runs.settings import Settings
 
@@ -31,8 +31,8 @@ def embed(
     cells = [text(cell) for cell in ([texts] if isinstance(texts, str) else texts)]
     if not cells:
         raise InputError("texts is empty. Give one or more texts.")
-    names = (None if name is None else os.fspath(name) for name in (encoder, vectors))
-    return embedding.embed(cells, Embedding(next(names), next(names), pooling, max_tokens))
+    encoder_name, vectors_name = (None if name is None else os.fspath(name) for name in (encoder, vectors))
+    return embedding.embed(cells, Embedding(encoder_name, vectors_name, pooling, max_tokens))
 
 
 def ip_relabel(X: Any, y: Any, targets: Any, desired: Any, *, C: float = 1.0) -> list[Ranking]:
@@ -49,4 +49,4 @@ def ip_relabel(X: Any, y: Any, targets: Any, desired: Any, *, C: float = 1.0) ->
 
 def transfer(results: Results, *, limit: int | None = None, seed: int = 0, n_jobs: int | None = None) -> Transfer:
     """Retrain SGD with three losses after 0, r/4, r/2, r, 2r and 4r flips, for the first ``limit`` targets."""
-    return Transfer(retrain_on(results, limit, Settings(seed=seed, n_jobs=n_jobs), lambda *_: None))
+    return run_transfer(results, limit, Settings(seed=seed, n_jobs=n_jobs))

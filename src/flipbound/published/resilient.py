@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound._bounds.solvers.highs import maximise, minimise_mixed
+from flipbound.resilient.guarantees import majority_cap
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, signed_rows
 
@@ -41,7 +42,7 @@ def zero_one(X: Matrix, y: np.ndarray, time_limit: float | None = None, delta: f
 
 
 def majority(X: Matrix, y: np.ndarray, time_limit: float | None = None, delta: float = DELTA) -> Solved:
-    return _program(X, y, [((y == sign).sum() - 1) // 2 for sign in (-1, 1)], time_limit, delta)
+    return _program(X, y, [majority_cap((y == sign).sum()) for sign in (-1, 1)], time_limit, delta)
 
 
 def _program(X: Matrix, y: np.ndarray, caps: list[int], time_limit: float | None, delta: float) -> Solved:

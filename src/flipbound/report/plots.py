@@ -1,11 +1,13 @@
 """The two plots of a run's results."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
 from flipbound.errors import escaped
+from flipbound.report.content import Item, Nouns
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, plain_log
 
 NAMED = 40  # up to here each target gets its own labelled line
@@ -17,9 +19,9 @@ def printable(value: object, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _flips_axis(axis: Any, top: float, values: np.ndarray) -> None:
+def _count_axis(axis: Axes, nouns: Nouns, top: float, values: np.ndarray) -> None:
     """Logarithmic where the bounds span orders of magnitude."""
-    axis.set_xlabel("label flips")
+    axis.set_xlabel(f"{nouns.change_in_full}s")
     if top > 40 and top > 15 * max(np.min(values), 1):
         axis.set_xscale("symlog", linthresh=1, linscale=0.3)
         steps = (1, 2, 5) if top < 3000 else (1,)
@@ -29,15 +31,15 @@ def _flips_axis(axis: Any, top: float, values: np.ndarray) -> None:
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _ends(results: Any) -> tuple[np.ndarray, np.ndarray, float]:
-    lower = np.array([np.inf if item.status == "impossible" else item.lower for item in results], float)
-    upper = np.array([np.inf if item.upper is None else item.upper for item in results], float)
+def _ends(items: Sequence[Item]) -> tuple[np.ndarray, np.ndarray, float]:
+    lower = np.array([np.inf if item.status == "impossible" else item.lower for item in items], float)
+    upper = np.array([np.inf if item.upper is None else item.upper for item in items], float)
     both = np.append(lower, upper)
     return lower, upper, 1.05 * both[np.isfinite(both)].max(initial=1) + 1
 
 
-def draw_shares(axis: Any, results: Any) -> None:
-    lower, upper, top = _ends(results)
+def draw_shares(axis: Axes, items: Sequence[Item], nouns: Nouns) -> None:
+    lower, upper, top = _ends(items)
     steps = np.unique(np.concatenate([[0], lower, upper]).clip(max=top))
     k = np.append(steps[np.linspace(0, len(steps) - 1, min(len(steps), POINTS)).astype(int)], top)
     broken, unproven = (np.searchsorted(np.sort(ends), k, side="right") / len(lower) for ends in (upper, lower))
@@ -47,49 +49,50 @@ def draw_shares(axis: Any, results: Any) -> None:
         (0, broken, RED, 0.75, "shown breakable"),
     ):
         axis.fill_between(k, below, above, step="post", color=colour, alpha=alpha, linewidth=0, label=label)
-    _flips_axis(axis, top, lower)
-    axis.set(xlim=(0, top), ylim=(0, 1), ylabel="share of targets")
+    _count_axis(axis, nouns, top, lower)
+    axis.set(xlim=(0, top), ylim=(0, 1), ylabel=f"share of {nouns.item}s")
     axis.yaxis.set_major_formatter(PercentFormatter(1))
     axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 
-def draw_intervals(axis: Any, results: Any) -> None:
-    lower, upper, top = _ends(results)
+def draw_intervals(axis: Axes, items: Sequence[Item], nouns: Nouns) -> None:
+    lower, upper, top = _ends(items)
     order = np.lexsort((lower, upper))
     shown = np.linspace(0, len(order) - 1, min(len(order), POINTS)).astype(int)
     left, right, named = lower[order[shown]], upper[order[shown]], len(order) <= NAMED
     axis.hlines(
         shown + 1, left.clip(max=top), right.clip(max=top), color=GREY, alpha=0.4, linewidth=2 if named else 0.6
     )
-    axis.plot(left, shown + 1, "o", color=BLUE, markersize=7 if named else 2, label="lower: fewer flips cannot do it")
+    too_few = f"lower: fewer {nouns.change}s cannot do it"
+    axis.plot(left, shown + 1, "o", color=BLUE, markersize=7 if named else 2, label=too_few)
     axis.plot(right, shown + 1, "D", color=RED, markersize=3.5 if named else 1.5, label="upper: a set that does it")
-    _flips_axis(axis, top, lower)
+    _count_axis(axis, nouns, top, lower)
     axis.set(xlim=(-0.02 * min(top, 15), top), ylim=(len(order) + 0.7, 0.3))
     if named:
-        axis.set_yticks(shown + 1, [printable(results[i].id, 24) for i in order])
-    axis.set_ylabel("target" if named else "targets, most fragile first")
+        axis.set_yticks(shown + 1, [printable(items[i].id, 24) for i in order])
+    axis.set_ylabel(nouns.item if named else f"{nouns.item}s, most fragile first")
     axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
-def _height(results: Any) -> float:
-    return 1.1 + 0.17 * len(results) if len(results) <= NAMED else 3.4
+def _height(items: Sequence[Item]) -> float:
+    return 1.1 + 0.17 * len(items) if len(items) <= NAMED else 3.4
 
 
-def shares_figure(results: Any) -> Picture:
+def shares_figure(items: Sequence[Item], nouns: Nouns) -> Picture:
     with picture(7.2, 2.9) as figure:
-        draw_shares(figure.subplots(), results)
+        draw_shares(figure.subplots(), items, nouns)
     return figure
 
 
-def intervals_figure(results: Any) -> Picture:
-    with picture(7.2, _height(results)) as figure:
-        draw_intervals(figure.subplots(), results)
+def intervals_figure(items: Sequence[Item], nouns: Nouns) -> Picture:
+    with picture(7.2, _height(items)) as figure:
+        draw_intervals(figure.subplots(), items, nouns)
     return figure
 
 
-def both_figure(results: Any) -> Picture:
-    with picture(11, max(3.4, _height(results))) as figure:
+def both_figure(items: Sequence[Item], nouns: Nouns) -> Picture:
+    with picture(11, max(3.4, _height(items))) as figure:
         left, right = figure.subplots(1, 2)
-        draw_shares(left, results)
-        draw_intervals(right, results)
+        draw_shares(left, items, nouns)
+        draw_intervals(right, items, nouns)
     return figure

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from flipbound.errors import InputError, quoted
 
@@ -24,7 +25,7 @@ def picture_shape(given: Any, columns: int) -> Shape:
     return height, width
 
 
-def draw_row(axis: Any, row: np.ndarray, shape: Shape, colour: str = "black") -> None:
+def draw_row(axis: Axes, row: np.ndarray, shape: Shape, colour: str = "black") -> None:
     if isinstance(shape, str):
         axis.plot(row[::2], row[1::2], color=colour, marker=".", linewidth=2)
         axis.plot(row[0], row[1], "o", color=colour, markerfacecolor="white")  # where the pen starts

@@ -12,11 +12,14 @@ from flipbound.data.arrays import from_memory
 from flipbound.data.rows import as_rows
 from flipbound.errors import InputError
 from flipbound.resilient.model import Model
-from flipbound.resilient.neighbours import NEIGHBOURS, THRESHOLD, Sanitized
+from flipbound.resilient.sanitize.entry import run_sanitize
+from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD, SanitizeOptions
+from flipbound.resilient.sanitize.results import Sanitized
 from flipbound.resilient.stress.attacks import ATTACKS
+from flipbound.resilient.stress.entry import run_stress
 from flipbound.resilient.stress.learners import LEARNERS
+from flipbound.resilient.stress.options import BUDGETS, StressOptions
 from flipbound.resilient.stress.results import Stress
-from flipbound.resilient.stress.run import BUDGETS, StressOptions, stress_test
 from flipbound.runs.settings import Settings
 
 
@@ -47,7 +50,7 @@ def stress(
     budgets : shares of each class to tamper with.
     trials : random draws of each attack, of which the worst for each learner is reported.
     """
-    plan, settings = StressOptions(learners, attacks, budgets, trials), Settings(effort, seed, n_jobs)
+    options, settings = StressOptions(learners, attacks, budgets, trials), Settings(effort, seed, n_jobs)
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
     data = from_memory(X, y, X_test, y_test)
@@ -59,7 +62,7 @@ def stress(
     rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")  # attacks pick rows out and move them
     examples = estimators and in_memory(rows, y, rows[:1] if X_test is None else X_test, None, None, None)
     own = {str(name): (model, examples) for name, model in estimators.items()}
-    return Stress(*stress_test(data, own, plan, settings, lambda *_: None))
+    return run_stress(data, own, options, settings)
 
 
 def sanitize(X: Any, y: Any, k: int = NEIGHBOURS, threshold: float = THRESHOLD, *, scale: bool = True) -> Sanitized:
@@ -68,7 +71,7 @@ def sanitize(X: Any, y: Any, k: int = NEIGHBOURS, threshold: float = THRESHOLD, 
     All rows are judged on the labels as given. With ``scale``, the numeric columns are taken in
     units of their robust spread. The result has ``labels``, ``changed`` and ``to_frame()``.
     """
-    return Sanitized.of(from_memory(X, y), k, threshold, scale)
+    return run_sanitize(from_memory(X, y), SanitizeOptions(k, threshold, scale))
 
 
 def fit(
@@ -82,7 +85,7 @@ def fit(
 ) -> Model:
     """Encode a table as `bounds` does, and fit the "majority" or "zero-one" classifier. The result can be saved."""
     settings = Settings(effort, seed, None, time_limit)
-    return Model.fit(from_memory(X, y), learner, effort, int(settings.seed), time_limit)
+    return Model.fit(from_memory(X, y), learner, effort, settings.seed, time_limit)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

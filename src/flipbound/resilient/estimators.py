@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from flipbound._bounds.effort import EFFORTS
 from flipbound.data.encoding.features import compact
 from flipbound.errors import InputError, listing
 from flipbound.evidence.bounds.problem import Problem
 from flipbound.resilient.guarantees import Guarantee, majority_cap
 from flipbound.resilient.training import fit_hyperplane
+from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import by_content
@@ -104,11 +103,8 @@ class ZeroOneClassifier(HyperplaneClassifier):
         return sizes
 
     def fit(self, X: Any, y: Any) -> ZeroOneClassifier:
-        if not isinstance(self.effort, str) or self.effort not in EFFORTS:
-            raise InputError(f"The effort is {self.effort!r}. Choose one of {', '.join(EFFORTS)}.")
-        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and float(self.time_limit) >= 0):
-            raise InputError(f"The time limit is {self.time_limit!r}. Give a number of seconds, 0 or more.")
-        deadline, problem = Deadline.after(self.time_limit), self._problem(X, y)
+        settings = Settings(self.effort, time_limit=self.time_limit)
+        deadline, problem = Deadline.after(settings.time_limit), self._problem(X, y)
         require_memory(60 * problem.X.size, f"Fitting {problem.X.shape[0]:,} rows", "Use fewer rows or columns.")
         self.class_count_ = np.bincount(problem.y > 0)
         caps, seed = self._caps(self.class_count_), int(check_random_state(self.random_state).randint(2**31))

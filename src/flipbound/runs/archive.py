@@ -17,6 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.errors import VerificationError
+from flipbound.report.content import EncodedRows
 from flipbound.utils.matrices import Matrix
 
 
@@ -28,7 +29,7 @@ class Archive:
     names: dict[str, Any]
 
     @classmethod
-    def of(cls, dataset: Any, arrays: tuple[str, ...], names: tuple[str, ...]) -> Archive:
+    def of(cls, dataset: EncodedRows, arrays: tuple[str, ...], names: tuple[str, ...]) -> Archive:
         """The named attributes of a dataset. A sparse matrix becomes its three CSR arrays."""
         stored = {}
         for name in arrays:

@@ -109,7 +109,7 @@ def _resumable(folder: RunFolder, run: Run, archive: Archive, manifest: Manifest
         raise InputError(
             f"{folder.path} holds a damaged run ({error}). Remove the folder to start again, or choose another."
         ) from None
-    found = list(differences(stored, manifest))
+    found = list(differences(stored, manifest, type(run)))
     if stored["format"] > run.format:
         found.append(f"the format is {stored['format']} there and {run.format} here")
     if not found:

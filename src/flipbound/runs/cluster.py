@@ -18,6 +18,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from flipbound.errors import InputError, quoted
+from flipbound.runs.run import Entry
 from flipbound.runs.workers import GRACE, POLL
 from flipbound.utils.deadline import Deadline
 
@@ -58,7 +59,7 @@ def _work(name: str, batch: range) -> bytes | None:
     return None if entry is None else entry.content
 
 
-def _plugin(work: Callable[[range], Any], deadline: Deadline) -> Any:
+def _plugin(work: Callable[[range], Entry | None], deadline: Deadline) -> Any:
     import cloudpickle
     from distributed import WorkerPlugin
 
@@ -80,7 +81,7 @@ def _plugin(work: Callable[[range], Any], deadline: Deadline) -> Any:
 
 
 def remotely(
-    client: Any, work: Callable[[range], Any], batches: Sequence[range], deadline: Deadline
+    client: Any, work: Callable[[range], Entry | None], batches: Sequence[range], deadline: Deadline
 ) -> Iterator[tuple[int, bytes | None]]:
     """Each batch's index and unchecked evidence, as it ends. Dask reruns the batches of a worker that dies."""
     from distributed import KilledWorker

@@ -9,18 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from flipbound.errors import InputError, VerificationError
+from flipbound.report import REPORT
 from flipbound.runs.archive import Archive
 from flipbound.runs.manifest import Manifest, check
-from flipbound.runs.run import FORMAT, Run
+from flipbound.runs.run import FORMAT, Entry, Run
 from flipbound.utils.output import writing
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
-SUFFIX, REPORT = ".json.gz", "report.html"
+SUFFIX = ".json.gz"
 DERIVED = ("results.csv", REPORT, "transfer.csv", "transfer.png")
 CHECKING_THREADS = 4  # parsing holds the interpreter lock, so more gain nothing
 
@@ -59,7 +60,7 @@ class RunFolder:
         for derived in (self.results_path, self.path / REPORT):
             derived.unlink(missing_ok=True)
 
-    def _write_entry(self, name: str, entry: Any) -> None:
+    def _write_entry(self, name: str, entry: Entry) -> None:
         self.drop_results()
         self.write(f"evidence/{name}{SUFFIX}", entry.content)
 
@@ -71,8 +72,10 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no run.json. Give the folder that --out named.")
         try:
             manifest = json.loads(self.manifest_path.read_bytes())
-            later = isinstance(manifest, dict) and type(manifest.get("format")) is int and manifest["format"] > FORMAT
-            if not later:
+            is_newer = (
+                isinstance(manifest, dict) and type(manifest.get("format")) is int and manifest["format"] > FORMAT
+            )
+            if not is_newer:
                 check(manifest)
                 return dict(manifest)
         except (OSError, json.JSONDecodeError, UnicodeError, RecursionError) as error:
@@ -116,7 +119,7 @@ class RunFolder:
         """
         stored = replace(run, ledger={}, on_keep=self._write_entry)
 
-        def checked(path: Path) -> Any:
+        def checked(path: Path) -> Entry | VerificationError:
             try:
                 return stored.checked(path.read_bytes(), proofs)
             except (VerificationError, OSError) as error:

@@ -114,9 +114,9 @@ def _given(options: dict[str, Any], kind: type) -> dict[str, Any]:
     return given | ({"embedding": _given(given["embedding"], Embedding)} if "embedding" in given else {})
 
 
-def differences(stored: Manifest, new: Manifest) -> Iterator[str]:
+def differences(stored: Manifest, new: Manifest, kind: type[Run]) -> Iterator[str]:
     """In the question, the settings, the files and the reading options. A renamed file is the same file."""
-    there, here = _identity(stored), _identity(new)
+    there, here = _identity(stored, kind), _identity(new, kind)
     for name in there:
         if name in here and there[name] != here[name]:
             yield f"{name} is {_spelled(there[name])} there and {_spelled(here[name])} here"
@@ -128,7 +128,7 @@ def differences(stored: Manifest, new: Manifest) -> Iterator[str]:
                 yield f"the {name} is {old} there and {now} here"
 
 
-def _identity(manifest: Manifest) -> dict[str, Any]:
+def _identity(manifest: Manifest, kind: type[Run]) -> dict[str, Any]:
     settings, inputs = manifest["settings"], manifest["inputs"]
     options = _defaults(TableOptions) | inputs["options"] if inputs else {}
     embedding = _defaults(Embedding) | (options.pop("embedding") or {}) if inputs else {}
@@ -136,8 +136,7 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         "the question": manifest["question"],
         "the effort": settings["effort"],
         "the seed": settings["seed"],
-        "the method": "robustrange" if settings["method"] else "flipbound",
-        **{f"Algorithm 1's {key}": value for key, value in (settings["method"] or {}).items()},
+        **kind.method_in_words(settings["method"]),
         "the input": "files" if inputs else "Python",
         **{f"--{key.replace('_', '-')}": value for key, value in (options | embedding).items()},
     }

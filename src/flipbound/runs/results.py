@@ -1,4 +1,4 @@
-"""What the results of both questions have in common: a sequence of intervals that can be saved."""
+"""What the results of all questions have in common: a sequence of intervals that can be saved."""
 
 from __future__ import annotations
 
@@ -11,32 +11,35 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 import numpy as np
 
 from flipbound.errors import InputError, listing, quoted
+from flipbound.report.content import ItemT, ReportContent, ReportWords
 from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
+from flipbound.runs.manifest import manifest_of
+from flipbound.runs.run import DataT, Run
 from flipbound.runs.verification import Verification
 from flipbound.utils.spreadsheet import cell
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
-Item = TypeVar("Item")
 # The notes of format 1 quote the categories that only targets have, and those are cell values.
 QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets its own feature\.$)""")
 
 
-class Results(Sequence[Item]):
+class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     """An interval for each target, in their order. Printing it gives a summary."""
 
     columns: ClassVar[tuple[str, ...]]  # of results.csv
-    _items: tuple[Item, ...]
+    _items: tuple[ItemT, ...]
 
-    def __init__(self, run: Any, interrupted: bool = False) -> None:
+    def __init__(self, run: Run[DataT, Any], interrupted: bool = False) -> None:
         self.run = run
         self.interrupted = interrupted  # whether Ctrl-C ended the work
 
@@ -56,6 +59,10 @@ class Results(Sequence[Item]):
     def verification(self) -> Verification:
         """What the checker passed to give these results."""
 
+    @abstractmethod
+    def _report_words(self, values: bool) -> ReportWords[ItemT]:
+        """What the report says in this question's terms. Nothing in them may show a cell unless ``values``."""
+
     def warn_if_interrupted(self, stacklevel: int) -> None:
         if self.interrupted:
             warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=stacklevel)
@@ -63,14 +70,14 @@ class Results(Sequence[Item]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def __iter__(self) -> Iterator[Item]:
+    def __iter__(self) -> Iterator[ItemT]:
         return iter(self._items)
 
     @overload
-    def __getitem__(self, index: int) -> Item: ...
+    def __getitem__(self, index: int) -> ItemT: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Item]: ...
-    def __getitem__(self, index: int | slice) -> Item | Sequence[Item]:
+    def __getitem__(self, index: slice) -> Sequence[ItemT]: ...
+    def __getitem__(self, index: int | slice) -> ItemT | Sequence[ItemT]:
         return self._items[index]
 
     @property
@@ -79,7 +86,7 @@ class Results(Sequence[Item]):
         return self.run.question
 
     @property
-    def dataset(self) -> Any:
+    def dataset(self) -> DataT:
         """The encoded rows that the evidence speaks of."""
         return self.run.dataset
 
@@ -93,11 +100,11 @@ class Results(Sequence[Item]):
         return [QUOTED_CATEGORIES.sub("some categories", note) for note in self.dataset.notes]
 
     @cached_property
-    def _by_id(self) -> dict[Any, Item]:
+    def _by_id(self) -> dict[Any, ItemT]:
         pairs = list(zip(self.dataset.target_ids, self, strict=True))
         return {spell(id): item for spell in (cell, str) for id, item in pairs} | dict(pairs)
 
-    def find(self, id: Any) -> Item:
+    def find(self, id: Any) -> ItemT:
         """The interval of the target with this id, given as it is or as results.csv spells it."""
         id = id if id in self._by_id else str(id)
         if id not in self._by_id:
@@ -106,23 +113,21 @@ class Results(Sequence[Item]):
 
     def shares(self, k: int) -> tuple[float, float]:
         """The shares of the targets that are proven to withstand k flips, and that k flips are shown to tip."""
-        items: Sequence[Any] = self._items
-        safe = sum(item.lower > k or item.status == "impossible" for item in items)
-        return safe / len(items), sum(item.upper is not None and item.upper <= k for item in items) / len(items)
+        safe = sum(item.lower > k or item.status == "impossible" for item in self)
+        breakable = sum(item.upper is not None and item.upper <= k for item in self)
+        return safe / len(self), breakable / len(self)
 
     def budgets(self) -> list[int]:
         """Round numbers of flips, from the last at which every target is safe to the first that covers every bound."""
-        items: Sequence[Any] = self._items
-        top = max((item.lower if item.upper is None else item.upper for item in items), default=1)
-        ladder = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
-        least = min((item.lower for item in items), default=1)
-        return ladder[max(bisect_left(ladder, least) - 1, 0) : bisect_left(ladder, top) + 1]
+        top = max((item.lower if item.upper is None else item.upper for item in self), default=1)
+        round_numbers = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
+        least = min((item.lower for item in self), default=1)
+        return round_numbers[max(bisect_left(round_numbers, least) - 1, 0) : bisect_left(round_numbers, top) + 1]
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
         """The ids of the training rows that are in the most targets' flips, each with that number."""
-        items: Sequence[Any] = self._items
         uses = np.zeros(len(self.dataset.row_ids), np.int64)
-        for item in items:
+        for item in self:
             uses[item.flips] += 1
         return [
             (self.dataset.row_ids[i], int(uses[i])) for i in np.argsort(-uses, kind="stable")[:count] if uses[i] > 1
@@ -142,13 +147,19 @@ class Results(Sequence[Item]):
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{question}</p>{self.to_frame().to_html(max_rows=30)}</div>'
         )
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """A Matplotlib figure of the shares safe and breakable, and of the intervals. With a path, it is saved."""
-        from flipbound.report.page import plot_results
+        from flipbound.report.plots import both_figure  # here, so that verifying a run does not wait for Matplotlib
+        from flipbound.report.style import save
 
-        return plot_results(self, path)
+        figure = both_figure(self._items, self._report_words(values=False).nouns)
+        if path is not None:
+            save(figure, path)
+        return figure
 
-    def report(self, path: str | os.PathLike[str], *, values: bool = False, images: Any = None) -> Path:
+    def report(
+        self, path: str | os.PathLike[str], *, values: bool = False, images: tuple[int, int] | str | None = None
+    ) -> Path:
         """Write one self-contained HTML page to the path, or into it if it is a folder, and return where it is.
 
         Rows are shown by id, unless ``values`` asks for their features or ``images`` gives a shape to draw them
@@ -156,7 +167,18 @@ class Results(Sequence[Item]):
         """
         from flipbound.report.page import write_report
 
-        return write_report(self, Path(path), values, images)
+        content = ReportContent(
+            words=self._report_words(values),
+            items=self._items,
+            data=self.dataset,
+            shares=[(k, *self.shares(k)) for k in self.budgets()],
+            recurring=self.recurring(),
+            verification=str(self.verification()),
+            from_folder=bool(self.run.versions),
+            manifest=manifest_of(self.run, self.run.archive()),
+            notes=self.notes,
+        )
+        return write_report(content, Path(path), values, images)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused.

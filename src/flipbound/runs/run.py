@@ -5,30 +5,44 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+from flipbound.report.content import EncodedRows
 from flipbound.runs.archive import Archive
 
 FORMAT = 2  # of the run folders that this version starts
 
-Data = TypeVar("Data")  # has classes, row_ids, target_ids, feature_names, positions, notes, encoding and source
-Entry = TypeVar("Entry")  # one unit's checked evidence; has content, the bytes of its file, and complete
-
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many targets are done
 
 
+def silently(stage: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+@dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
+class Entry(Protocol):
+    """One unit of work's checked evidence."""
+
+    content: bytes  # of its file
+    complete: bool  # whether the work ran to the end of its budget
+
+
+DataT = TypeVar("DataT", bound=EncodedRows)
+EntryT = TypeVar("EntryT", bound=Entry)
+
+
 @dataclass(frozen=True, eq=False)
-class Run(ABC, Generic[Data, Entry]):
+class Run(ABC, Generic[DataT, EntryT]):
     question: ClassVar[str]
 
-    dataset: Data
+    dataset: DataT
     effort: str
     seed: int
     train_path: str | None = None  # as seen from the run folder
     method: dict[str, Any] | None = None  # the settings of a paper's method, if it is not flipbound's own
     versions: dict[str, str] | None = None  # of the packages that began the run, if it comes from a folder
-    ledger: dict[str, Entry] = field(default_factory=dict)
-    on_keep: Callable[[str, Entry], None] | None = None
+    ledger: dict[str, EntryT] = field(default_factory=dict)
+    on_keep: Callable[[str, EntryT], None] | None = None
     format: int = FORMAT  # a run keeps that of the folder which it was begun in
 
     @abstractmethod
@@ -36,24 +50,29 @@ class Run(ABC, Generic[Data, Entry]):
 
     @staticmethod
     @abstractmethod
-    def read(archive: Archive, manifest: dict[str, Any]) -> Data: ...
+    def read(archive: Archive, manifest: dict[str, Any]) -> DataT: ...
 
     @abstractmethod
-    def checked(self, content: bytes, proofs: bool = True) -> Entry:
+    def checked(self, content: bytes, proofs: bool = True) -> EntryT:
         """Raises VerificationError unless the file proves what it claims. Batches may rest on other entries."""
 
     @abstractmethod
-    def merged(self, old: Entry, new: Entry) -> Entry:
+    def merged(self, old: EntryT, new: EntryT) -> EntryT:
         """The best of two attempts at a unit that were both cut short."""
+
+    @staticmethod
+    def method_in_words(method: dict[str, Any] | None) -> dict[str, Any]:
+        """Each setting of a stored method under the name that a message gives it."""
+        return method or {}
 
     def supersedes(self, old: Run) -> bool:
         """Whether ``old``, of an earlier format, asks what this run does but cannot be continued by it."""
         return False
 
     def is_complete(self, name: str) -> bool:
-        return getattr(self.ledger.get(name), "complete", False)
+        return name in self.ledger and self.ledger[name].complete
 
-    def keep(self, name: str, entry: Any) -> None:
+    def keep(self, name: str, entry: EntryT) -> None:
         """Record a unit's result. A complete one stands alone and for good, so resuming changes no answer."""
         if not self.is_complete(name):
             alone = entry.complete or name not in self.ledger

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flipbound.runs.claim import claim
 from flipbound.runs.cluster import connected, remotely
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.results import Results
-from flipbound.runs.run import Progress, Run
+from flipbound.runs.run import Entry, Progress, Run
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import Workers, workers
 from flipbound.utils.deadline import Deadline
@@ -43,7 +43,12 @@ def complete(
 
 
 def each_batch(
-    run: Run, pool: Workers, batches: dict[str, range], work: Callable[[range], Any], label: str, progress: Progress
+    run: Run,
+    pool: Workers,
+    batches: dict[str, range],
+    work: Callable[[range], Entry | None],
+    label: str,
+    progress: Progress,
 ) -> None:
     """Keep the entry that ``work`` gives for each batch, if it gives one. What a cluster sends is checked here."""
     names, total = list(batches), len(run.dataset.target_ids)
@@ -53,7 +58,7 @@ def each_batch(
         entries = pool.finished([partial(work, batch) for batch in batches.values()])
     else:
         contents = remotely(pool.client, work, list(batches.values()), pool.deadline)
-        entries = ((index, content and run.checked(content)) for index, content in contents)
+        entries = ((index, None if content is None else run.checked(content)) for index, content in contents)
     for index, entry in entries:
         if entry is not None:
             run.keep(names[index], entry)

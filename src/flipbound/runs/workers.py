@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +20,8 @@ from flipbound.utils.deadline import Deadline
 
 GRACE = 2.0  # seconds after the deadline for running work to check and hand in what it has
 POLL = 0.05
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Workers:
     client: Any = None  # of a Dask cluster that takes the batches
     give_up_at: float | None = None
 
-    def finished(self, calls: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
+    def finished(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         """Each call's index and result, as it ends. After the deadline no call starts, and slow ones are left."""
         if self.deadline.passed:
             return
@@ -43,7 +45,7 @@ class Workers:
                 if time.monotonic() > self.give_up_at:
                     return
 
-    def gather(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    def gather(self, calls: Sequence[Callable[[], T]]) -> list[T]:
         return [result for _, result in sorted(self.finished(calls), key=lambda pair: pair[0])]
 
 

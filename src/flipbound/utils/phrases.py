@@ -1,7 +1,6 @@
 """Intervals and tables as plain text."""
 
 from collections.abc import Sequence
-from typing import Any
 
 
 def span(lower: int, upper: int | None) -> str:
@@ -19,8 +18,3 @@ def brief(lower: int, upper: int | None) -> str:
 def aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-
-
-def fragility(item: Any) -> tuple[bool, int]:
-    """A sort key: the targets that the fewest flips tip come first, then those without flips to show."""
-    return not item.upper, item.upper or item.lower

@@ -1,9 +1,8 @@
 """The settings of RobustRange's Algorithm 1. Light to import, for the command line."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
 
 from flipbound.errors import InputError
 
@@ -47,10 +46,12 @@ class RobustRange:
             raise InputError(f"The loss is {self.loss!r}. Choose one of {', '.join(LOSSES)}.")
 
 
-def method_settings(method: Any) -> dict[str, Any] | None:
-    """As a run records them; None for flipbound's own method."""
-    if isinstance(method, RobustRange) or method == "robustrange":
-        return asdict(RobustRange() if isinstance(method, str) else method)
+def chosen_method(method: str | RobustRange) -> RobustRange | None:
+    """Algorithm 1's settings, or None for flipbound's own method."""
+    if isinstance(method, RobustRange):
+        return method
+    if method == "robustrange":
+        return RobustRange()
     if method != "flipbound":
         raise InputError(f"The method is {method!r}. Choose flipbound or robustrange.")
     return None

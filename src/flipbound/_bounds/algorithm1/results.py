@@ -4,7 +4,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from flipbound._bounds.results import BoundsResults, Interval
+from flipbound._bounds.interval import Interval, status_of
+from flipbound._bounds.results import BoundsResults
 from flipbound._bounds.run import BoundsRun
 
 
@@ -19,23 +20,16 @@ class PaperResults(BoundsResults):
         own = {result.target: (entry, result) for entry in entries for result in entry.own}
 
         def unpooled(i: int, item: Interval) -> Interval:
+            item = replace(item, lower=0, upper=None, status="cut short", _hyperplane=None)
             if i not in own:
-                return replace(item, lower=0, upper=None, status="cut short", _hyperplane=None)
+                return item
             entry, result = own[i]
-            witness, lower = None if result.witness is None else entry.witnesses[result.witness], entry.bounds.get(i, 0)
-            upper, hyperplane = (witness.errors, witness.hyperplane) if witness else (None, None)
-            status = (
-                "exact"
-                if lower == upper
-                else "cut short"
-                if not entry.complete
-                else "bounded"
-                if witness
-                else "not found"
-            )
-            return replace(
-                item, lower=lower, upper=upper, status=status, _hyperplane=hyperplane, solver_lower=result.solver_lower
-            )
+            if result.witness is not None:
+                witness = entry.witnesses[result.witness]
+                item = replace(item, upper=witness.errors, _hyperplane=witness.hyperplane)
+            lower = entry.bounds.get(i, 0)
+            status = status_of(lower, item.upper, entry.complete)
+            return replace(item, lower=lower, status=status, solver_lower=result.solver_lower)
 
         self._items = tuple(unpooled(i, item) for i, item in enumerate(self._items))
 

@@ -21,22 +21,23 @@ from flipbound._bounds.algorithm1.method import Algorithm1
 from flipbound._bounds.algorithm1.options import LOSSES, RobustRange
 from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound._bounds.context import Context
+from flipbound._bounds.entry import run_bounds
 from flipbound._bounds.run import BoundsRun
-from flipbound._bounds.schedule import solve
 from flipbound._bounds.space import Space
-from flipbound.data.dataset import Dataset, numeric_columns
+from flipbound.data.dataset import Dataset
 from flipbound.errors import InputError
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.witness import wrong_rows
 from flipbound.published.experiments.sets import EvaluationSet, with_targets
 from flipbound.published.ip_relabel import IPRelabel
 from flipbound.published.transfer.victims import MULTIPLES, Victims
-from flipbound.resilient.neighbours import opposition, outvoted
+from flipbound.resilient.sanitize.entry import run_sanitize
+from flipbound.resilient.sanitize.options import SanitizeOptions
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.output import write_whole
 
-PAUDICE = 10, 0.5  # the neighbours and the threshold of RQ5
+PAUDICE = SanitizeOptions(k=10, threshold=0.5)  # as in RQ5
 PENALTY_COLUMNS = 64  # a dense set with d columns over this gets C = 1/d, so that lbfgs converges
 
 
@@ -85,7 +86,7 @@ class Evaluation:
     @cached_property
     def sanitized(self) -> TimedAlgorithm1:
         data, y = self.clean.data, self.clean.data.y.copy()
-        y[outvoted(opposition(data.X, y, PAUDICE[0], numeric_columns(data.encoding)), PAUDICE[1])] *= -1
+        y[run_sanitize(data, PAUDICE).changed] *= -1
         return TimedAlgorithm1(replace(data, y=y), self.seed)
 
     @cached_property
@@ -100,9 +101,9 @@ class Evaluation:
         return json.loads(path.read_bytes())
 
     def _bounds(self, name: str, data: Dataset, n: int, keep: int) -> dict[str, Any]:
-        run, start = BoundsRun(with_targets(data, np.arange(n)), self.effort, self.seed), time.process_time()
+        data, start = with_targets(data, np.arange(n)), time.process_time()
         resumed = (self.folder / name).exists()
-        results = solve(run, Settings(self.effort, self.seed, 1), Deadline(), self.folder / name, lambda *_: None)
+        results = run_bounds(data, None, Settings(self.effort, self.seed, 1), Deadline(), self.folder / name)
         if results.interrupted:
             raise KeyboardInterrupt
         return {

@@ -11,6 +11,7 @@ from flipbound.data.arrays import from_memory
 from flipbound.data.dataset import Dataset
 from flipbound.data.files import from_files
 from flipbound.data.options import Embedding, TableOptions
+from flipbound.resilient.holdout import hold_out
 
 ENCODER = Embedding("sentence-transformers/all-MiniLM-L6-v2", max_tokens=128)
 TEXTS = {
@@ -48,16 +49,7 @@ class EvaluationSet:
         rng = np.random.default_rng(seed)
         if not data.target_ids:
             test, train = map(np.sort, np.split(rng.permutation(len(data.y)), [-(-len(data.y) // 10)]))
-            data = replace(
-                data,
-                X=data.X[train],
-                y=data.y[train],
-                row_ids=tuple(data.row_ids[i] for i in train),
-                positions=data.positions[train],
-                targets=data.X[test],
-                desired=-data.y[test],
-                target_ids=tuple(data.row_ids[i] for i in test),
-            )
+            data = replace(hold_out(data, train, test), desired=-data.y[test])
         return with_targets(data, rng.permutation(len(data.desired)))
 
 

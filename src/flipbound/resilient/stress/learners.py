@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -14,7 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
-from flipbound.resilient.neighbours import NEIGHBOURS, THRESHOLD, opposition, outvoted
+from flipbound.resilient.sanitize.neighbours import opposition, outvoted
+from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD
 from flipbound.utils.matrices import Matrix, dense
 from flipbound.utils.storage import mostly_filled, rescaled
 
@@ -28,30 +29,30 @@ class Learners:
     effort: str
     seed: int
 
-    def majority(self, X: Matrix, y: np.ndarray) -> Any:
+    def majority(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return MajorityClassifier(self.effort, random_state=self.seed).fit(X, y)
 
-    def zero_one(self, X: Matrix, y: np.ndarray) -> Any:
+    def zero_one(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return ZeroOneClassifier(self.effort, random_state=self.seed).fit(X, y)
 
-    def _convex(self, model: Any, X: Matrix, y: np.ndarray) -> Any:
+    def _convex(self, model: BaseEstimator, X: Matrix, y: np.ndarray) -> BaseEstimator:
         scaler, unit = StandardScaler(with_mean=False).fit(self.clean), np.ones(X.shape[1])
         unit[self.numeric] = scaler.scale_[self.numeric]
         scaling = partial(rescaled, centre=scaler.mean_ * mostly_filled(self.clean), unit=unit)
         return make_pipeline(FunctionTransformer(scaling), model).fit(X, y)
 
-    def logistic(self, X: Matrix, y: np.ndarray) -> Any:
+    def logistic(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return self._convex(LogisticRegression(max_iter=1000), X, y)
 
-    def svm(self, X: Matrix, y: np.ndarray) -> Any:
+    def svm(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return self._convex(LinearSVC(dual=False), X, y)
 
-    def sanitized(self, X: Matrix, y: np.ndarray) -> Any:
+    def sanitized(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         labels = y.copy()
         labels[outvoted(opposition(X, y, min(NEIGHBOURS, len(y) - 1), self.numeric), THRESHOLD)] *= -1
         return self.logistic(X, labels) if np.ptp(labels) else DummyClassifier().fit(X, labels)
 
-    def clipped(self, X: Matrix, y: np.ndarray) -> Any:
+    def clipped(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         lower, upper = (dense(end).ravel() for end in (self.clean.min(axis=0), self.clean.max(axis=0)))
         if isinstance(X, np.ndarray):
             return self.logistic(X.clip(lower, upper), y)
@@ -61,7 +62,7 @@ class Learners:
         return self.logistic(rescaled(rows, -base), y)
 
 
-LEARNERS: dict[str, Callable[[Learners, Matrix, np.ndarray], Any]] = {
+LEARNERS: dict[str, Callable[[Learners, Matrix, np.ndarray], BaseEstimator]] = {
     "majority": Learners.majority,
     "zero-one": Learners.zero_one,
     "logistic": Learners.logistic,

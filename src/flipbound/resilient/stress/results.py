@@ -6,14 +6,13 @@ import math
 import os
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from flipbound.report.style import MARKERS, PALETTE, Picture, picture, save
 from flipbound.resilient.stress.attacks import ONE_ROW
-from flipbound.resilient.stress.run import StressOutcome
 from flipbound.utils.phrases import aligned
 
 SINGLE = ("none", *ONE_ROW)
@@ -21,6 +20,20 @@ MEASURES = {
     "V": "V: the worse class's error rate on the clean training rows (lower is better)",
     "accuracy": "Accuracy on held-out rows",
 }
+
+
+class StressOutcome(NamedTuple):
+    """One learner under one attack, in its worst trial. The scores are NaN if it could not be trained."""
+
+    learner: str
+    attack: str
+    budget: float
+    tampered_pos: int
+    tampered_neg: int
+    V: float
+    guarantee: float  # the most that V can be, by the fitted model's own guarantee; NaN if it has none
+    accuracy: float
+    balanced_accuracy: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +55,7 @@ class Stress:
         cases = dict.fromkeys((outcome.attack, outcome.budget) for outcome in self.outcomes)
         found = {outcome[:3]: outcome for outcome in self.outcomes}
 
-        def cell(key: Any, measure: str) -> str:
+        def cell(key: tuple[str, str, float], measure: str) -> str:
             if key not in found:
                 return ""
             return "failed" if math.isnan(value := getattr(found[key], measure)) else f"{value:.3f}"
@@ -72,9 +85,8 @@ class Stress:
                     drawn = line[0].plot(places, points[measure], linestyle="", **style)
                     for axis, attack in zip(line[1:], swept, strict=True):
                         points = rows[rows.attack.isin(["none", attack])]
-                        axis.plot(
-                            points.budget + 0.004 * (i - len(groups) / 2), points[measure], **style
-                        )  # side by side
+                        side_by_side = points.budget + 0.004 * (i - len(groups) / 2)
+                        axis.plot(side_by_side, points[measure], **style)
                 handles += drawn
             axes[1, 0].set_xticks(range(len(singles)), singles)
             axes[0, 0].set(title="one row", ylabel="V (lower is better)", ylim=(-0.04, 1.04))

@@ -1,0 +1,56 @@
+"""What the report page says of an audit."""
+
+from functools import partial
+
+from flipbound._audit.case import Case
+from flipbound._audit.decision import Decision
+from flipbound._audit.words import QUESTION, Decisions, findings_lines, model_lines
+from flipbound.report.content import ItemColumn, ReportWords, UserText
+from flipbound.report.flips import FLIP_ASSUMPTIONS, FLIPS
+from flipbound.report.headline import headline
+
+CAVEAT = "This is about one model and its training procedure. Another model on the same rows may differ widely."
+RETRAINING = (
+    "The model is trained again from scratch, with the same settings, seed and weights. Its settings are not "
+    "tuned again unless it does so itself."
+)
+STOPPING_RULE = (
+    "A lower bound covers every fit that meets the solver's own stopping rule. It says nothing of a fit that runs "
+    "out of iterations. Every fit that this audit made was checked against that rule."
+)
+REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a score slightly."
+
+
+def report_words(results: Decisions, refit_errors: list[str], values: bool) -> ReportWords[Decision]:
+    case = results.dataset
+    assumptions = [*FLIP_ASSUMPTIONS, RETRAINING, STOPPING_RULE, REFITS]
+    if results.run.format == 1:  # its bounds are for the exact minimiser alone
+        assumptions.remove(STOPPING_RULE)
+    if values:  # a model's settings can hold cell values, such as an encoder's categories
+        assumptions.append(f"The model in full: {case.record.description}")
+    return ReportWords(
+        title="Label-flip audit of a model",
+        headline=headline(
+            results, FLIPS, "decision", "change", "the model already gives every target its desired class"
+        ),
+        question=QUESTION,
+        caveat=CAVEAT,
+        details=[*model_lines(case), *findings_lines(results, refit_errors)],
+        assumptions=assumptions,
+        nouns=FLIPS,
+        columns=[
+            ItemColumn("Decision", lambda item: item.prediction),
+            ItemColumn("Desired", lambda item: item.desired),
+        ],
+        item_note=partial(_movement, case),
+        units=case.units,
+    )
+
+
+def _movement(case: Case, item: Decision) -> list[str | UserText]:
+    parts: list[str | UserText] = [f"The score moves from {item.score:.4g} to {item.score_after:.4g}"]
+    if item.probability is not None:
+        label = case.classes[case.record.positive] if len(case.classes) == 2 else item.desired
+        change = f"from {item.probability:.4g} to {item.probability_after:.4g}"
+        parts += [", and the probability of “", UserText(label), f"” {change}"]
+    return [*parts, f". The set is {item.upper_basis}."]

@@ -1,0 +1,119 @@
+"""What a report is made from: the items and rows of any question, and that question's own words for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from flipbound.utils.matrices import Matrix
+
+
+@dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
+class Item(Protocol):
+    """One target's interval, and the training rows that show its upper end."""
+
+    id: Any
+    desired: Any
+    lower: int
+    upper: int | None
+    status: str
+    flips: np.ndarray
+    flip_ids: list[Any]
+    old_labels: list[Any]
+    new_labels: list[Any]
+
+
+@dataclass(frozen=True, match_args=False)
+class EncodedRows(Protocol):
+    """What the data of every question have. `flipbound.data.dataset.Dataset` describes the attributes."""
+
+    X: Matrix
+    targets: Matrix
+    classes: tuple[Any, ...]
+    row_ids: tuple[Any, ...]
+    target_ids: tuple[Any, ...]
+    feature_names: tuple[str, ...]
+    positions: np.ndarray
+    notes: tuple[str, ...]
+    encoding: dict[str, Any]
+    source: dict[str, Any] | None
+
+
+ItemT = TypeVar("ItemT", bound=Item)
+
+
+def fragility(item: Item) -> tuple[bool, int]:
+    """A sort key: the items with the smallest sets come first, then those without a set to show."""
+    return not item.upper, item.upper or item.lower
+
+
+@dataclass(frozen=True)
+class Nouns:
+    """What a question counts. Each noun takes an s in the plural."""
+
+    change: str  # "flip", as in "3 flips"
+    change_in_full: str  # "label flip"
+    changing: str  # "flipping", as in "flipping 3 labels"
+    changed: str  # "label"
+    remedy: str  # "relabel", as in "the rows to relabel"
+    item: str = "target"
+
+
+@dataclass(frozen=True)
+class UserText:
+    """A user's id or label inside a sentence. The page shortens it, and keeps its writing direction to itself."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class ItemColumn(Generic[ItemT]):
+    """A column of the page's table of items, between the id and the interval."""
+
+    heading: str
+    cell: Callable[[ItemT], object]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the page that only some questions have."""
+
+    heading: str
+    paragraphs: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()  # the header, then the rows
+
+
+@dataclass(frozen=True, eq=False)
+class ReportWords(Generic[ItemT]):
+    """All that the page says in one question's own terms. It is plain text, which the page escapes."""
+
+    title: str
+    headline: str
+    question: str
+    caveat: str
+    details: Sequence[str]
+    assumptions: Sequence[str]
+    nouns: Nouns
+    columns: Sequence[ItemColumn[ItemT]]
+    item_note: Callable[[ItemT], Sequence[str | UserText]] | None = None  # under each fragile item's heading
+    recurring_note: str = ""  # after the sentence that introduces the recurring rows
+    sections: Sequence[Section] = ()  # before the assumptions
+    units: np.ndarray | None = None  # (d, 2): a factor and an offset that give each feature in the user's units
+
+
+@dataclass(frozen=True, eq=False)
+class ReportContent(Generic[ItemT]):
+    """One run, as the page shows it."""
+
+    words: ReportWords[ItemT]
+    items: Sequence[ItemT]
+    data: EncodedRows
+    shares: Sequence[tuple[int, float, float]]  # a budget, and the shares proven safe and shown breakable at it
+    recurring: Sequence[tuple[Any, int]]  # a training row's id, and the number of sets that it is in
+    verification: str
+    from_folder: bool  # whether the evidence was read and checked again, or only checked when it was found
+    manifest: Mapping[str, Any]  # as in run.json
+    notes: Sequence[str]

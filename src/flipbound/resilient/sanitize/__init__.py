@@ -1,0 +1,1 @@
+"""`sanitize`: relabel the rows that their nearest neighbours outvote."""
