@@ -9,7 +9,7 @@ import numpy as np
 from flipbound._bounds.space import Space
 from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.problem import Problem, Target
-from flipbound.evidence.bounds.witness import count_errors, sides
+from flipbound.evidence.bounds.witness import REJECTED, count_errors, gives_desired_class
 from flipbound.utils.deadline import Deadline
 
 T = TypeVar("T")
@@ -52,13 +52,15 @@ class Context:
         """
         found = [hyperplane for hyperplane in hyperplanes if hyperplane is not None]
         counts = count_errors(self.problem, found, exactly=False)
-        return [Witness(hyperplane, errors) for hyperplane, errors in zip(found, counts, strict=True) if errors >= 0]
+        return [
+            Witness(hyperplane, errors) for hyperplane, errors in zip(found, counts, strict=True) if errors != REJECTED
+        ]
 
     def better(self, best: Witness, hyperplanes: Iterable[np.ndarray | None], target: Target | None) -> Witness:
         """The witness with the fewest errors among ``best`` and those hyperplanes that serve the target."""
         for witness in self.witnesses(hyperplanes):
-            if witness.errors < best.errors and (
-                target is None or sides(self.problem, target.x[None], witness.hyperplane[None])[0, 0] == target.sign
-            ):
+            if witness.errors >= best.errors:
+                continue
+            if target is None or gives_desired_class(self.problem, witness.hyperplane, target):
                 best = witness
         return best

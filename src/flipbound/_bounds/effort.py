@@ -27,9 +27,31 @@ class BoundsEffort:
 
 
 EFFORTS = {
-    "quick": BoundsEffort(300, 1, 100, 1e5, 1e7, ProofBudget(2e8, 60, 2), ProofBudget(3e7, 30, 1)),
-    "default": BoundsEffort(800, 2, 240, 1e6, 1.5e8, ProofBudget(3e9, 1000, 12, 2), ProofBudget(5e8, 600, 2)),
+    "quick": BoundsEffort(
+        base_steps=300,
+        reheats=1,
+        target_steps=100,
+        anneal_cells=1e5,
+        walk_cells=1e7,
+        shared=ProofBudget(cells=2e8, nodes=60, conflicts=2),
+        own=ProofBudget(cells=3e7, nodes=30, conflicts=1),
+    ),
+    "default": BoundsEffort(
+        base_steps=800,
+        reheats=2,
+        target_steps=240,
+        anneal_cells=1e6,
+        walk_cells=1.5e8,
+        shared=ProofBudget(cells=3e9, nodes=1000, conflicts=12, attempts=2),
+        own=ProofBudget(cells=5e8, nodes=600, conflicts=2),
+    ),
     "thorough": BoundsEffort(
-        2000, 6, 600, 2e7, 1e9, ProofBudget(3e10, 6000, 50, 6, True), ProofBudget(3e9, 3000, 4, 1, True)
+        base_steps=2000,
+        reheats=6,
+        target_steps=600,
+        anneal_cells=2e7,
+        walk_cells=1e9,
+        shared=ProofBudget(cells=3e10, nodes=6000, conflicts=50, attempts=6, hard_blocks=True),
+        own=ProofBudget(cells=3e9, nodes=3000, conflicts=4, hard_blocks=True),
     ),
 }

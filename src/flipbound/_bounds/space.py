@@ -1,4 +1,8 @@
-"""The rows as the searches see them, and the way from a direction back to a hyperplane."""
+"""The rows as the searches see them, and the way from a direction back to a hyperplane.
+
+A search works on unit rows z_i = y_i (x_i, 1) in preconditioned coordinates, where a hyperplane is a direction and
+a row is right if its score is positive. See docs/methods.md, "`bounds`: upper bounds".
+"""
 
 from __future__ import annotations
 
@@ -32,14 +36,14 @@ class Space:
     def of(cls, problem: Problem) -> Space:
         if (stored := by_content(problem.X)) is not problem.X:
             problem = Problem(stored, problem.y)
-        positions, columns = np.flatnonzero(problem.copies), np.arange(problem.X.shape[1])
+        positions, columns = np.flatnonzero(problem.capacity), np.arange(problem.X.shape[1])
         X, peeling = problem.X, None
         preconditioner: Preconditioner | SparsePreconditioner
         if isinstance(X, np.ndarray) or may_be_dense(*X.shape):
             X = X if len(positions) == X.shape[0] else X[positions]
             preconditioner = precondition(X, problem.y[positions])
         else:
-            peeling = peel(signed_rows(X, problem.y), problem.copies > 0)
+            peeling = peel(signed_rows(X, problem.y), problem.capacity > 0)
             positions = peeling.core if len(peeling.core) else positions[:1]
             columns = used_columns(X[positions])
             X = X[positions][:, columns]
@@ -48,7 +52,7 @@ class Space:
             )
         rows = preconditioner.embed(X, problem.y[positions], np.float32)
         return cls(
-            problem, positions, columns, preconditioner, rows, problem.copies[positions].astype(np.float32), peeling
+            problem, positions, columns, preconditioner, rows, problem.capacity[positions].astype(np.float32), peeling
         )
 
     @property
@@ -87,7 +91,7 @@ class Space:
         """Extend a hyperplane found for the ``settled`` rows to as many peeled rows as the target allows."""
         if self.peeling is None:
             return hyperplane
-        present = self.problem.copies > 0
+        present = self.problem.capacity > 0
         present[settled] = self.peeling.rows[settled] @ hyperplane > 0
         return self.peel_with(target, present).lift(hyperplane)
 
@@ -108,12 +112,12 @@ class Space:
         if self.peeling is None:
             assert isinstance(self.preconditioner, Preconditioner)
             return self.preconditioner.escape(hyperplane, target.x, target.sign)
-        present = (self.problem.copies > 0) & (self.peeling.rows @ hyperplane > 0)
+        present = (self.problem.capacity > 0) & (self.peeling.rows @ hyperplane > 0)
         peeling = self.peel_with(target, present)
         if len(present) in peeling.core:
             row, others = peeling.rows[-1:], peeling.core[:-1]
             opposed = dense(peeling.rows[others][:, row.indices]) * row.data < 0
-            present[others[opposed[:, np.argmin(self.problem.copies[others] @ opposed)]]] = False
+            present[others[opposed[:, np.argmin(self.problem.capacity[others] @ opposed)]]] = False
             peeling = self.peel_with(target, present)
         return peeling.lift(hyperplane)
 

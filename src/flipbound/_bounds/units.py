@@ -1,4 +1,8 @@
-"""The units of work that a run is made of. Each gives a bundle of checked evidence."""
+"""The units of work that a run is made of. Each gives a bundle of checked evidence.
+
+One proof without a target serves all targets, so it comes first. A target then gets a proof of its own only where
+that promises to do better. See docs/methods.md, "`bounds`: lower bounds".
+"""
 
 from collections.abc import Sequence
 
@@ -41,17 +45,19 @@ def solve_batch(
     context: Context, effort: BoundsEffort, targets: Targets, batch: range, base: Bundle, shared: Bundle
 ) -> Bundle:
     """Witnesses for a batch of targets, and a proof for each target that can do better than the shared one."""
-    chosen, known, lower_bound = targets.part(batch), (*shared.witnesses, *base.witnesses), shared.proofs[0]
-    found = search_targets(context, effort, chosen, known, base.hints, lower_bound.bound)
-    seeds = [members for members in lower_bound.proof.conflicts[:MOST_SEEDS] if members.min() > 0]
+    chosen, known = targets.part(batch), (*shared.witnesses, *base.witnesses)
+    shared_bound, shared_conflicts = shared.proofs[0].bound, shared.proofs[0].proof.conflicts
+    found = search_targets(context, effort, chosen, known, base.hints, shared_bound)
+    seeds = [members for members in shared_conflicts[:MOST_SEEDS] if members.min() > 0]  # with no flipped row
     proofs = []
     for i, position in enumerate(batch):
-        if found[i].errors > lower_bound.bound and not context.deadline.passed:
-            proved = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], lower_bound.bound, seeds)
-            if proved.witness is not found[i]:
-                found = best_witnesses(context.problem, chosen, [*found, proved.witness])
-            if proved.bound > lower_bound.bound:
-                proofs.append(LowerBound(position, proved.bound, proved.proof))
+        if found[i].errors <= shared_bound or context.deadline.passed:
+            continue
+        proved = _prove_own(context.part(i, 0), effort, chosen[i], found[i], known[0], shared_bound, seeds)
+        if proved.witness is not found[i]:
+            found = best_witnesses(context.problem, chosen, [*found, proved.witness])
+        if proved.bound > shared_bound:
+            proofs.append(LowerBound(position, proved.bound, proved.proof))
     complete = shared.complete and not context.deadline.passed
     return Bundle(_new(found, known), tuple(proofs), tuple(batch), complete)
 
@@ -62,17 +68,17 @@ def _prove_own(
     target: Target,
     witness: Witness,
     base: Witness,
-    lower_bound: int,
+    shared_bound: int,
     seeds: Sequence[np.ndarray],
 ) -> CheckedProof:
-    """A proof that uses the target, where that has a prospect of passing ``lower_bound`` at a fair price."""
+    """A proof that uses the target, where that has a prospect of passing ``shared_bound`` at a fair price."""
     rows = relevant_rows(context, target, witness)
     # A proof in blocks recovers about the share of a witness's errors that the shared one did.
-    share = lower_bound / base.errors if lower_bound else 1.0
+    share = shared_bound / base.errors if shared_bound else 1.0
     prospect = share * witness.errors * min(1.0, OWN_ROWS / max(len(rows), 1))
-    if len(rows) > WHOLE_ROWS and prospect - lower_bound < WORTHWHILE * (witness.errors - lower_bound):
+    if len(rows) > WHOLE_ROWS and prospect - shared_bound < WORTHWHILE * (witness.errors - shared_bound):
         return CheckedProof(witness)
-    if lower_bound >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
+    if shared_bound >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
         return CheckedProof(witness)
     return ConflictProver(context, target, effort.own, seeds).prove(rows[:: len(rows) // OWN_ROWS + 1], witness)
 

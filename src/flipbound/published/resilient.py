@@ -24,15 +24,15 @@ class Solved:
 
 
 def svm(X: Matrix, y: np.ndarray, time_limit: float | None = None) -> Solved:
-    """The SVM without a regularisation term. Labels are ±1."""
-    (m, k), rows = (len(y), X.shape[1] + 1), signed_rows(X, y)
-    x = maximise(
-        np.append(np.zeros(k), -np.ones(m)),
-        np.append(np.full(k, -np.inf), np.zeros(m)),
-        np.full(k + m, np.inf),
-        -sparse.hstack([rows, sparse.eye_array(m)]),
-        -np.ones(m),
-        Deadline.after(time_limit),
+    """x"""
+    m, k = len(y), X.shape[1] + 1
+    x = maximise(  # over h, then e
+        objective=np.append(np.zeros(k), -np.ones(m)),
+        lower=np.append(np.full(k, -np.inf), np.zeros(m)),
+        upper=np.full(k + m, np.inf),
+        matrix=-sparse.hstack([signed_rows(X, y), sparse.eye_array(m)]),
+        limit=-np.ones(m),
+        deadline=Deadline.after(time_limit),
     )
     return Solved(None if x is None else x[:k], x is not None)
 
@@ -50,13 +50,13 @@ def _program(X: Matrix, y: np.ndarray, caps: list[int], time_limit: float | None
     classes = sparse.csr_array(np.array([y < 0, y > 0], float))
     matrix = sparse.block_array([[-signed_rows(X, y), -eye, None], [None, eye, -delta * eye], [None, None, classes]])
     whole = np.arange(k + 2 * m) >= k + m
-    found = minimise_mixed(
-        whole.astype(float),
-        np.append(np.full(k, -np.inf), np.zeros(2 * m)),
-        np.where(whole, 1, np.inf),
-        matrix,
-        np.concatenate([-np.ones(m), np.zeros(m), caps]),
-        whole,
-        Deadline.after(time_limit),
+    found = minimise_mixed(  # over h, then e, then z
+        cost=whole.astype(float),
+        lower=np.append(np.full(k, -np.inf), np.zeros(2 * m)),
+        upper=np.where(whole, 1, np.inf),
+        matrix=matrix,
+        limit=np.concatenate([-np.ones(m), np.zeros(m), caps]),
+        whole=whole,
+        deadline=Deadline.after(time_limit),
     )
     return Solved(None if found.x is None else found.x[:k], found.finished)

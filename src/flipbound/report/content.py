@@ -20,10 +20,15 @@ class Item(Protocol):
     lower: int
     upper: int | None
     status: str
-    flips: np.ndarray
-    flip_ids: list[Any]
-    old_labels: list[Any]
-    new_labels: list[Any]
+
+    @property
+    def flips(self) -> np.ndarray: ...
+    @property
+    def flip_ids(self) -> list[Any]: ...
+    @property
+    def old_labels(self) -> list[Any]: ...
+    @property
+    def new_labels(self) -> list[Any]: ...
 
 
 @dataclass(frozen=True, match_args=False)

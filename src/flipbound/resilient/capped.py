@@ -1,4 +1,9 @@
-"""The fewest errors with at most a given number in each class."""
+"""The fewest errors with at most a given number in each class.
+
+Annealing knows no caps, so the classes' relative weight is bisected to move its optimum towards them. A shift of
+the intercept then meets the cap, and vertex walks pay a price for each error over it. See docs/methods.md,
+"Resilient classifiers".
+"""
 
 from dataclasses import replace
 
@@ -20,7 +25,7 @@ PRICES = (1.5, 0.7, 4.0)
 def search_capped(
     context: Context, effort: BoundsEffort, caps: ErrorCaps, start: np.ndarray, lower_bound: int
 ) -> list[np.ndarray]:
-    """Hyperplanes to choose from. ``caps`` is over the space's rows, and ``start`` is the best hyperplane without them."""
+    """Hyperplanes to choose from. ``caps`` is over the space's rows, and ``start`` is the best one without caps."""
     space, deadline, rng = context.space, context.deadline, context.rng()
     sizes = caps.errors(space.copies)
 

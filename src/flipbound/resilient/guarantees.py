@@ -1,6 +1,8 @@
 """The metric V of "Resilient Linear Classification", and what can be promised about it.
 
 An attack replaces the features of at most ``tampered_pos`` positive and ``tampered_neg`` negative rows.
+
+See docs/resilient.md, "Guarantees".
 """
 
 from dataclasses import dataclass

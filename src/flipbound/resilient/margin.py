@@ -1,4 +1,8 @@
-"""Among the hyperplanes that get certain rows right, the one with the widest margin."""
+"""Among the hyperplanes that get certain rows right, the one with the widest margin.
+
+The fewest errors leave the hyperplane free within a cell, and a search tends to end at its edge. The middle does
+better on new rows. See docs/methods.md, "Resilient classifiers".
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from scipy.optimize import nnls
 
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, dense
-from flipbound.utils.scaling import centres_and_spreads
+from flipbound.utils.scaling import centres_and_spreads, unscaled
 from flipbound.utils.storage import may_be_dense, rescaled
 
 FREE_INTERCEPT = 30.0  # times a typical row's length: the intercept is then all but unpenalised
@@ -41,10 +45,12 @@ class MarginGauge:
     def margin(self, hyperplane: np.ndarray, right: np.ndarray) -> float:
         length = np.linalg.norm(hyperplane[:-1] * self.spread)
         least = self.scores(hyperplane)[right].min(initial=np.inf)
-        return float(least / length) if length > 0 else np.inf if least > 0 else 0.0
+        if length > 0:
+            return float(least / length)
+        return np.inf if least > 0 else 0.0
 
     def widest(self, hyperplane: np.ndarray, right: np.ndarray, deadline: Deadline) -> np.ndarray:
-        """A hyperplane with at least this one's margin on the ``right`` rows, which are then a score of 1 or more away."""
+        """A hyperplane with at least this one's margin on the ``right`` rows, scaled so that they score 1 or more."""
         if len(np.unique(self.y[right])) < 2:
             return np.append(np.zeros(len(hyperplane) - 1), self.y[right[0]]) if len(right) else hyperplane
         hyperplane = hyperplane / self.scores(hyperplane)[right].min()
@@ -73,8 +79,7 @@ class MarginGauge:
                 break
             tight = shares > 0
             theta = np.linalg.lstsq(rows[tight] / sizes[tight, None], 1 / sizes[tight])[0]
-            weights = theta[:-1] / self.spread
-            hyperplane = np.append(weights, intercept_scale * theta[-1] - weights @ self.centre)
+            hyperplane = unscaled(np.append(theta[:-1], intercept_scale * theta[-1]), self.centre, self.spread)
             scores = self.scores(hyperplane)[right]
             if scores.min() > 1 - 1e-4 or deadline.passed:
                 break
@@ -89,5 +94,4 @@ class MarginGauge:
             warnings.simplefilter("ignore", ConvergenceWarning)
             rows = rescaled(self.X[right], self.centre, self.spread)
             model = LinearSVC(C=SOFT, dual=False, intercept_scaling=10).fit(rows, self.y[right])
-        weights = model.coef_[0] / self.spread
-        return np.append(weights, model.intercept_ - weights @ self.centre)
+        return unscaled(np.append(model.coef_[0], model.intercept_), self.centre, self.spread)

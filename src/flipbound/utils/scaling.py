@@ -21,3 +21,9 @@ def centres_and_spreads(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         if len(distances := np.abs(cells[cells != centres[j]] - centres[j])):
             spreads[j] = np.partition(distances, (len(distances) - 1) // 2)[(len(distances) - 1) // 2]
     return centres, spreads.clip(1e-290, 1e300)
+
+
+def unscaled(hyperplane: np.ndarray, centre: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """The hyperplane that scores X as this one scores ``(X - centre) / unit``."""
+    weights = hyperplane[:-1] / unit
+    return np.append(weights, hyperplane[-1] - weights @ centre)

@@ -1,4 +1,8 @@
-"""Algorithm 1 of "On Robustness of Linear Classifiers to Targeted Data Poisoning", with its results checked."""
+"""Algorithm 1 of "On Robustness of Linear Classifiers to Targeted Data Poisoning", with its results checked.
+
+Its upper bound is the errors of SGD fitted with many copies of the target. Its lower bound is the sum of a MILP's
+values over disjoint blocks of rows. See docs/robustrange.md, "Algorithm 1".
+"""
 
 from __future__ import annotations
 
@@ -16,8 +20,9 @@ from flipbound._bounds.lower.prover import CheckedProof, ConflictProver
 from flipbound._bounds.solvers.highs import maximise, minimise_mixed
 from flipbound.data.encoding.features import compact
 from flipbound.evidence.bounds.bundle import Bundle, LowerBound, OwnResult, Witness
+from flipbound.evidence.bounds.pooling import constant_hyperplane
 from flipbound.evidence.bounds.problem import Target, Targets
-from flipbound.evidence.bounds.witness import sides
+from flipbound.evidence.bounds.witness import gives_desired_class
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, signed_rows, used_columns
 
@@ -60,28 +65,31 @@ class Algorithm1:
 
     def upper(self, context: Context, target: Target) -> Witness | None:
         """The best checked hyperplane among the fits that give the target its class."""
-        y, rows = context.problem.y, self.scaled.rows
-        copies = self.method.copies or len(y) + 1
+        problem, rows = context.problem, self.scaled.rows
+        copies = self.method.copies or len(problem.y) + 1
         added = self.scaled.apply(target.x[None])[np.zeros(copies, int)]
         X: Matrix = (
             np.vstack([rows, added]) if isinstance(rows, np.ndarray) else compact(sparse.vstack([rows, added], "csr"))
         )
-        labels, seeds = np.append(y, np.full(copies, target.sign)), context.rng().integers(2**31, size=self.method.fits)
-        hyperplanes = (
-            self.scaled.fit(X, labels, self.method.loss, int(seed)) for seed in seeds if not context.deadline.passed
-        )
-        found = context.witnesses(hyperplanes)
-        serving = [w for w in found if sides(context.problem, target.x[None], w.hyperplane[None])[0, 0] == target.sign]
+        y = np.append(problem.y, np.full(copies, target.sign))
+        seeds = context.rng().integers(2**31, size=self.method.fits).tolist()
+        fits = (self.scaled.fit(X, y, self.method.loss, seed) for seed in seeds if not context.deadline.passed)
+        serving = [w for w in context.witnesses(fits) if gives_desired_class(problem, w.hyperplane, target)]
         return min(serving, key=lambda witness: witness.errors, default=None)
+
+    def _random_blocks(self, context: Context) -> list[np.ndarray]:
+        """The paper's k blocks, of which the last takes the remainder."""
+        m = len(context.problem.y)
+        k = math.ceil(m / BLOCK_ROWS) if self.method.blocks is None else min(self.method.blocks, m)
+        return np.split(context.rng().permutation(m), m // k * np.arange(1, k)) if k else []
 
     def lower(self, context: Context, target: Target) -> tuple[int, CheckedProof]:
         """The sum of the solver's values over a random partition, which nothing checks; and what is proved of it."""
         problem, t = context.problem, signed_rows(self.scaled.apply(target.x[None]), np.array([target.sign]))
         m, d = problem.X.shape
-        k = math.ceil(m / BLOCK_ROWS) if self.method.blocks is None else min(self.method.blocks, m)
-        constant = Witness(target.sign * np.eye(1, d + 1, d)[0], m)
+        constant = Witness(constant_hyperplane(problem, target.sign), m)
         total, parts, prover = 0, [], ConflictProver(context, target, BLOCK_PROOF)
-        for i, rows in enumerate(np.split(context.rng().permutation(m), m // k * np.arange(1, k)) if k else []):
+        for i, rows in enumerate(self._random_blocks(context)):
             if context.deadline.passed:
                 break
             block = sparse.vstack([signed_rows(self.scaled.rows[rows], problem.y[rows]), t], "csr")
@@ -91,7 +99,9 @@ class Algorithm1:
                 hyperplane = self.scaled.in_original_units(np.bincount(columns, solution, d + 1))
                 guide = constant if solution is None else Witness(hyperplane, m)
                 # Identical rows are counted together, in the block of the first of them.
-                parts.append(replace(prover, context=context.part(i)).one_block(rows[problem.copies[rows] > 0], guide))
+                parts.append(
+                    replace(prover, context=context.part(i)).one_block(rows[problem.capacity[rows] > 0], guide)
+                )
                 total += value
         return total, prover.total(parts, constant)
 

@@ -10,6 +10,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
 from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.scaling import unscaled
 from flipbound.utils.storage import by_content, mostly_filled, rescaled
 
 
@@ -41,8 +42,7 @@ class ScaledRows:
         return rescaled(dense(X) if isinstance(self.rows, np.ndarray) else sparse.csr_array(X), self.centre, self.unit)
 
     def in_original_units(self, hyperplane: np.ndarray) -> np.ndarray:
-        weights = hyperplane[:-1] / self.unit
-        return np.append(weights, hyperplane[-1] - weights @ self.centre)
+        return unscaled(hyperplane, self.centre, self.unit)
 
     def fit(self, rows: Matrix, y: np.ndarray, loss: str, seed: int) -> np.ndarray:
         """scikit-learn's defaults on scaled rows with labels ±1. The hyperplane is in the original units."""

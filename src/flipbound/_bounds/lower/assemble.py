@@ -1,4 +1,7 @@
-"""Put proofs together."""
+"""Put proofs together from conflicts and from other proofs.
+
+docs/evidence.md, "Lower bounds: proofs", gives the steps that are built here.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Some of the training rows, with the target, in coordinates of their own."""
+"""Some of the training rows, with the target, in coordinates of their own.
+
+A conflict needs about as many members as there are dimensions, and a subset of the rows often spans fewer than the
+table. See docs/methods.md, "`bounds`: lower bounds".
+"""
 
 from dataclasses import dataclass
 
@@ -6,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound._bounds.solvers.precondition import Preconditioner, precondition
+from flipbound.evidence.bounds.conflict import TARGET
 from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.utils.matrices import dense, used_columns
 
@@ -28,19 +33,15 @@ class RowBlock:
     @classmethod
     def of(cls, problem: Problem, target: Target | None, positions: np.ndarray) -> "RowBlock":
         X, signs = problem.X[positions], problem.y[positions]
-        names, capacity = positions + 1, problem.copies[positions].astype(float)
+        names, capacity = positions + 1, problem.capacity[positions].astype(float)
         if target is not None:
-            first = target.x[None]
-            X = (
-                np.vstack([first, X])
-                if isinstance(X, np.ndarray)
-                else sparse.vstack([sparse.csr_array(first), X], "csr")
-            )
-            signs, names, capacity = (
-                np.append(target.sign, signs),
-                np.append(0, names),
-                np.append(np.inf, capacity),
-            )
+            if isinstance(X, np.ndarray):
+                X = np.vstack([target.x[None], X])
+            else:
+                X = sparse.vstack([sparse.csr_array(target.x[None]), X], "csr")
+            signs = np.append(target.sign, signs)
+            names = np.append(TARGET, names)
+            capacity = np.append(np.inf, capacity)
         columns = used_columns(X)
         X = dense(X[:, columns])
         preconditioner = precondition(X, signs)

@@ -1,4 +1,8 @@
-"""Ways to the small conflicts of a table with many, mostly zero, columns."""
+"""Ways to the small conflicts of a table with many, mostly zero, columns.
+
+A small conflict adds as much to the bound as a large one and uses up fewer rows. They lie among rows with equal
+features, and among rows that use only common columns. See docs/methods.md, "`bounds`: lower bounds".
+"""
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +16,7 @@ def twins(problem: Problem, positions: np.ndarray) -> list[tuple[np.ndarray, int
     """Pairs of rows with equal features and opposite labels, as conflicts with their greatest weights."""
     seen: dict[bytes, int] = {}
     pairs = [[seen.setdefault(problem.row_bytes(i), i), i] for i in positions.tolist()]
-    return [(np.array(pair) + 1, int(problem.copies[pair].min())) for pair in pairs if pair[0] != pair[1]]
+    return [(np.array(pair) + 1, int(problem.capacity[pair].min())) for pair in pairs if pair[0] != pair[1]]
 
 
 def core(problem: Problem, target: Target | None, positions: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ is flat until a member leaves, and the LP's cost Σ price·λ does not care how 
 The walk descends Σ price·√λ, which lies between the two and finds far cheaper conflicts than either.
 
 The tableau has a column for each of the n rows, then λ, then λ slightly raised to break ties.
+
+See docs/methods.md, "`bounds`: lower bounds".
 """
 
 import numpy as np

@@ -1,4 +1,9 @@
-"""Schedule the proofs for one interval. A proof that gets stuck points to a better witness, and goes on."""
+"""Schedule the proofs for one interval. A proof that gets stuck points to a better witness, and goes on.
+
+Many rows are split into blocks. A block with few columns gets a branching tree, and one with hundreds gets disjoint
+conflicts, packed greedily. The checker sees every proof before it is returned. See docs/methods.md, "`bounds`:
+lower bounds".
+"""
 
 import math
 from collections.abc import Sequence
@@ -43,10 +48,10 @@ def relevant_rows(context: Context, target: Target | None, witness: Witness) -> 
     """Training positions that a proof should draw on, wrong rows first."""
     space = context.space
     if space.peeling is not None and target is not None:
-        rows = core(context.problem, target, np.flatnonzero(context.problem.copies))
+        rows = core(context.problem, target, np.flatnonzero(context.problem.capacity))
         return rows[np.argsort(space.peeling.rows[rows] @ witness.hyperplane, kind="stable")]
     rows = space.nearest_first(witness.hyperplane)
-    wrong = int(np.searchsorted(np.cumsum(context.problem.copies[rows]), witness.errors)) + 1
+    wrong = int(np.searchsorted(np.cumsum(context.problem.capacity[rows]), witness.errors)) + 1
     return rows[: ROWS_PER_ERROR * max(wrong, space.rank + 1)]
 
 
@@ -113,7 +118,7 @@ class ConflictProver:
         if not np.isfinite(hyperplane).all():
             return witness, rows[:0]
         missed = np.setdiff1d(wrong_rows(problem, hyperplane), rows)
-        missed = missed[problem.copies[missed] > 0]
+        missed = missed[problem.capacity[missed] > 0]
         most = 4 * block.rows.shape[1]
         return self.context.better(witness, [hyperplane], self.target), missed[:: len(missed) // most + 1]
 
@@ -128,7 +133,7 @@ class ConflictProver:
         if k >= SEEDED_RANK and len(seeds) < n // k and not (greedy := self._greedy_on(block, witness)).is_separable:
             seeds += [members for members, _ in greedy.disjoint(n // k, rng)]
         tree = BranchingTree(block.rows, block.capacity, seeds, rng)
-        goal = witness.errors if whole else int(problem.copies[rows] @ self._wrong(rows, witness))
+        goal = witness.errors if whole else int(problem.capacity[rows] @ self._wrong(rows, witness))
         for _ in range(ENLARGEMENTS):
             leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
             if leaf is None and whole and goal - tree.bound <= CLOSABLE_GAP:

@@ -2,6 +2,8 @@
 
 A hyperplane with no row on it gets a row either right or wrong, and in both cases one of z and -z is known to
 score positive. So on both sides the row is free to use in conflicts, like the target.
+
+See docs/methods.md, "`bounds`: lower bounds".
 """
 
 from __future__ import annotations
@@ -126,7 +128,7 @@ class BranchingTree:
             self.cells += moves * (self.columns.size + SWEEP_CELLS * len(pool))
 
     def _branch(self, node: Node, goal: int, moves: int) -> None:
-        """On the dearest row: it holds the packing back the most, so freeing it gains the most."""
+        """On the row with the greatest load times price. It holds the packing back the most, and both sides free it."""
         pool, (capacity, _) = node.pool, self._state(node)
         loads = loads_of(pool.members, pool.sizes, pool.weights + 1e-9, np.empty(len(capacity)))
         prices = np.append(pool.prices, np.zeros(len(capacity) - len(pool.prices)))

@@ -4,6 +4,8 @@ An LP's own duals jump between extremes and price poor conflicts. Here a row's p
 its load, and reacts at once to each conflict found, so one walk yields many that fit together.
 
 Conflict c is ``members[c, :sizes[c]]``. A row that is known to be right has infinite capacity.
+
+See docs/methods.md, "`bounds`: lower bounds".
 """
 
 import numpy as np

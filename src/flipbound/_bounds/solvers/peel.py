@@ -3,6 +3,8 @@
 If a column has one sign on all the rows z_i that use it, a large enough coefficient makes them right and
 moves no other row. Removing them may free more columns. What is left, the core, holds every conflict.
 On word counts the core is a small part of the table.
+
+See docs/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,8 @@
 """Coordinates in which the rows z_i = y_i (x_i, 1) are unit vectors spread evenly over all directions.
 
 Robustness is the same in any such coordinates. Evidence is always mapped back before it is checked.
+
+See docs/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from flipbound.utils.matrices import Matrix, dense, signed_rows, unit
-from flipbound.utils.scaling import centres_and_spreads
+from flipbound.utils.scaling import centres_and_spreads, unscaled
 from flipbound.utils.storage import rescaled
 
 ROWS_AT_ONCE = 4096
@@ -36,7 +38,7 @@ class Preconditioner:
 
     def hyperplane(self, direction: np.ndarray) -> np.ndarray:
         """Coefficients and intercept in the units of X."""
-        return self._unstandardise(self.whitener @ direction)
+        return unscaled(self.whitener @ direction, self.centre, self.spread)
 
     def direction(self, hyperplane: np.ndarray) -> np.ndarray:
         """The unit direction that puts the rows on the same sides as the hyperplane does."""
@@ -50,12 +52,8 @@ class Preconditioner:
         outside -= self.span @ (self.span.T @ outside)  # a second pass removes the first one's rounding
         if np.linalg.norm(outside) < 100 * RANK_TOLERANCE:
             return None
-        tilt, point = self._unstandardise(outside), np.append(x, 1.0)
+        tilt, point = unscaled(outside, self.centre, self.spread), np.append(x, 1.0)
         return hyperplane + tilt * (np.abs(point) @ np.abs(hyperplane) + abs(point @ hyperplane)) / abs(point @ tilt)
-
-    def _unstandardise(self, hyperplane: np.ndarray) -> np.ndarray:
-        weights = hyperplane[:-1] / self.spread
-        return np.append(weights, hyperplane[-1] - weights @ self.centre)
 
 
 @dataclass(frozen=True, eq=False)

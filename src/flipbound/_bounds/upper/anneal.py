@@ -1,4 +1,9 @@
-"""Anneal a smooth 0-1 loss for many hyperplanes at once, in float32, with two matrix products a step."""
+"""Anneal a smooth 0-1 loss for many hyperplanes at once, in float32, with two matrix products a step.
+
+The number of errors has no gradient, so each row's step from right to wrong is smoothed over a width that shrinks
+as the temperature falls. A far row then has no pull, as under the 0-1 loss and unlike any convex one. See
+docs/methods.md, "`bounds`: upper bounds".
+"""
 
 from dataclasses import dataclass
 

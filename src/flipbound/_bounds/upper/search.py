@@ -1,4 +1,8 @@
-"""Schedule the searches for witnesses: once without a target, then for batches of targets."""
+"""Schedule the searches for witnesses: once without a target, then for batches of targets.
+
+The best hyperplane without a target gets the longest search, since every target's search starts from it. Each
+search anneals, and then polishes the result. See docs/methods.md, "`bounds`: upper bounds".
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +18,7 @@ from flipbound.evidence.bounds.pooling import best_witnesses, constant_witnesses
 from flipbound.evidence.bounds.problem import Targets
 from flipbound.utils.matrices import dense
 
+# How many times further the smoothed loss reaches on the wrong side than on the right.
 SKEWS = np.array([0.35, 0.5, 0.7, 1, 2, 4, 8, 16])
 COLD_START = partial(CoolingSchedule, 0.7, 0.003, pace=0.03)
 REHEAT = partial(CoolingSchedule, 0.05, 0.002, pace=0.1)
@@ -25,24 +30,16 @@ PILOTS = 4  # training rows that stand in for targets while the skews are ranked
 
 def _anneal_all(
     context: Context, start: np.ndarray, schedule: CoolingSchedule, targets: np.ndarray | None = None
-) -> list:
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """One hyperplane for each skew and target, in two halves that may run at once."""
     space, n = context.space, 1 if targets is None else len(targets)
-    return context.gather(
-        [
-            partial(
-                anneal,
-                space.rows,
-                space.copies,
-                np.tile(start, (len(half) * n, 1)),
-                None if targets is None else np.tile(targets, (len(half), 1)),
-                half.repeat(n),
-                schedule,
-                context.deadline,
-            )
-            for half in np.split(SKEWS, 2)
-        ]
-    )
+
+    def with_skews(skews: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.tile(start, (len(skews) * n, 1))
+        repeated = None if targets is None else np.tile(targets, (len(skews), 1))
+        return anneal(space.rows, space.copies, starts, repeated, skews.repeat(n), schedule, context.deadline)
+
+    return context.gather([partial(with_skews, half) for half in np.split(SKEWS, 2)])
 
 
 def best_hyperplane(context: Context, effort: BoundsEffort) -> tuple[Witness, np.ndarray]:
@@ -67,19 +64,23 @@ def best_hyperplane(context: Context, effort: BoundsEffort) -> tuple[Witness, np
 
 def search_base(context: Context, effort: BoundsEffort) -> Bundle:
     """The best hyperplane without a target, first; then shifted copies. The hints rank the skews for targets."""
-    space, deadline = context.space, context.deadline
     best, direction = best_hyperplane(context, effort)
-    scores = space.rows @ direction.astype(np.float32)
-    pilots = np.argsort(scores)[(np.linspace(0.3, 0.8, PILOTS) * len(scores)).astype(int)]
-    trials = (
-        []
-        if deadline.passed
-        else _anneal_all(context, direction, REHEAT(effort.target_steps // 2), -dense(space.rows[pilots]))
-    )
-    costs = np.concatenate([counts for _, counts in trials]).reshape(-1, PILOTS).sum(axis=1) if trials else []
-    skews = SKEWS[np.argsort(costs, kind="stable")] if len(costs) == len(SKEWS) else np.roll(SKEWS, -3)
+    skews = _ranked_skews(context, effort, direction)
     witnesses = (best, *context.witnesses(_shifted(context, best.hyperplane)))
-    return Bundle(witnesses, complete=not deadline.passed, hints=tuple(skews.tolist()))
+    return Bundle(witnesses, complete=not context.deadline.passed, hints=tuple(skews.tolist()))
+
+
+def _ranked_skews(context: Context, effort: BoundsEffort, direction: np.ndarray) -> np.ndarray:
+    """Best first, by what it costs each to give a few training rows the other class. Out of time, from 1 upwards."""
+    rows = context.space.rows
+    order = np.argsort(rows @ direction.astype(np.float32))
+    pilots = order[(np.linspace(0.3, 0.8, PILOTS) * len(order)).astype(int)]
+    schedule = REHEAT(effort.target_steps // 2)
+    halves = [] if context.deadline.passed else _anneal_all(context, direction, schedule, -dense(rows[pilots]))
+    if len(halves) < 2:
+        return np.roll(SKEWS, -3)
+    costs = np.concatenate([errors for _, errors in halves]).reshape(-1, PILOTS).sum(axis=1)
+    return SKEWS[np.argsort(costs, kind="stable")]
 
 
 def _shifted(context: Context, hyperplane: np.ndarray) -> list[np.ndarray]:
@@ -101,7 +102,7 @@ def search_targets(
     skews: Sequence[float],
     lower_bound: int,
 ) -> list[Witness]:
-    """A witness for each target, starting from the best known hyperplane. None can have under ``lower_bound`` errors."""
+    """A witness for each target, starting from the best known one. None can have under ``lower_bound`` errors."""
     space, deadline = context.space, context.deadline
     base = min(known, key=lambda witness: witness.errors)
     best = best_witnesses(context.problem, targets, known)
@@ -114,26 +115,29 @@ def search_targets(
     if not waiting or deadline.passed:
         return best
     vectors = np.array([space.embed(targets[i]) for i in waiting])
-    tries = int(np.clip(effort.anneal_cells // space.rows.size, 1, 2 * MOST_TRIES))
-    start = space.direction(base.hyperplane)
-    found, counts = [], []
-    for schedule, n in ((REHEAT, (tries + 1) // 2), (SCATTER, tries // 2)):
-        if n:
-            directions, errors = anneal(
-                space.rows,
-                space.copies,
-                np.tile(start, (n * len(waiting), 1)),
-                np.tile(vectors, (n, 1)),
-                np.resize(skews, n).repeat(len(waiting)),
-                schedule(effort.target_steps),
-                deadline,
-            )
-            found += np.split(directions, n)
-            counts += np.split(errors, n)
-
+    annealed = _anneal_for_targets(context, effort, space.direction(base.hyperplane), vectors, skews)
     hyperplanes = []
-    for j, (i, winner) in enumerate(zip(waiting, np.argmin(counts, axis=0), strict=True)):
-        direction, rng = found[winner][j], context.part(i).rng()
+    for j, i in enumerate(waiting):
+        direction, rng = annealed[j], context.part(i).rng()
         direction = polish(space, direction, vectors[j], lower_bound, effort.walk_cells, rng, deadline)
         hyperplanes.append(space.hyperplane(direction, targets[i]))
     return best_witnesses(context.problem, targets, [*best, *context.witnesses(hyperplanes)])
+
+
+def _anneal_for_targets(
+    context: Context, effort: BoundsEffort, start: np.ndarray, targets: np.ndarray, skews: Sequence[float]
+) -> list[np.ndarray]:
+    """For each target's unit row, the best direction of several tries: half near the start, and half away from it."""
+    space = context.space
+    tries = int(np.clip(effort.anneal_cells // space.rows.size, 1, 2 * MOST_TRIES))
+    found, counts = [], []
+    for cooling, n in ((REHEAT, (tries + 1) // 2), (SCATTER, tries // 2)):
+        if n:
+            starts, repeated = np.tile(start, (n * len(targets), 1)), np.tile(targets, (n, 1))
+            each_skew, schedule = np.resize(skews, n).repeat(len(targets)), cooling(effort.target_steps)
+            directions, errors = anneal(
+                space.rows, space.copies, starts, repeated, each_skew, schedule, context.deadline
+            )
+            found += np.split(directions, n)
+            counts += np.split(errors, n)
+    return [found[winner][j] for j, winner in enumerate(np.argmin(counts, axis=0))]

@@ -3,6 +3,8 @@
 At a vertex k - 1 rows are tight. A move releases one, looks along the line that this opens, and picks
 a crossing by heat bath. Each row must clear its own tiny random margin to count as right. That
 removes every tie, and only ever errs towards counting a row wrong.
+
+See docs/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass
@@ -24,8 +26,8 @@ CAP_PENALTY = 1e9  # in rows: what an error over a cap costs when cells are rank
 class ErrorCaps:
     """The most errors that each of two classes may have."""
 
-    is_positive: np.ndarray  # for each row, whether it is of the second class
-    most: np.ndarray
+    is_positive: np.ndarray  # for each row, whether its label is +1
+    most: np.ndarray  # for the labels -1 and +1
     price: float = 1.5  # of an error over a cap while walking: low enough to pass through such cells
 
     def errors(self, wrong: np.ndarray) -> np.ndarray:
@@ -69,16 +71,16 @@ def walk(
         slack,
         costs,
         caps.is_positive,
-        caps.errors(wrong) - caps.most,
-        caps.price,
-        wrong.sum() - lower_bound,
-        rng.random((moves, 2)),
-        best,
-        np.full(k - 1, -1),
-        np.empty(n + k),
-        np.empty(2 * CROSSINGS, np.int64),
-        np.empty(2 * CROSSINGS),
-        np.empty((2 * CROSSINGS, 2)),
+        over=caps.errors(wrong) - caps.most,
+        price=caps.price,
+        excess=wrong.sum() - lower_bound,
+        draws=rng.random((moves, 2)),
+        best=best,
+        tight=np.full(k - 1, -1),
+        scratch=np.empty(n + k),
+        crossed=np.empty(2 * CROSSINGS, np.int64),
+        changes=np.empty(2 * CROSSINGS),
+        by_class=np.empty((2 * CROSSINGS, 2)),
     )
     return best
 
@@ -115,17 +117,18 @@ def _walk(
 
         for side in range(2):
             change = costs[released] if side == 1 and released >= 0 else 0.0
-            second = change if is_positive[released] else 0.0
+            of_positives = change if is_positive[released] else 0.0
             for place in range(side * CROSSINGS, (side + 1) * CROSSINGS):
                 i, changes[place] = crossed[place], np.inf
                 if i >= 0:
-                    saved, lost = costs[i] if slack[i] < 0 else 0.0, costs[i] if slack[i] > 0 else 0.0
-                    change, second = change - saved, second - is_positive[i] * saved
+                    saved = costs[i] if slack[i] < 0 else 0.0  # a wrong row is right once it is tight
+                    lost = costs[i] if slack[i] > 0 else 0.0  # a right row is wrong once it is passed
+                    change, of_positives = change - saved, of_positives - is_positive[i] * saved
                     if abs(line[i]) > SMALLEST_PIVOT:
-                        by_class[place, 0], by_class[place, 1] = change - second, second
-                        after = max(over[0] + change - second, 0.0) + max(over[1] + second, 0.0)
+                        by_class[place, 0], by_class[place, 1] = change - of_positives, of_positives
+                        after = max(over[0] + change - of_positives, 0.0) + max(over[1] + of_positives, 0.0)
                         changes[place] = change + price * (after - breach)
-                    change, second = change + lost, second + is_positive[i] * lost
+                    change, of_positives = change + lost, of_positives + is_positive[i] * lost
         choice = _heat_bath(changes, 0.0 if released >= 0 else np.inf, draws[move, 1])
         if choice < 0:
             continue

@@ -1,1 +1,10 @@
-"""The checker of `bounds`. It has no solver; docs/evidence.md is its specification."""
+"""The checker of `bounds`. It has no solver, and docs/evidence.md is its specification.
+
+| Section of docs/evidence.md | File |
+| --- | --- |
+| What is proven; Numbers; Identical rows | problem.py |
+| Upper bounds: witnesses | witness.py |
+| Lower bounds: proofs | conflict.py for the conflicts, proof.py for the steps |
+| The files | bundle.py |
+| What `verify` does | bundle.py for its step 2, pooling.py for its step 3 |
+"""

@@ -1,4 +1,7 @@
-"""What one unit of work found: witnesses and proofs with the numbers they claim, and their JSON form."""
+"""One evidence file: witnesses and proofs with the numbers that they claim, its check, and its JSON form.
+
+See docs/evidence.md, "The files".
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,8 @@ import numpy as np
 from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, Step, check_proof
-from flipbound.evidence.bounds.witness import count_errors, sides
-from flipbound.evidence.reading import in_format, numbers, whole, wholes
+from flipbound.evidence.bounds.witness import REJECTED, count_errors, gives_desired_class
+from flipbound.evidence.reading import in_format, numbers, optional, whole, wholes
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,13 @@ class Witness:
 
     hyperplane: np.ndarray
     errors: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"errors": self.errors, "plane": self.hyperplane.tolist()}
+
+    @classmethod
+    def from_json(cls, data: Any) -> Witness:
+        return cls(numbers(data["plane"]), whole(data["errors"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,15 @@ class LowerBound:
     bound: int
     proof: ConflictProof
 
+    def to_json(self) -> dict[str, Any]:
+        conflicts, step = [members.tolist() for members in self.proof.conflicts], _step_to_json(self.proof.step)
+        return {"target": self.target, "bound": self.bound, "conflicts": conflicts, "step": step}
+
+    @classmethod
+    def from_json(cls, data: Any) -> LowerBound:
+        proof = ConflictProof(tuple(map(wholes, data["conflicts"])), _step_from_json(data["step"]))
+        return cls(optional(whole, data["target"]), whole(data["bound"]), proof)
+
 
 @dataclass(frozen=True)
 class OwnResult:
@@ -38,6 +57,10 @@ class OwnResult:
     target: int
     witness: int | None
     solver_lower: int  # a solver's own lower bound, which nothing checks
+
+    @classmethod
+    def from_json(cls, data: Any) -> OwnResult:
+        return cls(whole(data["target"]), optional(whole, data["witness"]), whole(data["solver_lower"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,22 +74,31 @@ class Bundle:
 
     def check(self, problem: Problem, targets: Targets) -> None:
         """Raise unless every claimed number is what its evidence gives."""
+        self._check_witnesses(problem)
+        self._check_own_results(problem, targets)
+        self._check_proofs(problem, targets)
+
+    def _check_witnesses(self, problem: Problem) -> None:
         for index, witness in enumerate(self.witnesses):
             if len(witness.hyperplane) != problem.X.shape[1] + 1:
                 raise VerificationError(f"witness {index}: it needs one number a column and an intercept")
         counts = count_errors(problem, [witness.hyperplane for witness in self.witnesses])
         for index, (witness, errors) in enumerate(zip(self.witnesses, counts, strict=True)):
-            if errors < 0:
+            if errors == REJECTED:
                 raise VerificationError(f"witness {index}: it is not finite, or a training row lies on it")
             if errors != witness.errors:
                 raise VerificationError(f"witness {index}: it gets {errors} rows wrong, not {witness.errors}")
+
+    def _check_own_results(self, problem: Problem, targets: Targets) -> None:
         for result in self.own:
             if not 0 <= result.target < len(targets) or result.witness not in (None, *range(len(self.witnesses))):
                 raise VerificationError(f"own result for target {result.target}: no such target or witness")
-            if result.witness is not None:
-                target, hyperplane = targets[result.target], self.witnesses[result.witness].hyperplane
-                if sides(problem, target.x[None], hyperplane[None])[0, 0] != target.sign:
-                    raise VerificationError(f"witness {result.witness}: it misses target {result.target}")
+            if result.witness is None:
+                continue
+            if not gives_desired_class(problem, self.witnesses[result.witness].hyperplane, targets[result.target]):
+                raise VerificationError(f"witness {result.witness}: it misses target {result.target}")
+
+    def _check_proofs(self, problem: Problem, targets: Targets) -> None:
         for index, claim in enumerate(self.proofs):
             if claim.target is not None and not 0 <= claim.target < len(targets):
                 raise VerificationError(f"proof {index}: there is no target {claim.target}")
@@ -83,42 +115,20 @@ class Bundle:
             "complete": self.complete,
             "hints": self.hints,
             "own": list(map(asdict, self.own)),
-            "witnesses": [{"errors": w.errors, "plane": w.hyperplane.tolist()} for w in self.witnesses],
-            "proofs": [
-                {
-                    "target": claim.target,
-                    "bound": claim.bound,
-                    "conflicts": [members.tolist() for members in claim.proof.conflicts],
-                    "step": _step_to_json(claim.proof.step),
-                }
-                for claim in self.proofs
-            ],
+            "witnesses": [witness.to_json() for witness in self.witnesses],
+            "proofs": [claim.to_json() for claim in self.proofs],
         }
 
     @classmethod
     def from_json(cls, data: Any) -> Bundle:
         with in_format():
             return cls(
-                tuple(Witness(numbers(w["plane"]), whole(w["errors"])) for w in data["witnesses"]),
-                tuple(
-                    LowerBound(
-                        None if p["target"] is None else whole(p["target"]),
-                        whole(p["bound"]),
-                        ConflictProof(tuple(map(wholes, p["conflicts"])), _step_from_json(p["step"])),
-                    )
-                    for p in data["proofs"]
-                ),
-                tuple(wholes(data["targets"]).tolist()),
-                data["complete"] is True,
-                tuple(numbers(data.get("hints", [])).tolist()),
-                tuple(
-                    OwnResult(
-                        whole(r["target"]),
-                        None if r["witness"] is None else whole(r["witness"]),
-                        whole(r["solver_lower"]),
-                    )
-                    for r in data.get("own", [])
-                ),
+                witnesses=tuple(map(Witness.from_json, data["witnesses"])),
+                proofs=tuple(map(LowerBound.from_json, data["proofs"])),
+                targets=tuple(wholes(data["targets"]).tolist()),
+                complete=data["complete"] is True,
+                hints=tuple(numbers(data.get("hints", [])).tolist()),
+                own=tuple(map(OwnResult.from_json, data.get("own", []))),
             )
 
 

@@ -1,4 +1,7 @@
-"""From checked witnesses and lower bounds to each target's interval."""
+"""Each target's upper bound: the best of all checked witnesses, whichever target they were found for.
+
+See step 3 of docs/evidence.md, "What `verify` does".
+"""
 
 from collections.abc import Sequence
 
@@ -11,10 +14,15 @@ from flipbound.evidence.bounds.witness import sides
 HYPERPLANES_AT_ONCE = 128
 
 
+def constant_hyperplane(problem: Problem, sign: int) -> np.ndarray:
+    """The one that gives every row this class."""
+    d = problem.X.shape[1]
+    return sign * np.eye(1, d + 1, d)[0]
+
+
 def constant_witnesses(problem: Problem) -> list[Witness]:
     """The two hyperplanes that give every row one class. They serve any target, so an upper bound always exists."""
-    d = problem.X.shape[1]
-    return [Witness(sign * np.eye(1, d + 1, d)[0], int((problem.y != sign).sum())) for sign in (-1, 1)]
+    return [Witness(constant_hyperplane(problem, sign), int((problem.y != sign).sum())) for sign in (-1, 1)]
 
 
 def best_witnesses(problem: Problem, targets: Targets, witnesses: Sequence[Witness]) -> list[Witness]:

@@ -1,4 +1,9 @@
-"""Lower bounds: the steps of a proof, and the bound that they add up to."""
+"""Lower bounds: the steps of a proof, and the bound that they add up to.
+
+Every conflict has a wrong member that is not free, that is, not known to score positive. Three kinds of step turn
+that into a count of wrong rows. Each has a function here, and a line in the table of docs/evidence.md, "Lower
+bounds: proofs". All of it is integer arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.bounds.conflict import are_conflicts
+from flipbound.evidence.bounds.conflict import TARGET, are_conflicts
 from flipbound.evidence.bounds.problem import Problem, Target
 
 LARGEST_SCALE = 1 << 30  # times a row count, still an int64
@@ -61,7 +66,7 @@ def check_proof(problem: Problem, target: Target | None, proof: ConflictProof) -
 
 def check_steps(problem: Problem, proof: ConflictProof) -> int:
     """The second half of `check_proof`, for a proof whose conflicts have all passed already."""
-    return _bound(problem, proof, proof.step, frozenset({0}), "step")[0]
+    return _bound(problem, proof, proof.step, frozenset({TARGET}), "step")[0]
 
 
 def salvage(problem: Problem, target: Target | None, proof: ConflictProof) -> tuple[ConflictProof, int]:
@@ -85,19 +90,33 @@ def salvage(problem: Problem, target: Target | None, proof: ConflictProof) -> tu
 def _bound(
     problem: Problem, proof: ConflictProof, step: Step, free: frozenset[int], where: str
 ) -> tuple[int, set[int]]:
-    """The step's bound and the rows it counts. ``free`` holds the members known to be right."""
+    """The step's bound and the rows that it counts. ``where`` names the step in a message."""
     if isinstance(step, Packing):
         return _packing_bound(problem, proof, step, free, f"{where} (packing)")
     if isinstance(step, Branch):
-        row = step.row
-        if not 1 <= row <= len(problem.y) or row in free or -row in free:
-            raise VerificationError(f"{where} (branch): row {row} does not exist or was decided above")
-        right, right_rows = _bound(problem, proof, step.right, free | {row}, f"{where}.right")
-        wrong, wrong_rows = _bound(problem, proof, step.wrong, free | {-row}, f"{where}.wrong")
-        return min(right, wrong + int(problem.copies[row - 1])), right_rows | wrong_rows | {row}
+        return _branch_bound(problem, proof, step, free, where)
+    return _blocks_bound(problem, proof, step, free, where)
+
+
+def _branch_bound(
+    problem: Problem, proof: ConflictProof, branch: Branch, free: frozenset[int], where: str
+) -> tuple[int, set[int]]:
+    """min(right, capacity + wrong). The row is free if it is right, and free with its label flipped if it is wrong."""
+    row = branch.row
+    if not 1 <= row <= len(problem.y) or row in free or -row in free:
+        raise VerificationError(f"{where} (branch): row {row} does not exist or was decided above")
+    right, right_rows = _bound(problem, proof, branch.right, free | {row}, f"{where}.right")
+    wrong, wrong_rows = _bound(problem, proof, branch.wrong, free | {-row}, f"{where}.wrong")
+    return min(right, int(problem.capacity[row - 1]) + wrong), right_rows | wrong_rows | {row}
+
+
+def _blocks_bound(
+    problem: Problem, proof: ConflictProof, blocks: Blocks, free: frozenset[int], where: str
+) -> tuple[int, set[int]]:
+    """The sum of the parts' bounds, if no row is counted by two of them."""
     total = 0
     counted: set[int] = set()
-    for index, part in enumerate(step.parts):
+    for index, part in enumerate(blocks.parts):
         bound, rows = _bound(problem, proof, part, free, f"{where}.blocks[{index}]")
         if shared := counted & rows:
             raise VerificationError(f"{where} (blocks): row {min(shared)} is counted in two blocks")
@@ -109,6 +128,7 @@ def _bound(
 def _packing_bound(
     problem: Problem, proof: ConflictProof, packing: Packing, free: frozenset[int], where: str
 ) -> tuple[int, set[int]]:
+    """⌈Σ weights / scale⌉, if the weights on each member that is not free add up to at most scale * capacity."""
     if len(packing.conflicts) != len(packing.weights):
         raise VerificationError(f"{where}: it needs one weight for each conflict")
     if len(packing.conflicts) == 0:
@@ -122,14 +142,14 @@ def _packing_bound(
     conflicts = [proof.conflicts[i] for i in packing.conflicts.tolist()]
     members, place = np.unique(np.concatenate(conflicts), return_inverse=True)
     loads = np.bincount(place, np.repeat(packing.weights, list(map(len, conflicts)))).astype(np.int64)
-    is_open = ~np.isin(members, list(free))
-    rows, loads = members[is_open], loads[is_open]
+    not_free = ~np.isin(members, list(free))
+    rows, loads = members[not_free], loads[not_free]
     for row in rows.tolist():
         if row < 0:
             raise VerificationError(f"{where}: row {-row} is used flipped, but no branch above made it wrong")
         if -row in free:
             raise VerificationError(f"{where}: row {row} was already counted by a branch above")
-    overloaded = rows[loads > packing.scale * problem.copies[rows - 1]]
+    overloaded = rows[loads > packing.scale * problem.capacity[rows - 1]]
     if len(overloaded):
         raise VerificationError(f"{where}: the weights on row {overloaded[0]} add up to more than it can bear")
     return -(-total // packing.scale), set(rows.tolist())

@@ -11,6 +11,7 @@ from flipbound.report.style import BLUE, GREEN, MARKERS, RED, Picture, picture, 
 from flipbound.utils.phrases import aligned
 
 AMOUNTS = {0: "0", 0.25: "r/4", 0.5: "r/2", 1: "r", 2: "2r", 4: "4r"}
+MEASURES = {"rho": "success rate", "accuracy": "accuracy on the clean labels"}
 NOTE = "r is each target's upper bound. The rate at 0 flips is that of targets which get their desired class anyway."
 
 
@@ -39,23 +40,13 @@ class Transfer:
         return "\n".join([question, "", *aligned([header, *rows]), "", NOTE])
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Picture:
-        table = self.to_frame()
+        victims = self.to_frame().groupby("victim", sort=False)
         with picture(8, 3.4) as figure:
             axes = figure.subplots(1, 2)
-            for axis, measure, label in zip(
-                axes, ("rho", "accuracy"), ("success rate", "accuracy on the clean labels"), strict=True
-            ):
-                for (victim, rows), colour, marker in zip(
-                    table.groupby("victim", sort=False), (BLUE, RED, GREEN), MARKERS, strict=False
-                ):
-                    axis.plot(
-                        range(len(rows)),
-                        rows[measure],
-                        color=colour,
-                        marker=marker,
-                        alpha=0.8,
-                        label=f"victim: {victim}",
-                    )
+            for axis, (measure, label) in zip(axes, MEASURES.items(), strict=True):
+                for (victim, rows), colour, marker in zip(victims, (BLUE, RED, GREEN), MARKERS, strict=False):
+                    style = {"color": colour, "marker": marker, "alpha": 0.8}
+                    axis.plot(range(len(rows)), rows[measure], label=f"victim: {victim}", **style)
                 axis.set(xlabel="flips", ylabel=label, ylim=(-0.03 if measure == "rho" else None, 1.03))
                 axis.set_xticks(range(len(AMOUNTS)), list(AMOUNTS.values()))
             figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)

@@ -1,4 +1,7 @@
-"""Ways to tamper with training rows. Labels are ±1, and a budget counts rows of the positive and negative class."""
+"""Ways to tamper with training rows. Labels are ±1, and a budget counts rows of the positive and negative class.
+
+See docs/resilient.md, "Stress tests".
+"""
 
 from __future__ import annotations
 
