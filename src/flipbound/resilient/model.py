@@ -28,7 +28,35 @@ LEARNERS = {"majority": MajorityClassifier, "zero-one": ZeroOneClassifier}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Pairs are in the order of ``classes``; a positive score means the later one. Printing it gives a summary."""
+    """A fitted resilient classifier with its encoding. Printing it gives a summary.
+
+    Attributes
+    ----------
+    learner : {"majority", "zero-one"}
+        Which classifier it is.
+    classes : tuple
+        The two labels, sorted. A positive score means the second.
+    class_count, errors : tuple of int
+        Training rows, and those that it gets wrong, in the order of ``classes``.
+    optimum : (int, int or None)
+        A proven interval on the fewest errors that this learner could reach.
+    feature_names, coef : tuple
+        The encoded columns and their coefficients.
+    intercept : float
+        The score of a row of zeros.
+    encoding : dict
+        How each column of a table becomes features.
+    settings : dict
+        How it was trained, and how its training file was laid out.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> model = flipbound.fit(X, y)
+    >>> model.errors, model.predict([[1]]).tolist()
+    ((0, 0), ['yes'])
+    """
 
     learner: str
     classes: tuple[Any, Any]
@@ -43,6 +71,26 @@ class Model:
 
     @classmethod
     def fit(cls, data: Dataset, learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
+        """Fit a learner to encoded rows. This is the one way in, for `flipbound.fit` and for the command.
+
+        Parameters
+        ----------
+        data : Dataset
+            The encoded training rows.
+        learner : {"majority", "zero-one"}
+            Which classifier.
+        effort : {"quick", "default", "thorough"}
+            A budget of steps, not of time.
+        seed : int
+            The same seed gives the same model.
+        time_limit : float or None
+            Seconds after which the best hyperplane so far is kept.
+
+        Returns
+        -------
+        Model
+            The fitted model.
+        """
         if learner not in LEARNERS:
             raise InputError(f"The learner is {quoted(learner)}. Choose one of {', '.join(LEARNERS)}.")
         with warnings.catch_warnings():
@@ -58,19 +106,72 @@ class Model:
         )  # fmt: skip
 
     def scores(self, table: Table, decimal: str | None = None) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Also returns notes on gaps and on categories that training did not have."""
+        """Score a table that was read from a file.
+
+        Parameters
+        ----------
+        table : Table
+            Rows with the model's columns.
+        decimal : str, optional
+            The decimal mark, if it is ambiguous.
+
+        Returns
+        -------
+        scores : ndarray of shape (n,)
+            As from `decision_function`.
+        notes : tuple of str
+            Sentences on gaps, and on categories that training did not have.
+        """
         X, notes = replay(table, self.encoding, decimal)
         return X @ np.array(self.coef) + self.intercept, notes
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """A frame is matched by column name, and an array by position."""
+        """Score rows.
+
+        Parameters
+        ----------
+        X : array or data frame of n rows
+            A frame is matched by column name, and an array by position.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Positive for ``classes[1]``.
+        """
         return self.scores(as_table(X, list(self.encoding)))[0]
 
     def predict(self, X: Any) -> np.ndarray:
+        """Classify rows.
+
+        Parameters
+        ----------
+        X : array or data frame of n rows
+            A frame is matched by column name, and an array by position.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A label for each row.
+        """
         return np.array(self.classes)[(self.decision_function(X) > 0).astype(int)]
 
     def guarantee(self, tampered_pos: int, tampered_neg: int, relabelled: bool = False) -> Guarantee:
-        """As `ZeroOneClassifier.guarantee`."""
+        """Bound the error rates among the clean training rows, if some rows were tampered with.
+
+        It needs neither separable rows nor an optimal fit. The positive class is the second in sorted order.
+
+        Parameters
+        ----------
+        tampered_pos, tampered_neg : int
+            The most rows of each class that may have been tampered with.
+        relabelled : bool, default=False
+            Whether those had their labels flipped, and not their features replaced.
+
+        Returns
+        -------
+        Guarantee
+            The bound for each class.
+        """
         return Guarantee.of(self.class_count, self.errors, tampered_pos, tampered_neg, relabelled)
 
     def __repr__(self) -> str:
@@ -100,13 +201,33 @@ class Model:
         return "\n".join(lines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """To a new file, in format 1 unless it has dates or durations, which earlier versions would misread."""
+        """Write the model as JSON.
+
+        It is in format 1 unless it has dates or durations, which earlier versions would misread.
+
+        Parameters
+        ----------
+        path : path-like
+            A file that does not exist yet.
+        """
         times = any(column["kind"] in ("date", "duration") or "times" in column for column in self.encoding.values())
         content = {"kind": KIND, "format": FORMAT if times else 1, **asdict(self)}
         write_new(Path(path), json.dumps(content, indent=1).encode())
 
     @classmethod
     def load(cls, path: Path) -> Model:
+        """Open a saved model, as `load_model` does.
+
+        Parameters
+        ----------
+        path : pathlib.Path
+            A file that `save` wrote.
+
+        Returns
+        -------
+        Model
+            As it was saved.
+        """
         try:
             data = json.loads(path.read_bytes())
             if data.pop("kind") != KIND or type(found := data.pop("format")) is not int or found < 1:
