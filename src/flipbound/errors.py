@@ -6,11 +6,30 @@ SHOWN = 8  # names in a message: enough to recognise a table, few enough for a l
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the place and the cure."""
+    """Input that cannot be used. The message names the place and the cure.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> flipbound.worst_class_error([0, 1], [0])
+    Traceback (most recent call last):
+    flipbound.errors.InputError: y_true has shape (2,) and y_pred (1,). Give one label a row in each.
+    """
 
 
 class VerificationError(Exception):
-    """Evidence does not support what is claimed. The message names the step that failed."""
+    """Evidence does not support what is claimed. The message names the step that failed.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from pathlib import Path
+    >>> flipbound.bounds([[0], [1]], ["no", "yes"], [[2]], "no").save("run")
+    >>> Path("run/results.csv").unlink()
+    >>> flipbound.verify("run")
+    Traceback (most recent call last):
+    flipbound.errors.VerificationError: results.csv: it is missing...
+    """
 
 
 def listing(values: Iterable[object]) -> str:

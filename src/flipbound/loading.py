@@ -23,17 +23,59 @@ RESULTS: dict[str, Callable[..., Results]] = {"bounds": bounds_results, "audit":
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """The results in a run folder. They are verified on the way in, and it raises as `verify` does."""
-    return open_checked(Path(folder))
+    """Open a run folder. Its results are verified on the way in.
 
+    Parameters
+    ----------
+    folder : path-like
+        As ``out`` or `Results.save` wrote it.
 
-def verify(folder: str | os.PathLike[str]) -> Verification:
-    """Derive every number in the folder's results.csv from its evidence, with no solver.
+    Returns
+    -------
+    Results
+        As `bounds` or `audit` gave them.
 
     Raises
     ------
     VerificationError
-        Names the file and the step that fails.
+        If the evidence does not give the results. It names the file and the step that fails.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> flipbound.bounds(X, y, [[0.5]], "no").save("run")
+    >>> flipbound.load("run")[0].upper
+    2
+    """
+    return open_checked(Path(folder))
+
+
+def verify(folder: str | os.PathLike[str]) -> Verification:
+    """Derive every number in a run folder's results.csv from its evidence, with no solver.
+
+    Parameters
+    ----------
+    folder : path-like
+        As ``out`` or `Results.save` wrote it.
+
+    Returns
+    -------
+    Verification
+        Counts of what was checked.
+
+    Raises
+    ------
+    VerificationError
+        If the evidence does not give the results. It names the file and the step that fails.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> flipbound.bounds(X, y, [[0.5]], "no").save("run")
+    >>> print(flipbound.verify("run"))
+    Verified: every number for 1 target follows from the evidence...
     """
     return load(folder).verification()
 

@@ -31,28 +31,66 @@ def audit(
     out: str | os.PathLike[str] | None = None,
     client: Any = None,
 ) -> AuditResults:
-    """For each target, bound the label flips needed before this model, trained again, gives it its desired class.
+    """Bound the label flips needed before this model, trained again, gives a target its desired class.
 
     Every set of flips is confirmed by a fresh fit of the whole estimator. Lower bounds are proven for ridge
     and L2 logistic regression behind transformers that ignore the labels; other models get 1 and the reason.
 
     Parameters
     ----------
-    estimator : a classifier with ``fit`` and ``predict``, a Pipeline that ends in one, or a search
-        Fitted or not; it is never changed.
-    X, y, targets : as the estimator takes them. The index of a frame or series gives the ids.
-    desired : one label, or one for each target; by default the model's second choice.
+    estimator : estimator
+        A classifier with ``fit`` and ``predict``, a Pipeline that ends in one, or a search. It may be fitted or
+        not, and is never changed.
+    X : array-like of length m
+        Training rows, as the estimator takes them. The index of a frame or series gives the ids.
+    y : array-like of length m
+        Their labels.
+    targets : array-like of length n
+        The rows whose decisions are audited, in the same form as X.
+    desired : label or array-like of length n, optional
+        The class to reach, for all targets or for each. By default, the model's second choice.
     threshold : float, optional
         ``pos_label`` is predicted from this probability up; from this score up if the model gives none.
+        By default the model's own ``predict`` decides.
     pos_label : label, optional
-        The later class in sorted order by default.
-    sample_weight : sequence of length m, optional
-    flippable : booleans of length m, optional
-        Which rows can be edited.
+        The positive class. By default, the second in sorted order.
+    sample_weight : array-like of length m, optional
+        The rows' weights in every fit.
+    flippable : array-like of m booleans, optional
+        Which rows can be edited. By default, all.
     fit_params : dict, optional
         Further keywords for every call of the estimator's ``fit``, such as a search's ``groups``.
-    effort, seed, n_jobs, time_limit, out, client : as in `bounds`.
-        The seed also goes to every unset ``random_state``.
+    effort : {"quick", "default", "thorough"}, default="default"
+        A budget of steps, not of time.
+    seed : int, default=0
+        The same seed gives the same answers. It also goes to every unset ``random_state``.
+    n_jobs : int, optional
+        Threads; all cores by default. The answers do not depend on it.
+    time_limit : float, optional
+        Seconds for the whole call, after which valid but looser bounds are returned. Ctrl-C does the same.
+    out : path-like, optional
+        A run folder to save the work in as it goes. The same call resumes it.
+    client : distributed.Client or str, optional
+        A Dask cluster, or its scheduler's address, to spread the targets over.
+
+    Returns
+    -------
+    Results
+        A `Decision` for each target, in their order.
+
+    Raises
+    ------
+    InputError
+        If the input cannot be used. It names the bad row or column, and the cure.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> results = flipbound.audit(RidgeClassifier(), X, y, targets=[[0.5]])
+    >>> results[0].prediction, results[0].desired, results[0].lower, results[0].upper
+    ('yes', 'no', 2, 2)
     """
     settings = Settings(effort, seed, n_jobs, time_limit, client)
     deadline = Deadline.after(time_limit)

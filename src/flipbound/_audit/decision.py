@@ -19,18 +19,42 @@ class Decision:
 
     Attributes
     ----------
-    lower, upper : no fewer than ``lower`` flips will do, in any fit that the model's solver brings to
-        convergence, and ``upper`` are enough; None if no way was found.
-    lower_converged : the same lower bound for the objective's exact minimiser. It is never under ``lower``.
-    status : "exact", "bounded", "impossible", "not found", "cut short" or "not reproduced".
-    prediction : the model's decision on the clean labels.
-    score, score_after : its decision function before and after the flips. With more than two classes, the
-        desired class's lead over its best rival.
-    probability, probability_after : of the positive class, or of the desired one of many; None without them.
-    flips : positions in X of the rows to relabel.
-    lower_basis, upper_basis : what each bound rests on.
-    reason : why ``lower`` is trivial or under ``lower_converged``, and what would raise it.
-    failed_refits : how many fits raised an exception in the search for this target's flips.
+    id, desired : object
+        The target's id and the label desired for it.
+    lower : int
+        No fewer flips will do, in any fit that the model's solver brings to convergence.
+    lower_converged : int
+        The same bound for the objective's exact minimiser. It is never under ``lower``.
+    upper : int or None
+        This many flips are enough; None if no way was found.
+    status : str
+        One of "exact", "bounded", "impossible", "not found", "cut short" and "not reproduced".
+    prediction : object
+        The model's decision on the clean labels.
+    score, score_after : float
+        Its decision function before and after the flips. With more than two classes, the desired class's lead
+        over its best rival.
+    probability, probability_after : float or None
+        Of the positive class, or of the desired one of many; None if the model gives none.
+    lower_basis, upper_basis : str
+        What each bound rests on.
+    reason : str
+        Why ``lower`` is trivial or under ``lower_converged``, and what would raise it.
+    failed_refits : int
+        How many fits raised an exception in the search for this target's flips.
+    flips : ndarray of int
+        Positions in X of the rows to relabel.
+    new_labels : list
+        The label that each of those rows gets.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> decision = flipbound.audit(RidgeClassifier(), X, y, [[0.5]])[0]
+    >>> decision.status, decision.flip_ids, decision.old_labels, decision.new_labels
+    ('exact', [0, 1], ['yes', 'yes'], ['no', 'no'])
     """
 
     id: Any
@@ -54,12 +78,15 @@ class Decision:
 
     @property
     def exact(self) -> bool:
+        """Whether the two bounds are equal."""
         return self.lower == self.upper
 
     @property
     def flip_ids(self) -> list[Any]:
+        """The ids of the rows to relabel."""
         return [self._case.row_ids[i] for i in self.flips]
 
     @property
     def old_labels(self) -> list[Any]:
+        """The label that each row to relabel has now."""
         return [self._case.classes[code] for code in self._case.y[self.flips]]

@@ -26,37 +26,55 @@ def bounds(
     out: str | os.PathLike[str] | None = None,
     client: Any = None,
 ) -> BoundsResults:
-    """For each target, bound the label flips needed before some hyperplane fits all labels and gives it its class.
+    """Bound the label flips needed before some hyperplane fits all labels and gives a target its desired class.
 
     This is the robustness r of "On Robustness of Linear Classifiers to Targeted Data Poisoning"
-    (RobustRange). It speaks of all hyperplanes, not of one trained model.
+    (RobustRange). It speaks of all hyperplanes; `audit` speaks of one trained model.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (m, d)
         Training rows. A frame may hold categories and gaps, and its index gives the ids.
-    y : sequence of length m
+    y : array-like of length m
         Labels of two classes: strings, numbers or booleans.
-    targets : like X, of shape (n, d), or one row
-    desired : one label, or one for each target
-    method : "flipbound", "robustrange" or a `RobustRange`
+    targets : array, sparse matrix or data frame of shape (n, d)
+        The target rows, or one row, with the columns of X.
+    desired : label or array-like of length n
+        The class to reach, for all targets or for each.
+    method : {"flipbound", "robustrange"} or RobustRange, default="flipbound"
         The last two run the paper's Algorithm 1, for comparison.
-    effort : {"quick", "default", "thorough"}
+    effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
-    seed : int
+    seed : int, default=0
+        The same seed gives the same answers.
     n_jobs : int, optional
         Threads; all cores by default. The answers do not depend on it.
     time_limit : float, optional
         Seconds for the whole call, after which valid but looser bounds are returned. Ctrl-C does the same.
-    out : path, optional
+    out : path-like, optional
         A run folder to save the work in as it goes. The same call resumes it.
-    client : distributed.Client or a scheduler's address, optional
-        A Dask cluster to spread the targets over.
+    client : distributed.Client or str, optional
+        A Dask cluster, or its scheduler's address, to spread the targets over.
+
+    Returns
+    -------
+    Results
+        An `Interval` for each target, in their order. Its ``fewest_errors`` is the one without a target.
 
     Raises
     ------
     InputError
-        A ValueError that names the bad row or column and the cure.
+        If the input cannot be used. It names the bad row or column, and the cure.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> results = flipbound.bounds(X, y, targets=[[0.5]], desired="no")
+    >>> results[0].lower, results[0].upper
+    (2, 2)
+    >>> results[0].flip_ids
+    [1, 2]
     """
     if targets is None:
         raise InputError("targets is None. Give the target rows, or call fewest_errors(X, y).")
@@ -73,7 +91,35 @@ def fewest_errors(
     n_jobs: int | None = None,
     time_limit: float | None = None,
 ) -> Interval:
-    """Bound the fewest rows that any hyperplane gets wrong. The parameters are those of `bounds`."""
+    """Bound the fewest training rows that any hyperplane gets wrong.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (m, d)
+        Training rows. A frame may hold categories and gaps, and its index gives the ids.
+    y : array-like of length m
+        Labels of two classes: strings, numbers or booleans.
+    effort : {"quick", "default", "thorough"}, default="default"
+        A budget of steps, not of time.
+    seed : int, default=0
+        The same seed gives the same answers.
+    n_jobs : int, optional
+        Threads; all cores by default. The answers do not depend on it.
+    time_limit : float, optional
+        Seconds for the whole call, after which valid but looser bounds are returned. Ctrl-C does the same.
+
+    Returns
+    -------
+    Interval
+        The bounds, and the best hyperplane found. Its ``id`` and ``desired`` are None.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> fewest = flipbound.fewest_errors([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+    >>> fewest.lower, fewest.upper
+    (1, 1)
+    """
     return _solve(X, y, None, None, Settings(effort, seed, n_jobs, time_limit)).fewest_errors
 
 

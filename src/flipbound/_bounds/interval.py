@@ -15,11 +15,24 @@ class Interval:
 
     Attributes
     ----------
-    id, desired : the target's id and the label desired for it; None for `fewest_errors`.
-    lower, upper : no fewer than ``lower`` flips will do, and ``upper`` are enough.
-    status : "exact" if they are equal; "bounded" if the effort ran out first; "cut short" if time did.
-        Only Algorithm 1 may find no hyperplane: ``upper`` is then None, and the status "not found".
-    solver_lower : under Algorithm 1, the MILP solver's own lower bound, which is not proven.
+    id, desired : object
+        The target's id and the label desired for it; None from `fewest_errors`.
+    lower : int
+        No fewer flips will do.
+    upper : int or None
+        This many are enough. It is None only where Algorithm 1 finds no hyperplane.
+    status : {"exact", "bounded", "cut short", "not found"}
+        Whether the bounds are equal, the effort ran out first, the time did, or there is no upper bound.
+    solver_lower : int or None
+        Under Algorithm 1, the MILP solver's own lower bound, which is not proven.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> interval = flipbound.bounds(X, y, [[0.5]], "no")[0]
+    >>> interval.status, interval.flip_ids, interval.new_labels
+    ('exact', [1, 2], ['no', 'no'])
     """
 
     id: Any
@@ -33,6 +46,7 @@ class Interval:
 
     @property
     def exact(self) -> bool:
+        """Whether the two bounds are equal."""
         return self.lower == self.upper
 
     @property
@@ -42,28 +56,35 @@ class Interval:
 
     @property
     def flip_ids(self) -> list[Any]:
+        """The ids of the rows to relabel."""
         return [self._run.dataset.row_ids[i] for i in self.flips]
 
     @property
     def new_labels(self) -> list[Any]:
-        """The label that each of those rows gets."""
+        """The label that each row to relabel gets."""
         return [self._run.dataset.classes[int(sign < 0)] for sign in self._run.dataset.y[self.flips]]
 
     @property
     def old_labels(self) -> list[Any]:
+        """The label that each row to relabel has now."""
         return [self._run.dataset.classes[int(sign > 0)] for sign in self._run.dataset.y[self.flips]]
 
     @property
     def coef(self) -> np.ndarray | None:
-        """Over `feature_names`, in the units of X. ``X @ coef + intercept > 0`` means the later class."""
+        """The hyperplane's coefficients over `feature_names`, in the units of X; None if there is no hyperplane.
+
+        ``X @ coef + intercept > 0`` means the second class in sorted order.
+        """
         return None if self._hyperplane is None else self._hyperplane[:-1].copy()
 
     @property
     def intercept(self) -> float | None:
+        """The hyperplane's intercept; None if there is no hyperplane."""
         return None if self._hyperplane is None else float(self._hyperplane[-1])
 
     @property
     def feature_names(self) -> list[str]:
+        """The names of the encoded columns."""
         return list(self._run.dataset.feature_names)
 
 

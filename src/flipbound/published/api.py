@@ -27,7 +27,34 @@ def embed(
     pooling: str = "mean",
     max_tokens: int = 256,
 ) -> np.ndarray:
-    """A row for each text, from a Hugging Face ``encoder`` or the mean of word ``vectors``; cached on disk."""
+    """Turn texts into vectors, which are cached on disk.
+
+    Parameters
+    ----------
+    texts : iterable of str
+        The texts.
+    encoder : str or path-like, optional
+        A Hugging Face model, which needs the ``text`` extra. Give either this or ``vectors``.
+    vectors : path-like, optional
+        A file of word vectors. A text gets the mean of its words' vectors.
+    pooling : {"mean", "cls", "pooler"}, default="mean"
+        How the encoder's output becomes one vector.
+    max_tokens : int, default=256
+        The encoder reads this much of a text.
+
+    Returns
+    -------
+    ndarray of shape (n, d)
+        A row for each text.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from pathlib import Path
+    >>> _ = Path("vectors.txt").write_text("good 1 0\\nfilm 0 1\\n")
+    >>> flipbound.embed(["good film", "film"], vectors="vectors.txt").tolist()
+    [[0.5, 0.5], [0.0, 1.0]]
+    """
     cells = [text(cell) for cell in ([texts] if isinstance(texts, str) else texts)]
     if not cells:
         raise InputError("texts is empty. Give one or more texts.")
@@ -36,9 +63,34 @@ def embed(
 
 
 def ip_relabel(X: Any, y: Any, targets: Any, desired: Any, *, C: float = 1.0) -> list[Ranking]:
-    """IP-relabel's ranking for each target, against ``LogisticRegression(C=C)`` on X as it is given.
+    """Rank the training rows for each target by IP-relabel (Yang, Xu and Yu, 2024).
 
-    ``flips`` are the rows that should be enough to first order, or None. Nothing confirms them.
+    It estimates each flip's influence on a logistic model's score, to first order. Nothing confirms its sets.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (m, d)
+        Training rows. A frame may hold categories and gaps, and its index gives the ids.
+    y : array-like of length m
+        Labels of two classes: strings, numbers or booleans.
+    targets : array, sparse matrix or data frame of shape (n, d)
+        The target rows, or one row, with the columns of X.
+    desired : label or array-like of length n
+        The class to reach, for all targets or for each.
+    C : float, default=1.0
+        The model is ``LogisticRegression(C=C)``, on X as it is given.
+
+    Returns
+    -------
+    list of Ranking
+        One for each target.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> flipbound.ip_relabel(X, y, targets=[[2]], desired="no")[0].size
+    1
     """
     if not isinstance(C, Real) or not 0 < float(C) < np.inf:
         raise InputError(f"C is {C!r}. Give a positive number.")
@@ -48,5 +100,32 @@ def ip_relabel(X: Any, y: Any, targets: Any, desired: Any, *, C: float = 1.0) ->
 
 
 def transfer(results: Results, *, limit: int | None = None, seed: int = 0, n_jobs: int | None = None) -> Transfer:
-    """Retrain SGD with three losses after 0, r/4, r/2, r, 2r and 4r flips, for the first ``limit`` targets."""
+    """Test whether the flips of a `bounds` run move real learners.
+
+    SGD is retrained with three losses after 0, r/4, r/2, r, 2r and 4r flips, where r is a target's upper bound.
+
+    Parameters
+    ----------
+    results : Results
+        From `bounds`.
+    limit : int, optional
+        Take only the first so many targets.
+    seed : int, default=0
+        The same seed gives the same answers.
+    n_jobs : int, optional
+        Threads; all cores by default. The answers do not depend on it.
+
+    Returns
+    -------
+    Transfer
+        Success rates, and accuracies on the clean training labels.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> table = flipbound.transfer(flipbound.bounds(X, y, [[0.5]], "no")).to_frame()
+    >>> table.victim.unique().tolist()
+    ['hinge', 'log_loss', 'modified_huber']
+    """
     return run_transfer(results, limit, Settings(seed=seed, n_jobs=n_jobs))

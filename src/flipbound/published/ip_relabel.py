@@ -17,11 +17,30 @@ from flipbound.utils.storage import by_content, rescaled
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    order: np.ndarray  # the rows whose flip helps, most useful first
-    size: int | None  # of the prefix that should cross; None if even all of them should not
+    """IP-relabel's order of the training rows, for one target.
+
+    Attributes
+    ----------
+    order : ndarray of int
+        Positions in X of the rows whose flip helps, the most useful first.
+    size : int or None
+        How many of them should be enough; None if even all of them should not.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> (ranking,) = flipbound.ip_relabel(X, y, [[2]], "no")
+    >>> ranking.flips.tolist()
+    [0]
+    """
+
+    order: np.ndarray
+    size: int | None
 
     @property
     def flips(self) -> np.ndarray | None:
+        """The first ``size`` rows of the order, or None. No refit has confirmed them."""
         return None if self.size is None else self.order[: self.size]
 
 

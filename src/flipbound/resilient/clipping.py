@@ -13,14 +13,25 @@ from flipbound.utils.scaling import centres_and_spreads
 
 
 class FeatureClipper(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Saturate each feature at the ends of its range.
+    """Saturate each feature at the ends of its range, so that no row can lie far away.
 
     Parameters
     ----------
-    lower, upper : number or array of shape (d,), optional
+    lower, upper : float or array of shape (d,), optional
         The known range. An end that is left out is learned from the training rows, and so can be tampered with.
-    share : float
-        Of the rows, that a learned end may cut off; at least one row. A 0/1 column keeps both its values.
+    share : float, default=0.01
+        The share of the rows that a learned end may cut off; at least one row. A 0/1 column keeps both its values.
+
+    Attributes
+    ----------
+    lower_, upper_ : ndarray of shape (d,)
+        The ends in use.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> flipbound.FeatureClipper(lower=0, upper=10).fit_transform([[-5], [3], [1e6]]).ravel().tolist()
+    [0.0, 3.0, 10.0]
     """
 
     def __init__(self, lower: Any = None, upper: Any = None, share: float = 0.01) -> None:
@@ -29,6 +40,20 @@ class FeatureClipper(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.share = share
 
     def fit(self, X: Any, y: Any = None) -> FeatureClipper:
+        """Learn the ends that were not given.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+            Training rows.
+        y : None, default=None
+            Ignored.
+
+        Returns
+        -------
+        FeatureClipper
+            This transformer, fitted.
+        """
         X = validate_data(self, X, dtype=np.float64)
         if not 0 <= self.share < 0.5:
             raise InputError(f"share is {self.share!r}. Give a number from 0 to under 0.5.")
@@ -43,5 +68,17 @@ class FeatureClipper(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Clip rows to the range.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            The rows to clip.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+            A clipped copy.
+        """
         check_is_fitted(self)
         return np.clip(validate_data(self, X, dtype=np.float64, reset=False), self.lower_, self.upper_)

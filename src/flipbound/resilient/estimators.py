@@ -51,11 +51,35 @@ class HyperplaneClassifier(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = hyperplane[None, :-1].copy(), hyperplane[-1:].copy()
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Score rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            Rows with the training columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Positive for ``classes_[1]``.
+        """
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return X @ self.coef_[0] + self.intercept_[0]
 
     def predict(self, X: Any) -> np.ndarray:
+        """Classify rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            Rows with the training columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A label for each row.
+        """
         is_positive = self.decision_function(X) > 0
         return self.classes_[is_positive.astype(int)]
 
@@ -72,23 +96,34 @@ class ZeroOneClassifier(HyperplaneClassifier):
 
     Parameters
     ----------
-    effort : {"quick", "default", "thorough"}
-        A budget of steps for the search and the proof.
-    damping : bool
+    effort : {"quick", "default", "thorough"}, default="default"
+        A budget of steps, not of time.
+    damping : bool, default=True
         With over 128 features and many errors, the fewest errors overfit. The search then leans less on
         directions of low variance, if that costs no more errors than chance would have saved.
     time_limit : float, optional
         Seconds after which the best hyperplane so far is kept. Fits then no longer repeat exactly.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=0
+        The same number gives the same fit.
 
     Attributes
     ----------
-    coef_ : array of shape (1, d), in the units of X.
-    intercept_ : array of shape (1,)
-    class_count_, errors_ : arrays of shape (2,)
+    classes_ : ndarray of shape (2,)
+        The labels, sorted. A positive score means the second.
+    coef_, intercept_ : ndarray of shape (1, d) and (1,)
+        The hyperplane, in the units of X.
+    class_count_, errors_ : ndarray of shape (2,)
         Training rows, and those that the hyperplane gets wrong, in the order of ``classes_``.
     optimum_ : (int, int or None)
         A proven interval on the fewest errors that this estimator could reach.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [1e6]], [0, 0, 0, 1, 1, 1, 0]
+    >>> model = flipbound.ZeroOneClassifier().fit(X, y)
+    >>> model.predict([[1], [4]]).tolist(), model.optimum_
+    ([0, 1], (1, 1))
     """
 
     def __init__(
@@ -103,6 +138,20 @@ class ZeroOneClassifier(HyperplaneClassifier):
         return sizes
 
     def fit(self, X: Any, y: Any) -> ZeroOneClassifier:
+        """Search for the hyperplane, and prove how few errors there can be.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            Training rows.
+        y : array-like of shape (m,)
+            Labels of two classes.
+
+        Returns
+        -------
+        ZeroOneClassifier
+            This estimator, fitted.
+        """
         settings = Settings(self.effort, time_limit=self.time_limit)
         deadline, problem = Deadline.after(settings.time_limit), self._problem(X, y)
         require_memory(60 * problem.X.size, f"Fitting {problem.X.shape[0]:,} rows", "Use fewer rows or columns.")
@@ -118,10 +167,21 @@ class ZeroOneClassifier(HyperplaneClassifier):
         return self
 
     def guarantee(self, tampered_pos: int, tampered_neg: int, relabelled: bool = False) -> Guarantee:
-        """Bounds on this hyperplane's error rates among the clean training rows, if this many were tampered with.
+        """Bound the error rates among the clean training rows, if some rows were tampered with.
 
-        It needs neither separable rows nor an optimal fit. Positive is ``classes_[1]``. The rows had their
-        features replaced or, if ``relabelled``, their labels flipped.
+        It needs neither separable rows nor an optimal fit. The positive class is the second in sorted order.
+
+        Parameters
+        ----------
+        tampered_pos, tampered_neg : int
+            The most rows of each class that may have been tampered with.
+        relabelled : bool, default=False
+            Whether those had their labels flipped, and not their features replaced.
+
+        Returns
+        -------
+        Guarantee
+            The bound for each class.
         """
         check_is_fitted(self, "coef_")
         sizes, errors = self.class_count_.tolist(), self.errors_.tolist()
@@ -133,17 +193,59 @@ class MajorityClassifier(ZeroOneClassifier):
 
     It keeps V under 1 until half of a class is tampered with, which is the most that a linear learner can do.
 
+    Parameters
+    ----------
+    effort : {"quick", "default", "thorough"}, default="default"
+        A budget of steps, not of time.
+    damping : bool, default=True
+        With over 128 features and many errors, the fewest errors overfit. The search then leans less on
+        directions of low variance, if that costs no more errors than chance would have saved.
+    time_limit : float, optional
+        Seconds after which the best hyperplane so far is kept. Fits then no longer repeat exactly.
+    random_state : int, RandomState or None, default=0
+        The same number gives the same fit.
+
     Attributes
     ----------
+    classes_ : ndarray of shape (2,)
+        The labels, sorted. A positive score means the second.
+    coef_, intercept_ : ndarray of shape (1, d) and (1,)
+        The hyperplane, in the units of X.
+    class_count_, errors_ : ndarray of shape (2,)
+        Training rows, and those that the hyperplane gets wrong, in the order of ``classes_``.
+    optimum_ : (int, int or None)
+        A proven interval on the fewest errors that this estimator could reach.
     feasible_ : bool
-        Whether such a hyperplane was found. If not, `fit` warns and keeps the hyperplane that comes nearest,
+        Whether such a hyperplane was found. If not, `fit` warns and keeps the one that comes nearest,
         ``optimum_`` has no upper end, and `resilience_bound` does not apply. `guarantee` still holds.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [1e6]], [0, 0, 0, 1, 1, 1, 0]
+    >>> model = flipbound.MajorityClassifier().fit(X, y)
+    >>> model.feasible_, model.errors_.tolist()
+    (True, [1, 0])
     """
 
     def _caps(self, sizes: np.ndarray) -> np.ndarray:
         return np.array(list(map(majority_cap, sizes)))
 
     def fit(self, X: Any, y: Any) -> MajorityClassifier:
+        """Search for the hyperplane, and warn if none gets more than half of each class right.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            Training rows.
+        y : array-like of shape (m,)
+            Labels of two classes.
+
+        Returns
+        -------
+        MajorityClassifier
+            This estimator, fitted.
+        """
         super().fit(X, y)
         self.feasible_ = self.optimum_[1] is not None
         if not self.feasible_:

@@ -34,7 +34,31 @@ QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets
 
 
 class Results(Sequence[ItemT], Generic[ItemT, DataT]):
-    """An interval for each target, in their order. Printing it gives a summary."""
+    """A sequence with an `Interval` or a `Decision` for each target, in their order.
+
+    `bounds`, `audit` and `load` return one. Printing it gives a summary, and a notebook shows its table.
+
+    Attributes
+    ----------
+    interrupted : bool
+        Whether Ctrl-C ended the work. The bounds hold all the same.
+    fewest_errors : Interval
+        From `bounds` only: the interval without a target.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> results = flipbound.bounds(X, y, targets=[[0.5], [2.5]], desired="no")
+    >>> results.to_frame()[["target", "lower", "upper"]]
+       target  lower  upper
+    0       0      2      2
+    1       1      0      0
+    >>> results.shares(1)
+    (0.5, 0.5)
+    >>> results.report("page.html").name
+    'page.html'
+    """
 
     columns: ClassVar[tuple[str, ...]]  # of results.csv
     _items: tuple[ItemT, ...]
@@ -45,25 +69,63 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
 
     @abstractmethod
     def rows(self) -> list[tuple[Any, ...]]:
-        """The lines of results.csv, under `columns`."""
+        """Give the lines of results.csv.
+
+        Returns
+        -------
+        list of tuple
+            For each target, the values under ``columns``.
+        """
 
     def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
-        """The header and the lines of results.csv, as the run's format has them."""
+        """Give the table as the run's own format stores it, which for an older folder may lack some columns.
+
+        Returns
+        -------
+        header : tuple of str
+            The names of the columns.
+        rows : list of tuple
+            A line for each target.
+        """
         return self.columns, self.rows()
 
     @abstractmethod
     def explain(self, id: Any) -> str:
-        """One target's result in plain words."""
+        """Put one target's result in plain words.
+
+        Parameters
+        ----------
+        id : object
+            The target's id, as it is or as results.csv spells it.
+
+        Returns
+        -------
+        str
+            Several lines, with the question, the bounds and the rows to change.
+        """
 
     @abstractmethod
     def verification(self) -> Verification:
-        """What the checker passed to give these results."""
+        """Count what the checker passed to give these results.
+
+        Returns
+        -------
+        Verification
+            As `verify` gives it.
+        """
 
     @abstractmethod
     def _report_words(self, values: bool) -> ReportWords[ItemT]:
         """What the report says in this question's terms. Nothing in them may show a cell unless ``values``."""
 
     def warn_if_interrupted(self, stacklevel: int) -> None:
+        """Warn if Ctrl-C cut the work short.
+
+        Parameters
+        ----------
+        stacklevel : int
+            As in `warnings.warn`.
+        """
         if self.interrupted:
             warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=stacklevel)
 
@@ -82,16 +144,17 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
 
     @property
     def question(self) -> str:
-        """Which question these results answer: "bounds" or "audit"."""
+        """The name of the question that these results answer, such as "bounds" or "audit"."""
         return self.run.question
 
     @property
     def dataset(self) -> DataT:
-        """The encoded rows that the evidence speaks of."""
+        """The encoded rows that the evidence speaks of, as its ``X`` and ``targets``."""
         return self.run.dataset
 
     @property
     def feature_names(self) -> list[str]:
+        """The names of the encoded columns."""
         return list(self.dataset.feature_names)
 
     @property
@@ -105,27 +168,73 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         return {spell(id): item for spell in (cell, str) for id, item in pairs} | dict(pairs)
 
     def find(self, id: Any) -> ItemT:
-        """The interval of the target with this id, given as it is or as results.csv spells it."""
+        """Look up one target's result.
+
+        Parameters
+        ----------
+        id : object
+            The target's id, as it is or as results.csv spells it.
+
+        Returns
+        -------
+        Interval or Decision
+            That target's item.
+
+        Raises
+        ------
+        InputError
+            If there is no such target.
+        """
         id = id if id in self._by_id else str(id)
         if id not in self._by_id:
             raise InputError(f"There is no target {quoted(id)}. The ids are {listing(self.dataset.target_ids)}.")
         return self._by_id[id]
 
     def shares(self, k: int) -> tuple[float, float]:
-        """The shares of the targets that are proven to withstand k flips, and that k flips are shown to tip."""
+        """Give the shares of the targets that are safe, and that are breakable, at k flips.
+
+        Parameters
+        ----------
+        k : int
+            The number of flips.
+
+        Returns
+        -------
+        safe : float
+            The share that is proven to withstand any k flips.
+        breakable : float
+            The share for which k or fewer flips were found.
+        """
         safe = sum(item.lower > k or item.status == "impossible" for item in self)
         breakable = sum(item.upper is not None and item.upper <= k for item in self)
         return safe / len(self), breakable / len(self)
 
     def budgets(self) -> list[int]:
-        """Round numbers of flips, from the last at which every target is safe to the first that covers every bound."""
+        """Choose round numbers of flips at which to show `shares`.
+
+        Returns
+        -------
+        list of int
+            From the last at which every target is safe to the first that covers every bound.
+        """
         top = max((item.lower if item.upper is None else item.upper for item in self), default=1)
         round_numbers = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
         least = min((item.lower for item in self), default=1)
         return round_numbers[max(bisect_left(round_numbers, least) - 1, 0) : bisect_left(round_numbers, top) + 1]
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
-        """The ids of the training rows that are in the most targets' flips, each with that number."""
+        """List the training rows that are in the most targets' sets.
+
+        Parameters
+        ----------
+        count : int, default=10
+            The most rows to list. A row that is in only one set is left out.
+
+        Returns
+        -------
+        list of tuple
+            Each row's id and the number of sets that it is in, the commonest first.
+        """
         uses = np.zeros(len(self.dataset.row_ids), np.int64)
         for item in self:
             uses[item.flips] += 1
@@ -134,7 +243,13 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         ]
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns of results.csv, a row for each target."""
+        """Give the results as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of results.csv, and a row for each target.
+        """
         import pandas as pd  # here, so that verifying a run does not wait for it
 
         frame = pd.DataFrame(self.rows(), columns=list(self.columns))
@@ -148,7 +263,18 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         )
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A Matplotlib figure of the shares safe and breakable, and of the intervals. With a path, it is saved."""
+        """Draw the shares safe and breakable, beside the intervals.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            A .png, .svg or .pdf file to save the figure in.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, which pyplot does not manage.
+        """
         from flipbound.report.plots import both_figure  # here, so that verifying a run does not wait for Matplotlib
         from flipbound.report.style import save
 
@@ -160,10 +286,21 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     def report(
         self, path: str | os.PathLike[str], *, values: bool = False, images: tuple[int, int] | str | None = None
     ) -> Path:
-        """Write one self-contained HTML page to the path, or into it if it is a folder, and return where it is.
+        """Write one self-contained HTML page. It shows rows by id only, unless more is asked for.
 
-        Rows are shown by id, unless ``values`` asks for their features or ``images`` gives a shape to draw them
-        in: (height, width), or "pen" for a path of x, y points.
+        Parameters
+        ----------
+        path : path-like
+            A file, or a folder for report.html. Only an earlier report is written over.
+        values : bool, default=False
+            Whether to show the rows' features.
+        images : (height, width) or "pen", optional
+            A shape to draw the rows in; "pen" takes them as a path of x, y points.
+
+        Returns
+        -------
+        pathlib.Path
+            Where the page is.
         """
         from flipbound.report.page import write_report
 
@@ -181,9 +318,14 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         return write_report(content, Path(path), values, images)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a run folder for `flipbound.verify` and `flipbound.load`. Another run's folder is refused.
+        """Write a run folder for `verify` and `load`.
 
         The folder holds the training rows, so only its owner can read it.
+
+        Parameters
+        ----------
+        folder : path-like
+            A new or empty folder, or this run's own. Another run's is refused.
         """
         claimed = RunFolder(Path(folder))
         with claim(claimed, self.run) as stored:

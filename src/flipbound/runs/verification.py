@@ -9,9 +9,23 @@ class Verification:
 
     Attributes
     ----------
-    witnesses : planes or sets of flips that prove an upper bound.
-    proofs : proofs of a lower bound.
-    refits : sets of flips that rest on a recorded refit alone, which the checker does not repeat.
+    targets : int
+        The targets whose numbers were derived again.
+    witnesses : int
+        Hyperplanes, or sets of flips, that prove an upper bound.
+    proofs : int
+        Proofs of a lower bound.
+    refits : int
+        Sets of flips that rest on a recorded refit alone, which the checker does not repeat.
+    words : str
+        The same in sentences, which is what printing it gives.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> checked = flipbound.bounds([[0], [1]], ["no", "yes"], [[2]], "no").verification()
+    >>> checked.targets, checked.refits
+    (1, 0)
     """
 
     targets: int

@@ -11,15 +11,31 @@ LOSSES = ("hinge", "log_loss", "modified_huber")
 
 @dataclass(frozen=True)
 class RobustRange:
-    """Pass one as ``method`` to `flipbound.bounds`.
+    """The settings of the paper's Algorithm 1. Pass one as ``method`` to `bounds`.
 
     Parameters
     ----------
-    blocks : the paper's k. By default, blocks of about 70 rows, as its smaller sets have. 0 skips the lower bound.
-    big_m, epsilon : its M and ε. The printed ε of 1e-10 is under the solver's tolerance, and gives 0 every time.
-    nodes : the most branch-and-bound nodes for one block, after which the solver's dual bound is taken.
-    copies : its k', the copies of the target that are added. By default, one more than there are rows.
-    loss, fits : of the SGD fits, of which the best that reaches the target is kept.
+    blocks : int, optional
+        The paper's k. By default, blocks of about 70 rows, as its smaller sets have. 0 skips the lower bound.
+    big_m : float, default=1000.0
+        The MILP's M.
+    epsilon : float, default=0.01
+        The MILP's margin ε. The printed 1e-10 is under the solver's tolerance, and gives 0 every time.
+    nodes : int, default=200
+        The most branch-and-bound nodes for one block, after which the solver's dual bound is taken.
+    copies : int, optional
+        The paper's k', the copies of the target that are added. By default, one more than there are rows.
+    loss : {"hinge", "log_loss", "modified_huber"}, default="hinge"
+        The loss of the SGD fits.
+    fits : int, default=10
+        The number of SGD fits, of which the best that reaches the target is kept.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> flipbound.bounds(X, y, [[0.5]], "no", method=flipbound.RobustRange(blocks=1))[0].lower
+    2
     """
 
     blocks: int | None = None

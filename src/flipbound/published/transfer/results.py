@@ -23,11 +23,32 @@ def means(trials: pd.DataFrame, *by: str) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transfer:
-    """Printing it gives the table."""
+    """What `transfer` found. Printing it gives the table.
 
-    trials: pd.DataFrame  # a row for each target, victim and multiple of r
+    Attributes
+    ----------
+    trials : pandas.DataFrame
+        A row for each target, victim's loss and multiple of r.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> flipbound.transfer(flipbound.bounds(X, y, [[0.5]], "no")).trials.columns.tolist()
+    ['target', 'victim', 'multiple', 'success', 'accuracy']
+    """
+
+    trials: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
+        """Average the trials over the targets.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each victim and multiple of r: ``rho``, the share of targets that got their desired class, and
+            ``accuracy``.
+        """
         return means(self.trials)
 
     def __repr__(self) -> str:
@@ -40,6 +61,18 @@ class Transfer:
         return "\n".join([question, "", *aligned([header, *rows]), "", NOTE])
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Picture:
+        """Draw the success rate and the accuracy against the number of flips.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            A .png, .svg or .pdf file to save the figure in.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, which pyplot does not manage.
+        """
         victims = self.to_frame().groupby("victim", sort=False)
         with picture(8, 3.4) as figure:
             axes = figure.subplots(1, 2)

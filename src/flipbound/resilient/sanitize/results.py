@@ -12,10 +12,28 @@ from flipbound.errors import counted, quoted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sanitized:
-    """The labels after sanitisation, and what changed. Printing it gives a summary."""
+    """The labels after `sanitize`, and what changed. Printing it gives a summary.
 
-    changed: np.ndarray  # positions in X
-    shares: np.ndarray  # for each of those, the share of its neighbours with the new label
+    Attributes
+    ----------
+    changed : ndarray of int
+        Positions in X of the rows that got the other label.
+    shares : ndarray of float
+        For each of those, the share of its neighbours that have the new label.
+    dataset : Dataset
+        The encoded rows, with their labels as they were given.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[0], [1], [2], [3], [10], [11], [12], [13]], [0, 1, 0, 0, 1, 1, 1, 1]
+    >>> flipbound.sanitize(X, y, k=3).to_frame()
+       id  label  new_label  neighbours_agreeing
+    0   1      1          0                  1.0
+    """
+
+    changed: np.ndarray
+    shares: np.ndarray
     dataset: Dataset
 
     @property
@@ -31,6 +49,13 @@ class Sanitized:
     columns = ("id", "label", "new_label", "neighbours_agreeing")
 
     def rows(self) -> list[tuple[Any, ...]]:
+        """List the changed labels.
+
+        Returns
+        -------
+        list of tuple
+            The rows of `to_frame`.
+        """
         data = self.dataset
         return [
             (data.row_ids[i], *data.classes[:: -int(data.y[i])], share)
@@ -38,7 +63,13 @@ class Sanitized:
         ]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each changed label."""
+        """Give the changed labels as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each changed row's id, its old and new labels, and the share of its neighbours that agree with the new one.
+        """
         return pd.DataFrame(self.rows(), columns=list(self.columns))
 
     def __repr__(self) -> str:

@@ -38,13 +38,35 @@ class StressOutcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stress:
-    """Printing it gives the tables of V and of held-out accuracy."""
+    """What `stress` found. Printing it gives the tables of V and of held-out accuracy.
+
+    Attributes
+    ----------
+    outcomes : list of named tuples
+        The rows of `to_frame`.
+    interrupted : bool
+        Whether Ctrl-C ended the work, so that some outcomes are missing.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> X, y = [[i] for i in range(40)], 20 * ["no"] + 20 * ["yes"]
+    >>> result = flipbound.stress(X, y, learners=["logistic"], attacks=["flips"], budgets=[0.2])
+    >>> [(outcome.attack, outcome.tampered_pos) for outcome in result.outcomes]
+    [('none', 0), ('flips', 3)]
+    """
 
     outcomes: list[StressOutcome]
     interrupted: bool = False
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each learner, attack and budget."""
+        """Give the outcomes as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each learner, attack and budget. The scores are NaN where a learner could not be trained.
+        """
         return pd.DataFrame(self.outcomes, columns=list(StressOutcome._fields))
 
     def _repr_html_(self) -> str:
@@ -70,7 +92,18 @@ class Stress:
         return "\n".join([*lines, "", "A share is of each class. These attacks are examples: others may do worse."])
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Picture:
-        """V and accuracy under each attack. With a path, it is also saved there."""
+        """Draw V and accuracy under each attack.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            A .png, .svg or .pdf file to save the figure in.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, which pyplot does not manage.
+        """
         frame = self.to_frame()
         swept = [attack for attack in frame.attack.unique() if attack not in SINGLE]
         singles = [attack for attack in SINGLE if attack in set(frame.attack)]
