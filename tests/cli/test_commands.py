@@ -127,6 +127,7 @@ def test_help_and_verify_load_no_solver_or_compiler(command, line):
 
 def test_it_runs_where_compiled_code_cannot_be_cached(command):
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    nowhere["NUMBA_OPT"] = "0"  # every loop is still compiled, only sooner
     done = subprocess.run([sys.executable, "-m", "flipbound", *BOUNDS.split()], env=os.environ | nowhere)
     assert done.returncode == 0
     assert flipbound.load("run")[0].exact

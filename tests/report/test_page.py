@@ -1,6 +1,7 @@
 """The page, also as Chromium sees it."""
 
 import os
+import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -15,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import flipbound
 from flipbound import InputError
 from flipbound.cli.app import run
+from flipbound.report.content import ItemColumn, Nouns, ReportWords, Section, UserText
 
 HOSTILE = ["<script>document.title='x'</script>", r"$\frac$ & $x$", '"><img src=//a.invalid>', "a\x00\x1bb{{7*7}}"]
 SECRET = 4321.5
@@ -68,6 +70,28 @@ def test_the_page_holds_text_as_text_and_no_values(results, tmp_path):
     asked = results.report(tmp_path / "page.html", values=True, images=(2, 2)).read_text()
     assert "e 4321.5" in asked
     assert "data:image/png" in asked
+
+
+def test_another_question_brings_its_own_words(results, tmp_path, monkeypatch):
+    words = ReportWords(
+        title="Removals",
+        headline="A headline.",
+        question="A question?",
+        caveat="A caveat.",
+        details=[],
+        assumptions=[],
+        nouns=Nouns("removal", "row removal", "removing", "row", "remove", item="feature"),
+        columns=[ItemColumn("Width", lambda item: f"width {item.upper - item.lower}")],
+        item_note=lambda item: ["About ", UserText(HOSTILE[0])],
+        sections=[Section("By group", ["<u>A paragraph."], [["Group"], ["<i>north"]])],
+    )
+    monkeypatch.setattr(results, "_report_words", lambda values: words)
+    page = Page(results.report(tmp_path).read_text())
+    own_part = page.text.split("Verified:")[0]
+    for text in ("k removals", "row removals", "Width", "width 0", f"About {HOSTILE[0]}", "By group", "<i>north"):
+        assert text in own_part
+    assert not re.search(r"\b(flips?|targets?)\b", own_part, re.IGNORECASE)
+    assert not {"script", "u", "i"} & set(page.tags)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
