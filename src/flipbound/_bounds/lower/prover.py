@@ -70,6 +70,7 @@ class ConflictProver:
     seeds: Sequence[np.ndarray] = ()  # conflicts known already
 
     def prove(self, rows: np.ndarray, witness: Witness) -> CheckedProof:
+        """A lower bound from these training rows, which aims for the witness's number of errors."""
         if witness.errors == 0 or not len(rows) or self.context.deadline.passed:
             return CheckedProof(witness)
         blocks = partition(self.context.problem, rows)
@@ -85,7 +86,7 @@ class ConflictProver:
         if self.budget.hard_blocks and count > 1 and proved.witness.errors - proved.bound > CLOSABLE_GAP:
             # The rows are in order of distance, so each block gets its share of the wrong and the near ones.
             split = self._in_blocks([rows[i::count] for i in range(count)], proved.witness, 1 / count)
-            proved = max(proved, split, key=lambda o: o.bound)
+            proved = max(proved, split, key=lambda attempt: attempt.bound)
         return proved
 
     def _checked(self, proof: ConflictProof, witness: Witness) -> CheckedProof:
@@ -100,6 +101,7 @@ class ConflictProver:
         return self.total(self.context.gather(calls), witness)
 
     def one_block(self, rows: np.ndarray, witness: Witness) -> CheckedProof:
+        """A proof that counts only these rows, so that it can be added to those of other blocks."""
         if not len(rows) or self.context.deadline.passed:
             return CheckedProof(witness)
         rows = core(self.context.problem, self.target, rows)
@@ -111,7 +113,7 @@ class ConflictProver:
         problem = self.context.problem
         return problem.y[rows] * (problem.X[rows] @ witness.hyperplane[:-1] + witness.hyperplane[-1]) <= 0
 
-    def _try(self, block: RowBlock, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
+    def _offer(self, block: RowBlock, direction: np.ndarray, witness: Witness) -> tuple[Witness, np.ndarray]:
         """Offer a hyperplane that fits the block as a witness. Also returns its wrong rows outside the block."""
         problem, rows = self.context.problem, block.positions
         hyperplane = self.context.space.lift(block.hyperplane(direction, problem.X.shape[1]), self.target, rows)
@@ -128,11 +130,8 @@ class ConflictProver:
         if not len(rows):
             return CheckedProof(witness)
         block = RowBlock.of(problem, self.target, rows)
-        seeds = block.locate([*self.seeds, *(pair for pair, _ in twins(problem, rows))])
-        (n, k), rng = block.rows.shape, self.context.rng()
-        if k >= SEEDED_RANK and len(seeds) < n // k and not (greedy := self._greedy_on(block, witness)).is_separable:
-            seeds += [members for members, _ in greedy.disjoint(n // k, rng)]
-        tree = BranchingTree(block.rows, block.capacity, seeds, rng)
+        rng = self.context.rng()
+        tree = BranchingTree(block.rows, block.capacity, self._first_conflicts(block, witness, rng), rng)
         goal = witness.errors if whole else int(problem.capacity[rows] @ self._wrong(rows, witness))
         for _ in range(ENLARGEMENTS):
             leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
@@ -143,7 +142,7 @@ class ConflictProver:
             direction = separate(block.rows * tree.signs(leaf)[:, None], deadline)
             if direction is None:
                 break
-            witness, missed = self._try(block, direction, witness)
+            witness, missed = self._offer(block, direction, witness)
             goal = witness.errors
             if not len(missed) or tree.bound >= goal:
                 break
@@ -152,6 +151,16 @@ class ConflictProver:
             tree.set_rows(block.rows, block.capacity)
         tree.polish(goal, deadline)
         return self._checked(tree.proof(block.names, goal), witness)
+
+    def _first_conflicts(self, block: RowBlock, witness: Witness, rng: np.random.Generator) -> list[np.ndarray]:
+        """For a tree to start from: those known already, twins and, in many dimensions, some disjoint ones."""
+        pairs = [pair for pair, _ in twins(self.context.problem, block.positions)]
+        conflicts, (n, k) = block.locate([*self.seeds, *pairs]), block.rows.shape
+        if k >= SEEDED_RANK and len(conflicts) < n // k:
+            greedy = self._greedy_on(block, witness)
+            if not greedy.is_separable:
+                conflicts += [members for members, _ in greedy.disjoint(n // k, rng)]
+        return conflicts
 
     def _wide(self, rows: np.ndarray, witness: Witness, whole: bool) -> CheckedProof:
         """Small conflicts first, from the rows that use only common columns and from twins; then large ones."""
@@ -180,7 +189,7 @@ class ConflictProver:
             return CheckedProof(witness)
         block, greedy = prepared[0]
         if greedy.is_separable:
-            return CheckedProof(self._try(block, greedy.start, witness)[0])
+            return CheckedProof(self._offer(block, greedy.start, witness)[0])
 
         def attempt(index: int) -> CheckedProof:
             packed = greedy.pack(self.budget.conflicts, context.part(index).rng())
@@ -195,5 +204,6 @@ class ConflictProver:
         return GreedyPacker.of(block.rows, block.capacity, wrong, self.context.deadline)
 
     def total(self, parts: Sequence[CheckedProof], witness: Witness) -> CheckedProof:
+        """The sum of proofs on disjoint rows."""
         proof = join([part.proof for part in parts if part.bound])
         return CheckedProof(witness, proof, check_steps(self.context.problem, proof))

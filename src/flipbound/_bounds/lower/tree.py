@@ -157,18 +157,22 @@ class BranchingTree:
                 assert node.children
                 right, wrong = node.children
                 return Branch(int(names[right.decisions[-1] - 1]), step(right), step(wrong))
-            capacity, spent = self._state(node)
-            needed = bound - spent
-            weights = np.minimum(node.pool.fitted(capacity), needed)
-            order = np.argsort(-weights, kind="stable")
-            order = order[: np.searchsorted(np.cumsum(weights[order]), needed - 1 + SPARE) + 1]
-            order = order[weights[order] * SCALE >= 2] if needed > 0 else order[:0]
-            pool = node.pool.select(order)
-            members = np.where(pool.is_member, (names * self.signs(node)).astype(np.int32)[pool.members], PAD)
-            members.sort(axis=1)
-            keys = [row[:size].tobytes() for row, size in zip(members, pool.sizes.tolist(), strict=True)]
-            indices = [conflicts.setdefault(key, len(conflicts)) for key in keys]
-            return Packing(np.array(indices, int), (weights[order] * (SCALE - 0.01)).astype(np.int64), SCALE)
+            return self._packing(node, bound, names, conflicts)
 
         root = step(self.root)
         return ConflictProof(tuple(np.frombuffer(key, np.int32) for key in conflicts), root)
+
+    def _packing(self, node: Node, bound: int, names: np.ndarray, conflicts: dict[bytes, int]) -> Packing:
+        """A leaf's heaviest conflicts, as many as ``bound`` takes. ``conflicts`` numbers them across all leaves."""
+        capacity, spent = self._state(node)
+        needed = bound - spent
+        weights = np.minimum(node.pool.fitted(capacity), needed)
+        heaviest = np.argsort(-weights, kind="stable")
+        enough = heaviest[: np.searchsorted(np.cumsum(weights[heaviest]), needed - 1 + SPARE) + 1]
+        chosen = enough[weights[enough] * SCALE >= 2] if needed > 0 else enough[:0]  # lighter ones round down to 0
+
+        pool, signed_names = node.pool.select(chosen), (names * self.signs(node)).astype(np.int32)
+        members = np.sort(np.where(pool.is_member, signed_names[pool.members], PAD), axis=1)
+        keys = [row[:size].tobytes() for row, size in zip(members, pool.sizes.tolist(), strict=True)]
+        indices = [conflicts.setdefault(key, len(conflicts)) for key in keys]
+        return Packing(np.array(indices, int), (weights[chosen] * (SCALE - 0.01)).astype(np.int64), SCALE)

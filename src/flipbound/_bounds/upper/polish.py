@@ -42,18 +42,19 @@ def polish(
     scores = space.rows @ direction.astype(np.float32)
     caps = caps or ErrorCaps.none(m)
     errors = caps.cost(space.copies * (scores <= 0))
-    for _ in range(min(int(cells / (max(moves, 1) * n * k)), 2 + m // 20)):
+    walks = min(int(cells / (max(moves, 1) * n * k)), 2 + m // 20)
+    for _ in range(walks):
         if errors <= lower_bound or deadline.passed:
             break
         near = np.argpartition(np.abs(scores), n - 1)[:n]
         rows, costs = space.exact_rows(near), space.copies[near]
-        far = space.copies * (scores <= 0)
-        far[near] = 0
-        local = replace(caps, is_positive=caps.is_positive[near], most=caps.most - caps.errors(far))
+        far_errors = space.copies * (scores <= 0)
+        far_errors[near] = 0
+        near_caps = replace(caps, is_positive=caps.is_positive[near], most=caps.most - caps.errors(far_errors))
         if target is not None:
             rows, costs = np.vstack([rows, target]), np.append(costs, costs.sum() + 100)
-            local = ErrorCaps.none(n + 1)
-        found = unit(walk(rows, costs, direction, moves, lower_bound - float(far.sum()), rng, local))
+            near_caps = ErrorCaps.none(n + 1)
+        found = unit(walk(rows, costs, direction, moves, lower_bound - float(far_errors.sum()), rng, near_caps))
         found_scores = space.rows @ found.astype(np.float32)
         found_scores[near] = rows[:n] @ found  # a thin cell's margins are lost in float32
         found_errors = caps.cost(space.copies * (found_scores <= 0))

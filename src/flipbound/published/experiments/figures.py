@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from flipbound.data.dataset import Dataset
@@ -59,7 +60,7 @@ def histograms(name: str, measured: dict[str, Any]) -> Picture:
     return figure
 
 
-def _draw(axis: Any, table: pd.DataFrame) -> None:
+def _draw(axis: Axes, table: pd.DataFrame) -> None:
     """Accuracy against the success rate: a line for each victim, and a marker for each amount."""
     for (victim, rows), colour in zip(table.groupby("victim", sort=False), (BLUE, RED, GREEN), strict=False):
         axis.plot(rows.rho, rows.accuracy, color=colour, linewidth=1, label=f"victim: {victim}")

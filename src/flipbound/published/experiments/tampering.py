@@ -31,6 +31,8 @@ PATIENTS, PATIENT_OVERLAP, MEASUREMENTS = (37, 49), (16, 21), slice(39, 99)
 
 @dataclass(frozen=True, eq=False)
 class TamperedSet:
+    """Rows before and after an attack, which leaves their labels as they are."""
+
     clean: np.ndarray
     X: np.ndarray
     y: np.ndarray
@@ -43,20 +45,20 @@ class TamperedSet:
         tampering = Tampering(np.arange(0)) if attack == "none" else getattr(attacker, attack)(*budget)
         return cls(X, dense(attacker.applied(tampering)[0]), y)
 
-    def plane(self, learner: str) -> np.ndarray:
+    def hyperplane(self, learner: str) -> np.ndarray:
         if learner == "SVM":
-            plane = svm(self.X, self.y).plane
-            return np.zeros(self.X.shape[1] + 1) if plane is None else plane
+            hyperplane = svm(self.X, self.y).plane
+            return np.zeros(self.X.shape[1] + 1) if hyperplane is None else hyperplane
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "No plane was found")
             model = (ZeroOneClassifier if learner == "0-1" else MajorityClassifier)().fit(self.X, self.y)
         return np.append(model.coef_, model.intercept_)
 
-    def V(self, plane: np.ndarray) -> float:
-        return worst_class_error(self.y, np.where(self.clean @ plane[:-1] + plane[-1] > 0, 1, -1))
+    def V(self, hyperplane: np.ndarray) -> float:
+        return worst_class_error(self.y, np.where(self.clean @ hyperplane[:-1] + hyperplane[-1] > 0, 1, -1))
 
-    def errors(self, plane: np.ndarray) -> int:
-        return int((self.y * (self.X @ plane[:-1] + plane[-1]) <= 0).sum())
+    def errors(self, hyperplane: np.ndarray) -> int:
+        return int((self.y * (self.X @ hyperplane[:-1] + hyperplane[-1]) <= 0).sum())
 
     def optimal_range(self, majority: bool) -> tuple[float, float]:
         """In two dimensions, the least and greatest V among all optimal hyperplanes, by enumeration."""
@@ -75,11 +77,8 @@ class TamperedSet:
             return np.array([below[..., 0], (self.y < 0).sum() - below[..., 1]])
 
         seen, sizes = errors(self.X), np.array([(self.y > 0).sum(), (self.y < 0).sum()])
-        allowed = (
-            (seen[0] <= majority_cap(sizes[0])) & (seen[1] <= majority_cap(sizes[1]))
-            if majority
-            else np.ones(seen[0].shape, bool)
-        )
+        caps = list(map(majority_cap, sizes)) if majority else sizes
+        allowed = (seen[0] <= caps[0]) & (seen[1] <= caps[1])
         optimal = allowed & (seen.sum(axis=0) == seen.sum(axis=0)[allowed].min())
         rates = (errors(self.clean)[:, optimal] / sizes[:, None]).max(axis=0)
         return float(rates.min()), float(rates.max())
@@ -104,22 +103,20 @@ def figure_3(rng: np.random.Generator) -> tuple[Picture, pd.DataFrame]:
     with picture(8, 8) as figure:
         axes = figure.subplots(3, 3, sharex=True, sharey=True)
         for line, attack in zip(axes, ("none", "point", "overlap"), strict=True):
-            trial = TamperedSet.of(X, y, attack, (0, OVERLAP), rng)
-            moved, shown = (
-                (trial.X != X).any(axis=1),
-                trial.X / np.maximum(np.abs(trial.X).max(axis=1) / 5.7, 1)[:, None],
-            )
+            attacked = TamperedSet.of(X, y, attack, (0, OVERLAP), rng)
+            moved = (attacked.X != X).any(axis=1)
+            shown = attacked.X / np.maximum(np.abs(attacked.X).max(axis=1) / 5.7, 1)[:, None]  # far rows at the edge
             for axis, learner in zip(line, LEARNERS, strict=True):
-                plane = trial.plane(learner)
-                worst = np.nan if learner == "SVM" else trial.optimal_range(learner != "0-1")[1]
-                rows.append((attack, learner, trial.errors(plane), trial.V(plane), worst))
-                sides = (grid @ plane[:-1] + plane[-1] > 0).astype(float)
+                hyperplane = attacked.hyperplane(learner)
+                worst = np.nan if learner == "SVM" else attacked.optimal_range(learner != "0-1")[1]
+                rows.append((attack, learner, attacked.errors(hyperplane), attacked.V(hyperplane), worst))
+                sides = (grid @ hyperplane[:-1] + hyperplane[-1] > 0).astype(float)
                 axis.contourf(grid[..., 0], grid[..., 1], sides, [-1, 0.5, 2], colors=[BLUE, RED], alpha=0.12)
                 colours = np.where(y > 0, RED, BLUE)
                 axis.scatter(*shown[~moved].T, c=colours[~moved], s=12)
                 axis.scatter(*shown[moved].T, c=colours[moved], s=45, marker="x", linewidths=1.2)
-                tie = f" (worst optimum {worst:.2f})" if worst > trial.V(plane) else ""
-                axis.set(title=f"{learner}\nV = {trial.V(plane):.2f}{tie}", xticks=[], yticks=[])
+                tie = f" (worst optimum {worst:.2f})" if worst > attacked.V(hyperplane) else ""
+                axis.set(title=f"{learner}\nV = {attacked.V(hyperplane):.2f}{tie}", xticks=[], yticks=[])
             line[0].set_ylabel("no attack" if attack == "none" else f"{attack} attack")
         figure.supxlabel("Red is positive. Crosses are tampered rows; the far one is drawn at the edge.", fontsize=9)
     return figure, pd.DataFrame(
@@ -132,8 +129,10 @@ def figure_4(rng: np.random.Generator, sets: int, draws: int, progress: Progress
     for done in range(sets):
         progress("Figure 4", done, sets)
         X, y = _synthetic(rng)
-        trials = ((alpha, TamperedSet.of(X, y, "beyond", (alpha, 0), rng)) for alpha in budgets for _ in range(draws))
-        rows += [(alpha, trial.V(trial.plane("majority 0-1"))) for alpha, trial in trials]
+        attacked_sets = (
+            (alpha, TamperedSet.of(X, y, "beyond", (alpha, 0), rng)) for alpha in budgets for _ in range(draws)
+        )
+        rows += [(alpha, attacked.V(attacked.hyperplane("majority 0-1"))) for alpha, attacked in attacked_sets]
     found = pd.DataFrame(rows, columns=["Tampered positive rows", "Greatest V"])
     table = found.groupby("Tampered positive rows", as_index=False).max()
     table["Bound"] = [resilience_bound(*SIZES, alpha, 0) for alpha in budgets]
@@ -154,15 +153,15 @@ def stacked(rng: np.random.Generator, sets: int) -> pd.DataFrame:
         X, y = _synthetic(rng)
         tampered = X.copy()
         tampered[-OVERLAP:] = X[y > 0].mean(axis=0) + 1000 * (X[y > 0].mean(axis=0) - X[y < 0].mean(axis=0))
-        trial = TamperedSet(X, tampered, y)
-        rows.append([trial.optimal_range(False)[0] == 1, trial.V(trial.plane("majority 0-1"))])
+        attacked = TamperedSet(X, tampered, y)
+        rows.append([attacked.optimal_range(False)[0] == 1, attacked.V(attacked.hyperplane("majority 0-1"))])
     forced, majority = np.array(rows, float).T
     columns = ["Sets", "Share where every 0-1 optimum has V = 1", "Greatest V of majority 0-1"]
     return pd.DataFrame([(sets, forced.mean(), majority.max())], columns=columns)
 
 
 def _patients(path: Path, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    data = from_files(path, None, TableOptions(label="class", positive="1"))  # the later class, 'not 1', is ill
+    data = from_files(path, None, TableOptions(label="class", positive="1"))  # the second class, 'not 1', is ill
     while True:
         rows = [
             rng.choice(np.flatnonzero(data.y == s), n, replace=False) for s, n in zip((1, -1), PATIENTS, strict=True)
@@ -183,11 +182,11 @@ def table_3(path: Path, rng: np.random.Generator, subsets: int, progress: Progre
             progress("Table 3", sum(kept.values()), 2 * subsets)
             kept[kind] += 1
             for attack in ("none", "point", "overlap"):
-                trial = TamperedSet.of(X, y, attack, PATIENT_OVERLAP, rng)
+                attacked = TamperedSet.of(X, y, attack, PATIENT_OVERLAP, rng)
                 for learner in LEARNERS:
-                    plane = trial.plane(learner)
-                    tie = trial.errors(plane) >= min(PATIENTS) if learner == "0-1" else np.nan
-                    rows.append((kind, attack, learner, trial.V(plane), tie))
+                    hyperplane = attacked.hyperplane(learner)
+                    tie = attacked.errors(hyperplane) >= min(PATIENTS) if learner == "0-1" else np.nan
+                    rows.append((kind, attack, learner, attacked.V(hyperplane), tie))
     found = pd.DataFrame(rows, columns=["Subsets", "Attack", "Learner", "V", "tie"]).astype({"tie": float})
     found["Subsets"] = [f"{kind} ({drawn[kind]} of {sum(drawn.values())} drawn)" for kind in found["Subsets"]]
     figures = {

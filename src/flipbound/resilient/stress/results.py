@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import dataclass
-from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from flipbound.report.style import MARKERS, PALETTE, Picture, picture, save
@@ -109,18 +110,10 @@ class Stress:
         singles = [attack for attack in SINGLE if attack in set(frame.attack)]
         with picture(2.6 * (1 + len(swept)) + 0.8, 5.2) as figure:
             axes = figure.subplots(2, 1 + len(swept), sharey="row", sharex="col", squeeze=False)
-            groups, handles = frame.groupby("learner", sort=False), []
-            for i, ((_, rows), colour, marker) in enumerate(zip(groups, cycle(PALETTE), cycle(MARKERS))):
-                style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2, "alpha": 0.85}
-                for line, measure in zip(axes, MEASURES, strict=True):
-                    points = rows[rows.attack.isin(singles)]
-                    places = points.attack.map(singles.index) + 0.7 * ((i + 0.5) / len(groups) - 0.5)
-                    drawn = line[0].plot(places, points[measure], linestyle="", **style)
-                    for axis, attack in zip(line[1:], swept, strict=True):
-                        points = rows[rows.attack.isin(["none", attack])]
-                        side_by_side = points.budget + 0.004 * (i - len(groups) / 2)
-                        axis.plot(side_by_side, points[measure], **style)
-                handles += drawn
+            learners = frame.groupby("learner", sort=False)
+            handles = [
+                _draw_learner(axes, rows, singles, swept, i, len(learners)) for i, (_, rows) in enumerate(learners)
+            ]
             axes[1, 0].set_xticks(range(len(singles)), singles)
             axes[0, 0].set(title="one row", ylabel="V (lower is better)", ylim=(-0.04, 1.04))
             axes[1, 0].set(ylabel="held-out accuracy", xlabel="attack")
@@ -129,11 +122,27 @@ class Stress:
                 axes[1, j].set_xlabel("tampered share of each class")
                 axes[1, j].xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
             figure.legend(
-                handles, [str(name) for name, _ in groups], loc="outside upper center", ncols=2 * len(axes[0])
+                handles, [str(name) for name, _ in learners], loc="outside upper center", ncols=2 * len(axes[0])
             )
         if path is not None:
             save(figure, path)
         return figure
+
+
+def _draw_learner(
+    axes: np.ndarray, rows: pd.DataFrame, singles: list[str], swept: list[str], index: int, count: int
+) -> Line2D:
+    """Learner ``index`` of ``count``, set a little aside from the others. Returns its handle for the legend."""
+    colour, marker = PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)]
+    style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2, "alpha": 0.85}
+    for line, measure in zip(axes, MEASURES, strict=True):
+        points = rows[rows.attack.isin(singles)]
+        places = points.attack.map(singles.index) + 0.7 * ((index + 0.5) / count - 0.5)
+        (handle,) = line[0].plot(places, points[measure], linestyle="", **style)
+        for axis, attack in zip(line[1:], swept, strict=True):
+            points = rows[rows.attack.isin(["none", attack])]
+            axis.plot(points.budget + 0.004 * (index - count / 2), points[measure], **style)
+    return handle
 
 
 def _size(attack: str, budget: float) -> str:
