@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import io
 import json
 import os
 import re
@@ -13,19 +12,31 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from joblib import Memory
 
+from flipbound.data.encoding.transformer import load_encoder
 from flipbound.data.options import Embedding
 from flipbound.errors import InputError
-from flipbound.utils.output import write_whole
 
 PIECE = 1024  # texts in one cached file, so that a stopped run loses little
 CACHE_FORMAT = 2  # raised when the same settings give other vectors
 WORD = re.compile(r"\w+(?:'\w+)?")
 
 
-def cache_folder() -> Path:
+def _memory() -> Memory:
+    """A cache that only its owner can enter, or none if that cannot be had."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flipbound"
-    return Path(os.environ.get("FLIPBOUND_CACHE") or default)
+    folder = Path(os.environ.get("FLIPBOUND_CACHE") or default) / "embeddings"
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # fails on someone else's folder, whose pickles must not be loaded
+        return Memory(str(folder), verbose=0)
+    return Memory(None, verbose=0)
+
+
+def _computed(digest: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """joblib writes a call's arguments beside its result, so it is shown a digest and not the texts."""
+    return compute().astype(np.float32)
 
 
 def embed(texts: Sequence[str], embedding: Embedding, more: Sequence[str] = ()) -> np.ndarray:
@@ -41,21 +52,13 @@ def embed(texts: Sequence[str], embedding: Embedding, more: Sequence[str] = ()) 
     def encoder() -> Callable[[Sequence[str]], np.ndarray]:
         if embedding.vectors:
             return partial(_means, *_word_vectors(source, {w for text in first + rest for w in _words(text)}))
-        from flipbound.data.encoding.transformer import load_encoder
-
         return load_encoder(embedding)
 
+    cached = _memory().cache(_computed, ignore=["compute"])
+
     def piece(part: Sequence[str]) -> np.ndarray:
-        key = hashlib.sha256(json.dumps([CACHE_FORMAT, asdict(embedding), stamps, part]).encode()).hexdigest()
-        path = cache_folder() / f"{key}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            return np.load(path)
-        values, saved = encoder()(part).astype(np.float32), io.BytesIO()
-        np.save(saved, values)
-        with suppress(OSError, InputError):  # a run needs no cache
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            write_whole(path, saved.getvalue())
-        return values
+        digest = hashlib.sha256(json.dumps([CACHE_FORMAT, asdict(embedding), stamps, part]).encode()).hexdigest()
+        return cached(digest, lambda: encoder()(part))
 
     values = np.vstack([piece(group[i : i + PIECE]) for group in (first, rest) for i in range(0, len(group), PIECE)])
     place = {text: i for i, text in enumerate(first + rest)}
