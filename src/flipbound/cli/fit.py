@@ -1,6 +1,5 @@
 """``flipbound fit``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,18 +26,18 @@ def fit(
     """Train a classifier that tampered rows cannot take over."""
     Settings(effort, seed, None, time_limit)
     require_new(out)
-    from flipbound.data.files import from_parts
-    from flipbound.data.parts import read_parts
+    from flipbound.data.encoding.encoder import encoded
+    from flipbound.data.files import read_files
     from flipbound.resilient.model import Model
 
-    parts = read_parts(train, None, table)
-    data = from_parts(replace(parts, targets=parts.targets.take(parts.positions[:0])))  # test rows add no features
+    read = read_files(train, None, table)
+    data = encoded(read.holding(read.X, read.targets.take(read.positions[:0]))).signed()  # test rows add no features
     for note in data.notes:
         tell(note)
     model = Model.fit(data, learner, effort, seed, time_limit)
     model.save(out)
     show(str(model))
-    if parts.target_ids:
-        right = (model.scores(parts.targets, table.decimal)[0] > 0) != parts.desired
+    if read.target_ids:
+        right = (model.scores(read.targets)[0] > 0) != read.desired
         show(f"\nAccuracy on the {len(right):,} test rows: {right.mean():.1%}.")
     show(f"\nWrote {out}.")

@@ -81,9 +81,17 @@ def table_options(
     file: TableOptions,
 ) -> TableOptions:
     return replace(
-        file, label=label, id=id, ignore=names(ignore), categorical=names(categorical), text=names(text), split=split,
-        classes=None if classes is None else names([classes]), positive=positive, embedding=embedding,
-    )  # fmt: skip
+        file,
+        label=label,
+        id=id,
+        ignore=names(ignore),
+        categorical=names(categorical),
+        text=names(text),
+        split=split,
+        classes=None if classes is None else names([classes]),
+        positive=positive,
+        embedding=embedding,
+    )
 
 
 def run_settings(

@@ -1,6 +1,5 @@
 """``flipbound predict``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -28,22 +27,22 @@ def predict(
     """Apply a saved model to a table."""
     import numpy as np
 
+    from flipbound.data.files import ids_in
     from flipbound.data.formats.file import File
-    from flipbound.data.parts import checked_options, ids_in
     from flipbound.data.table import by_position
     from flipbound.resilient.model import Model
 
     if out is not None:
         require_new(out)
-    loaded, options, opened = Model.load(model), checked_options(reading), File.open(file)
+    loaded, options, opened = Model.load(model), reading.checked(), File.open(file)
     if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
         raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")
     table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")
     if table.reading.get("headerless") and "columns" in loaded.settings:
         table = by_position(table, loaded.settings["columns"], loaded.settings["label"])
     column = id or table.find(loaded.settings.get("id") or "")
-    ids = ids_in(table, np.arange(len(table)), replace(options, id=column))
-    scores, notes = loaded.scores(table, options.decimal)
+    ids = ids_in(table, np.arange(len(table)), column)
+    scores, notes = loaded.scores(table)
     for note in (*table.notes, *notes):
         tell(note)
     rows = [(name, loaded.classes[score > 0], score) for name, score in zip(ids, scores.tolist(), strict=True)]

@@ -1,6 +1,5 @@
 """Frames, arrays, lists and sparse matrices to a Dataset."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,76 +7,57 @@ import pandas as pd
 from scipy import sparse
 
 from flipbound.data.dataset import Dataset
-from flipbound.data.encoding.features import DENSE_BYTES, SMALLER, Features, encode
-from flipbound.data.encoding.matrices import encode_sparse
-from flipbound.data.rows import as_rows, by_name, desired_of, distinct_ids, ids_of, labels_of, targets_like
-from flipbound.data.table import Table, align, frame_columns
+from flipbound.data.encoding.encoder import encoded
+from flipbound.data.labels import MISSING
+from flipbound.data.roles import ROLES
+from flipbound.data.rows import as_rows, by_name, desired_of, distinct_ids, ids_of, labels_of, one_each, targets_like
+from flipbound.data.table import FEATURES, Table, align, frame_columns
 from flipbound.errors import InputError, counted, listing, quoted
+from flipbound.utils.matrices import Matrix
 from flipbound.utils.memory import require_memory
+from flipbound.utils.storage import DENSE_BYTES, SMALLER
 
 
-def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dataset:
+def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dataset[Matrix]:
     """Encode training rows with two classes and, if given, targets with the classes desired for them.
 
-    Two frames are matched by column name, anything else by position. A frame's index gives the ids.
+    Two frames are matched by column name, anything else by position.
     """
     X = as_rows(X, "X")
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1).")
     if isinstance(X, np.ndarray):  # before anything is spent on each row or column
         require_memory(DENSE_BYTES * X.size, f"An array of {X.shape[0]:,} x {X.shape[1]:,}", SMALLER)
-    labels = labels_of(y, "y", X, "X")
-    classes = _two_classes(labels)
-    targets = targets_like(targets, X)
-    wanted = desired_of(desired, targets, classes)
-    target_ids = distinct_ids(targets)
-    features = _features(X, targets)
+    data = read_memory(X, y, targets_like(targets, X), desired)
+    return encoded(data.holding(*_tables(data.X, data.targets))).signed()
+
+
+def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = False, **roles: Any) -> Dataset[Any]:
+    """Pair rows, which stay as they are, with their labels and roles. A frame's index gives the ids.
+
+    A model may have more than two classes, and needs no desired class: its own decisions stand in.
+    """
+    labels, ids = labels_of(y, "y", X, "X"), ids_of(X)
+    classes = _classes(labels, many=for_model)
+    codes = {label: code for code, label in enumerate(classes)}
+    wanted = np.full(targets.shape[0], MISSING)
+    if desired is not None or not for_model:
+        wanted[:] = [codes[label] for label in desired_of(desired, targets, classes)]
     return Dataset(
-        X=features.X,
-        y=_signs(labels, classes),
+        X=X,
+        y=np.array([codes[label] for label in labels]),
         classes=classes,
-        row_ids=ids_of(X),
-        targets=features.targets,
-        desired=_signs(wanted, classes),
-        target_ids=target_ids,
-        feature_names=features.names,
-        notes=features.notes,
-        encoding=features.encoding,
+        row_ids=ids,
+        targets=targets,
+        desired=wanted,
+        target_ids=distinct_ids(targets),
+        feature_names=(),
+        notes=(),
+        encoding={},
         source=None,
-        positions=np.arange(X.shape[0]),
+        positions=np.arange(len(ids)),
+        roles={name: _role(name, given, X, targets) for name, given in roles.items() if given is not None},
     )
-
-
-def _two_classes(labels: list[Any]) -> tuple[Any, Any]:
-    found = list(dict.fromkeys(labels))
-    if len(found) == 1:
-        raise InputError(f"y has only one class, {quoted(found[0])}. Add training rows of a second class.")
-    if len(found) > 2:
-        raise InputError(
-            f"y has {len(found):,} classes ({listing(found)}), and two are needed. Keep the rows of two "
-            f"classes, or set one against the rest with y == {quoted(found[0])}."
-        )
-    first, second = sorted(found, key=None if len({isinstance(label, str) for label in found}) == 1 else str)
-    return first, second
-
-
-def _signs(labels: list[Any], classes: tuple[Any, Any]) -> np.ndarray:
-    return np.array([1 if label == classes[1] else -1 for label in labels], np.int8)
-
-
-def _features(X: Any, targets: Any) -> Features:
-    if sparse.issparse(X):
-        return encode_sparse(X, targets if sparse.issparse(targets) else np.asarray(targets))
-    if sparse.issparse(targets):
-        require_memory(DENSE_BYTES * np.prod(targets.shape, dtype=float), "A dense copy of targets", SMALLER)
-        targets = targets.toarray()
-    train, wanted = _table(X, "X"), _table(targets, "targets")
-    if not by_name(X, targets):
-        return encode(train, replace(wanted, columns=dict(zip(train.columns, wanted.columns.values(), strict=True))))
-    wanted, extra = align(wanted, train.columns)
-    if extra:
-        raise InputError(f"targets has columns that X lacks: {listing(extra)}. Pass targets[X.columns].")
-    return encode(train, wanted)
 
 
 def as_table(rows: Any, columns: list[str]) -> Table:
@@ -86,12 +66,47 @@ def as_table(rows: Any, columns: list[str]) -> Table:
     if isinstance(rows, pd.DataFrame):
         return _table(rows, "X")
     if rows.ndim != 2 or rows.shape[1] != len(columns):
-        raise InputError(
-            f"X has shape {rows.shape}, but the model has {counted(len(columns), 'column')}. Give it those."
-        )
+        wanted = counted(len(columns), "column")
+        raise InputError(f"X has shape {rows.shape}, but the model has {wanted}. Give it those.")
     if sparse.issparse(rows):
-        return _table(pd.DataFrame.sparse.from_spmatrix(rows, columns=columns).fillna(0), "X")
-    return Table("X", dict(zip(columns, rows.T, strict=True)), np.arange(len(rows)))
+        rows = pd.DataFrame.sparse.from_spmatrix(rows).fillna(0)
+    return _table(rows, "X").renamed(columns)
+
+
+def _classes(labels: list[Any], many: bool) -> tuple[Any, ...]:
+    found = list(dict.fromkeys(labels))
+    if len(found) == 1:
+        raise InputError(f"y has only one class, {quoted(found[0])}. Add training rows of a second class.")
+    if len(found) > 2 and not many:
+        raise InputError(
+            f"y has {len(found):,} classes ({listing(found)}), and two are needed. Keep the rows of two "
+            f"classes, or set one against the rest with y == {quoted(found[0])}."
+        )
+    return tuple(sorted(found, key=None if len({isinstance(label, str) for label in found}) == 1 else str))
+
+
+def _role(name: str, given: Any, X: Any, targets: Any) -> np.ndarray:
+    role = ROLES[name]
+    rows, rows_name = (targets, "targets") if role.per_target else (X, "X")
+    cells = one_each(given, role.argument, rows, rows_name, role.noun)
+    return role.column(cells, lambda row: f"{role.argument}, row {quoted(ids_of(rows)[row])}")
+
+
+def _tables(X: Any, targets: Any) -> tuple[Table, Table]:
+    if sparse.issparse(X):
+        targets = targets if sparse.issparse(targets) else np.asarray(targets)
+        train = Table("X", {FEATURES: X}, np.arange(X.shape[0]))
+        return train, Table("targets", {FEATURES: targets}, np.arange(targets.shape[0]))
+    if sparse.issparse(targets):
+        require_memory(DENSE_BYTES * np.prod(targets.shape, dtype=float), "A dense copy of targets", SMALLER)
+        targets = targets.toarray()
+    train, wanted = _table(X, "X"), _table(targets, "targets")
+    if not by_name(X, targets):
+        return train, wanted.renamed(train.columns)
+    wanted, extra = align(wanted, train.columns)
+    if extra:
+        raise InputError(f"targets has columns that X lacks: {listing(extra)}. Pass targets[X.columns].")
+    return train, wanted
 
 
 def _table(rows: Any, name: str) -> Table:

@@ -1,8 +1,7 @@
-"""A column as its distinct values and a code for each row, so that each value is examined once."""
+"""One cell: how it is spelled, what it means, and whether it is missing."""
 
 import datetime as dt
 import unicodedata
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -16,53 +15,12 @@ NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "
 GAPS = NOT_AVAILABLE | {"", "none", "nat"}  # among numbers and times; in a text column only the empty text is a gap
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Row i holds ``values[codes[i]]``. Values come in the order of their first rows, and may repeat."""
-
-    values: list[Any]
-    codes: np.ndarray
-
-    @classmethod
-    def of(cls, column: Column) -> "Cells":
-        """Raises TypeError if a cell is a list or another container."""
-        if column.dtype.kind in "mM":  # NumPy would turn nanoseconds into plain integers
-            column = pd.Index(column).array
-        items = np.asarray(column, dtype=object).tolist()
-        index = {value: code for code, value in enumerate(dict.fromkeys(items))}
-        values = list(index)
-        if str(column.dtype).lower() in ("float16", "float32"):  # so that float32's 0.1 is spelled 0.1
-            narrow = np.dtype(str(column.dtype).lower()).type
-            values = [narrow(value) if isinstance(value, float) else value for value in values]
-        return cls(values, np.fromiter(map(index.__getitem__, items), np.intp, len(items)))
-
-    def as_text(self) -> "Cells":
-        """The same cells as distinct texts; a missing cell is the empty text."""
-        index: dict[str, int] = {}
-        codes = [index.setdefault(text(value), len(index)) for value in self.values]
-        return Cells(list(index), np.array(codes, np.intp)[self.codes])
-
-    def first_row(self, code: int) -> int:
-        return int(np.argmax(self.codes == code))
-
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.values))
-
-    def rows(self) -> list[Any]:
-        return [self.values[code] for code in self.codes.tolist()]
-
-
-def tidy(cell: str) -> str:
-    """Without padding, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", cell.strip(PADDING))
-
-
 def text(value: object) -> str:
     """A cell as a CSV file would spell it, so that a table reads the same in every format."""
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        value = tidy(value)
+        value = unicodedata.normalize("NFC", value.strip(PADDING))
         return "" if value == "?" else value
     if value is None or value is pd.NA or value != value:
         return ""
@@ -71,6 +29,10 @@ def text(value: object) -> str:
     if isinstance(value, dt.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
+
+
+def is_gap(value: object) -> bool:
+    return text(value).lower() in GAPS
 
 
 def plain(value: Any) -> Any:

@@ -1,14 +1,15 @@
 """A file's label column to classes, following --classes, --positive and --desired."""
 
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import combinations
 
 import numpy as np
 
-from flipbound.data.cells import NOT_AVAILABLE, Cells, meaning, sort_key, text
+from flipbound.data.cells import NOT_AVAILABLE, meaning, sort_key, text
 from flipbound.data.options import TableOptions
-from flipbound.data.table import Table
+from flipbound.data.table import LABEL, Cells, Table
 from flipbound.errors import InputError, counted, listing, quoted
 
 OTHER, MISSING = -2, -1  # beside the positions of the classes: a row of none of them, and a row without a label
@@ -21,6 +22,7 @@ class Classes:
     names: tuple[str, ...]
     rest: str | None
     found: tuple[str, ...]  # the labels of the training rows, most frequent first
+    options: TableOptions
 
     def code(self, label: str) -> int:
         for code, name in enumerate(self.names):
@@ -30,41 +32,69 @@ class Classes:
             return MISSING
         return OTHER if self.rest is None else self.code(self.rest)
 
-    def codes(self, table: Table, column: str, options: TableOptions, required: bool) -> np.ndarray:
+    def codes(self, labels: Cells, required: bool) -> np.ndarray:
         """Each row's class, OTHER if --classes leaves it out, or MISSING if its label is not required."""
-        cells = table.cells(column).as_text()
-        codes = [self.code(label) for label in cells.values]
-        for value, (label, code) in enumerate(zip(cells.values, codes, strict=True)):
+        codes = [self.code(label) for label in labels.values]
+        for value, (label, code) in enumerate(zip(labels.values, codes, strict=True)):
             twins = [name for name in self.names if _look_alike(label, name)]
             if code == MISSING and required:
-                fault = _missing(label)
-            elif twins and not any(meaning(label) == meaning(name) for name in self.names):
-                fault = f"{quoted(label)} is almost the class {quoted(twins[0])}. Spell each label one way."
-            elif code == OTHER and not options.classes and required:
-                fault = f"{quoted(label)} is not one of the training classes {listing(self.names)}. Correct it."
-            else:
-                continue
-            raise InputError(f"{table.at(cells.first_row(value), column)}: {fault}")
-        return np.array(codes, np.int64)[cells.codes]
+                raise _missing(labels, value)
+            if twins and not any(meaning(label) == meaning(name) for name in self.names):
+                raise labels.refusal(value, f"is almost the class {quoted(twins[0])}. Spell each label one way.")
+            if code == OTHER and not self.options.classes and required:
+                raise labels.refusal(value, f"is not one of the training classes {listing(self.names)}. Correct it.")
+        return np.array(codes, np.int64)[labels.codes]
 
-    def desired(self, label: str) -> int:
-        code = self.code(text(label))
-        if code < 0 or meaning(text(label)) not in map(meaning, self.names + self.found):
-            raise InputError(f"--desired {quoted(label)} is not a class. Use one of {listing(self.names)}.")
-        return code
+    def desired(self, table: Table, positions: np.ndarray, label: str, optional: bool) -> np.ndarray:
+        """For each target the class desired, OTHER if --classes leaves it out, or MISSING if none is asked for."""
+        asked, names = self.options.desired, listing(self.names)
+        wanted = MISSING if asked is None else self.code(text(asked))
+        if asked is not None and (wanted < 0 or meaning(text(asked)) not in map(meaning, self.names + self.found)):
+            raise InputError(f"--desired {quoted(asked)} is not a class. Use one of {names}.")
+        column = table.find(LABEL if table.reading["format"] == "npz" else label)
+        opposite = asked is None and not optional
+        if column is None and opposite:
+            cure = f"Pass --desired with one of {names}."
+            raise InputError(f"{table.name} has no label column {quoted(label)} to take the opposite of. {cure}")
+        own = np.full(len(positions), MISSING)
+        if column is not None and (opposite or self.options.classes):
+            own = self.codes(table.take(positions, [column]).texts(column), required=opposite)
+        if len(own) and (own == OTHER).all():
+            raise InputError(f"{table.name} has no target of the classes {names}. Check --classes.")
+        return np.where(own == OTHER, OTHER, 1 - own if opposite else wanted)
+
+    def donors(self, labels: Cells) -> list[int]:
+        """For each class, the row whose label cell a flip into that class copies."""
+        return [labels.first_row(labels.values.index(self._members(name)[0])) for name in self.names]
+
+    def notes(self, y: np.ndarray, desired: np.ndarray) -> list[str]:
+        sizes = [f"{quoted(name)} ({counted(int((y == code).sum()), 'row')})" for code, name in enumerate(self.names)]
+        notes = [f"Training classes: {', '.join(sizes[:-1])} and {sizes[-1]}."]
+        if self.rest:
+            rest = self._members(self.rest)
+            notes.append(f"{quoted(self.rest)} stands for {listing(rest)}; a flip into it writes {quoted(rest[0])}.")
+        rows, targets = int((y == OTHER).sum()), int((desired == OTHER).sum())
+        if rows or targets:
+            notes.append(f"--classes leaves out {counted(rows, 'training row')} and {counted(targets, 'target')}.")
+        return notes
+
+    def _members(self, name: str) -> list[str]:
+        return [label for label in self.found if self.code(label) == self.code(name)]
 
 
-def choose_classes(table: Table, column: str, options: TableOptions, many: bool) -> Classes:
+def choose_classes(labels: Cells, options: TableOptions, many: bool) -> Classes:
     """Two classes or, with ``many``, any number that does not look like a misspelling."""
-    cells = table.cells(column).as_text()
+    table = labels.table
     asked = [text(label) for label in options.classes or ([] if options.positive is None else [options.positive])]
-    spelled = _spellings(cells, table, column, asked)
-    counts = dict.fromkeys(spelled.values(), 0)
-    for label, count in zip(cells.values, cells.counts().tolist(), strict=True):
-        counts[spelled[meaning(label)]] += count
+    spelled: dict[Decimal | str, str] = {}  # each label's first spelling, by what it means
+    counts: Counter[str] = Counter()
+    for code, (label, count) in enumerate(zip(labels.values, labels.counts().tolist(), strict=True)):
+        if not label or (label.lower() in NOT_AVAILABLE and label not in asked):
+            raise _missing(labels, code)
+        counts[spelled.setdefault(meaning(label), label)] += count
     found = sorted(counts, key=lambda label: (-counts[label], sort_key(label)))
 
-    where = f"{table.name}, column {quoted(column)}"
+    where = f"{table.name}, column {quoted(labels.name)}"
     for label in asked:
         if meaning(label) not in spelled:
             flag = "--classes" if options.classes else "--positive"
@@ -78,7 +108,7 @@ def choose_classes(table: Table, column: str, options: TableOptions, many: bool)
         raise InputError(f"--classes takes two different labels, as in --classes {found[0]},{found[1]}.")
     slip = many and (counts[found[-1]] == 1 or any(_look_alike(a, b) for a, b in combinations(found, 2)))
     if len(found) > 2 and not chosen and (slip or not many):
-        rarest = cells.first_row(cells.values.index(found[-1]))
+        rarest = labels.first_row(labels.values.index(found[-1]))
         raise InputError(
             f"{where}: there are {len(found):,} classes ({listing(found)}), and "
             f"{'one looks like a slip' if many else 'two are needed'}. The rarest, "
@@ -89,23 +119,14 @@ def choose_classes(table: Table, column: str, options: TableOptions, many: bool)
     rest = f"not {chosen[0]}" if len(found) > 2 and len(chosen) == 1 else None
     names = [*chosen, rest] if rest else chosen if options.classes else found
     numeric = all(isinstance(meaning(label), Decimal) for label in names)
-    return Classes(tuple(sorted(names, key=sort_key if numeric else None)), rest, tuple(found))
+    return Classes(tuple(sorted(names, key=sort_key if numeric else None)), rest, tuple(found), options)
 
 
-def _spellings(cells: Cells, table: Table, column: str, asked: list[str]) -> dict[Decimal | str, str]:
-    """Each label's first spelling, by what it means. Refuses a missing label."""
-    spelled: dict[Decimal | str, str] = {}
-    for code, label in enumerate(cells.values):
-        if not label or (label.lower() in NOT_AVAILABLE and label not in asked):
-            raise InputError(f"{table.at(cells.first_row(code), column)}: {_missing(label)}")
-        spelled.setdefault(meaning(label), label)
-    return spelled
-
-
-def _missing(label: str) -> str:
+def _missing(labels: Cells, code: int) -> InputError:
+    where, label = f"{labels.at(code)}: the label is missing", labels.values[code]
     if label:
-        return f"the label is missing ({quoted(label)}). Fill it in, or name it in --classes if it is a class."
-    return "the label is missing. Fill it in, or remove the row."
+        return InputError(f"{where} ({quoted(label)}). Fill it in, or name it in --classes if it is a class.")
+    return InputError(f"{where}. Fill it in, or remove the row.")
 
 
 def _look_alike(label: str, name: str) -> bool:

@@ -1,8 +1,11 @@
 """How to read training and target files. Light to import, for the command line."""
 
-from dataclasses import dataclass
+import codecs
+from dataclasses import dataclass, replace
 
-from flipbound.errors import InputError
+from flipbound.errors import InputError, quoted
+
+ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,24 @@ class TableOptions:
     header: bool | None = None
     date_order: str | None = None
     groups: str | None = None
+
+    def checked(self) -> "TableOptions":
+        """With one spelling for the separator and the encoding."""
+        if self.classes and self.positive is not None:
+            raise InputError("Pass either --classes A,B or --positive A, not both.")
+        if self.embedding and not self.text:
+            raise InputError("--encoder and --vectors need a column of text. Name it with --text.")
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"--limit is {self.limit}. Give 1 or more.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {quoted(self.decimal)}. Give '.' or ','.")
+        if self.date_order not in (None, *ORDERS):
+            raise InputError(f"--date-order is {quoted(self.date_order)}. Give dmy, mdy or ymd.")
+        separator = "\t" if self.separator in ("tab", r"\t") else self.separator
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator is {quoted(separator)}. Give one character, or 'tab'.")
+        try:
+            encoding = self.encoding and codecs.lookup(self.encoding).name.removesuffix("-sig")
+        except LookupError:
+            raise InputError(f"--encoding {quoted(self.encoding)} is unknown. Give a name such as cp1250.") from None
+        return replace(self, separator=separator, encoding=encoding)

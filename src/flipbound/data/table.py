@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flipbound.data.cells import Cells, Column, plain, text
+from flipbound.data.cells import Column, plain, text
+from flipbound.data.dataset import Encoding
 from flipbound.errors import InputError, listing, quoted
 
 LABEL = "y"  # the labels' column in the formats that give it no name
+FEATURES = "(features)"  # the one entry that holds all the features of sparse input, as a matrix
+ROW_NAMES = "(unnamed)"  # a first column without a name, in which pandas and R write their index
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +28,17 @@ class Table:
     notes: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)  # how a file was read; empty for data in memory
     origin: "Table | None" = None  # the whole file, whose other rows and columns show how these are written
+    declared: Encoding = field(default_factory=dict)  # the kinds that the user has given some columns
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, rows: np.ndarray) -> "Table":
-        columns = {name: column[rows] for name, column in self.columns.items()}
+    def take(self, rows: np.ndarray, names: Iterable[str] | None = None) -> "Table":
+        columns = {name: self.columns[name][rows] for name in names or self.columns}
         return replace(self, columns=columns, places=self.places[rows])
+
+    def renamed(self, names: Iterable[str]) -> "Table":
+        return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)))
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs from it in letter case alone."""
@@ -50,16 +57,27 @@ class Table:
             )
         return found
 
-    def cells(self, name: str) -> Cells:
-        if self.columns[name].dtype.kind == "c":
+    def cells(self, name: str) -> "Cells":
+        column = self.columns[name]
+        if column.dtype.kind == "c":
             raise InputError(f"{self.name}, column {quoted(name)} is complex. Give its two parts a column each.")
+        if column.dtype.kind in "mM":  # NumPy would turn nanoseconds into plain integers
+            column = pd.Index(column).array
         try:
-            return Cells.of(self.columns[name])
+            values, codes = _factorized(np.asarray(column, dtype=object).tolist())
         except TypeError:
-            raise InputError(
-                f"{self.name}, column {quoted(name)}: its cells hold lists or records. "
-                f"Give each value a column of its own, or {self.leave_out(name)}."
-            ) from None
+            cure = f"Give each value a column of its own, or {self.leave_out(name)}."
+            raise self.error(name, f"its cells hold lists or records. {cure}") from None
+        if str(column.dtype).lower() in ("float16", "float32"):  # so that float32's 0.1 is spelled 0.1
+            narrow = np.dtype(str(column.dtype).lower()).type
+            values = [narrow(value) if isinstance(value, float) else value for value in values]
+        return Cells(self, name, values, codes)
+
+    def texts(self, name: str) -> "Cells":
+        return self.cells(name).as_text()
+
+    def error(self, column: str, fault: str) -> InputError:
+        return InputError(f"{self.name}, column {quoted(column)}: {fault}")
 
     def at(self, row: int, column: str) -> str:
         return f"{self.name}, {self.unit} {quoted(plain(self.places[row]))}, column {quoted(column)}"
@@ -69,6 +87,41 @@ class Table:
 
     def make_categorical(self, column: str) -> str:
         return f"pass --categorical {quoted(column)}" if self.reading else "give it pandas' category dtype"
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column as its distinct values, so that each is examined once. Row i holds ``values[codes[i]]``."""
+
+    table: Table
+    name: str
+    values: list[Any]  # in the order of their first rows
+    codes: np.ndarray
+
+    def as_text(self) -> "Cells":
+        """The same cells as distinct texts; a missing cell is the empty text."""
+        values, codes = _factorized(list(map(text, self.values)))
+        return replace(self, values=values, codes=codes[self.codes])
+
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def rows(self) -> list[Any]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+    def at(self, code: int) -> str:
+        return self.table.at(self.first_row(code), self.name)
+
+    def refusal(self, code: int, fault: str) -> InputError:
+        return InputError(f"{self.at(code)}: {quoted(text(self.values[code]))} {fault}")
+
+
+def _factorized(items: list[Any]) -> tuple[list[Any], np.ndarray]:
+    index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
 
 
 def named(source: str, names: Sequence[str], columns: Iterable[Column]) -> dict[str, Column]:
@@ -90,7 +143,7 @@ def by_position(targets: Table, names: Sequence[str], label: str) -> Table:
     """A table without a header under the training file's names, all of them or all but the label's."""
     for these in (names, [name for name in names if name != label]):
         if len(these) == len(targets.columns):
-            return replace(targets, columns=dict(zip(these, targets.columns.values(), strict=True)))
+            return targets.renamed(these)
     raise InputError(
         f"{targets.name} has {len(targets.columns):,} columns, and the training file {len(names):,}. Without a "
         "header they are matched by position: give it the same columns, with or without the label."

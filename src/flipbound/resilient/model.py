@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from flipbound.data.arrays import as_table
-from flipbound.data.dataset import Dataset
-from flipbound.data.encoding.replay import are_numbers, check_encoding, replay
+from flipbound.data.dataset import Dataset, Encoding
+from flipbound.data.encoding.columns import are_numbers
+from flipbound.data.encoding.encoder import Encoder
 from flipbound.data.table import Table
 from flipbound.errors import InputError, counted, listing, quoted
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.guarantees import Guarantee
+from flipbound.utils.matrices import Matrix
 from flipbound.utils.output import write_new
 
 FORMAT, KIND = 2, "flipbound model"
@@ -59,18 +61,18 @@ class Model:
     """
 
     learner: str
-    classes: tuple[Any, Any]
+    classes: tuple[Any, ...]
     class_count: tuple[int, int]
     errors: tuple[int, int]
     optimum: tuple[int, int | None]
     feature_names: tuple[str, ...]
     coef: tuple[float, ...]
     intercept: float
-    encoding: dict[str, Any]
+    encoding: Encoding
     settings: dict[str, Any]  # how it was trained, and how its training file was laid out
 
     @classmethod
-    def fit(cls, data: Dataset, learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
+    def fit(cls, data: Dataset[Matrix], learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
         """Fit a learner to encoded rows. This is the one way in, for `flipbound.fit` and for the command.
 
         Parameters
@@ -101,19 +103,25 @@ class Model:
             settings |= {key: data.source[key] for key in ("train", "columns", "label") if key in data.source}
             settings["id"] = data.source["options"]["id"]
         return cls(
-            learner, data.classes, tuple(fitted.class_count_.tolist()), tuple(fitted.errors_.tolist()), fitted.optimum_,
-            data.feature_names, tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]), data.encoding, settings,
-        )  # fmt: skip
+            learner=learner,
+            classes=data.classes,
+            class_count=tuple(fitted.class_count_.tolist()),
+            errors=tuple(fitted.errors_.tolist()),
+            optimum=fitted.optimum_,
+            feature_names=data.feature_names,
+            coef=tuple(fitted.coef_[0].tolist()),
+            intercept=float(fitted.intercept_[0]),
+            encoding=data.encoding,
+            settings=settings,
+        )
 
-    def scores(self, table: Table, decimal: str | None = None) -> tuple[np.ndarray, tuple[str, ...]]:
+    def scores(self, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
         """Score a table that was read from a file.
 
         Parameters
         ----------
         table : Table
             Rows with the model's columns.
-        decimal : str, optional
-            The decimal mark, if it is ambiguous.
 
         Returns
         -------
@@ -122,8 +130,8 @@ class Model:
         notes : tuple of str
             Sentences on gaps, and on categories that training did not have.
         """
-        X, notes = replay(table, self.encoding, decimal)
-        return X @ np.array(self.coef) + self.intercept, notes
+        encoder = Encoder(self.encoding)
+        return encoder.transform(table) @ np.array(self.coef) + self.intercept, tuple(encoder.notes)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows.
@@ -244,7 +252,7 @@ class Model:
         raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
 
     def _check(self) -> None:
-        settings, n = self.settings, check_encoding(self.encoding)
+        settings, n = self.settings, Encoder(self.encoding).checked_width()
         sound = {
             "learner": self.learner in LEARNERS,
             "classes": _holds(self.classes, 2, str, int, float, bool) and self.classes[0] != self.classes[1],

@@ -12,6 +12,13 @@ def dense(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
+def compact(matrix: sparse.csr_array) -> sparse.csr_array:
+    """With 32-bit indices where they suffice, as several of scikit-learn's solvers take no others."""
+    if max(matrix.nnz, *matrix.shape) < 2**31:
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return matrix
+
+
 def unit(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to length 1, without overflow; a row of zeros stays as it is."""
     rows = rows / np.maximum(np.abs(rows).max(axis=-1, keepdims=True), 1e-300)

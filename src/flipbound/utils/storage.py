@@ -3,13 +3,20 @@
 import numpy as np
 from scipy import sparse
 
-from flipbound.data.encoding.features import DENSE_CELLS as SMALL_CELLS
-from flipbound.data.encoding.features import DENSE_SHARE, compact
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, compact, dense
 
+SMALL_CELLS = 10_000_000  # 80 MB: up to here dense products win, however many zeros there are
+DENSE_SHARE = 0.25  # with more nonzeros than this, sparse storage saves too little to pay for slower products
 DENSE_COLUMNS = 1500  # whitening sparse rows fills them in, and takes cubic time in the columns
 DENSE_CELLS = 1 << 27  # half a gigabyte of float32
 THIN_SHARE = 0.05  # of nonzero cells: under this a large table is quicker sparse, even if it is narrow
+DENSE_BYTES, SPARSE_BYTES = 8, 40  # a cell; a stored value, with its index and the copies made in joining
+SMALLER = "Use fewer rows or columns, or a machine with more memory."
+
+
+def is_worth_dense(cells: int, share: float, least_share: float = DENSE_SHARE) -> bool:
+    """Whether a table is small, or has a large enough share of its cells filled."""
+    return bool(cells <= SMALL_CELLS or share >= least_share)
 
 
 def may_be_dense(m: int, d: int) -> bool:
@@ -19,10 +26,8 @@ def may_be_dense(m: int, d: int) -> bool:
 def is_dense(X: Matrix) -> bool:
     """Whether `by_content` makes these rows dense."""
     m, d = X.shape
-    filled = np.count_nonzero(X if isinstance(X, np.ndarray) else X.data)
-    if may_be_dense(m, d):
-        return bool(m * d <= SMALL_CELLS or filled >= THIN_SHARE * m * d)
-    return bool(filled >= DENSE_SHARE * m * d)
+    share = np.count_nonzero(X if isinstance(X, np.ndarray) else X.data) / (m * d) if m * d else 1.0
+    return is_worth_dense(m * d, share, THIN_SHARE) if may_be_dense(m, d) else bool(share >= DENSE_SHARE)
 
 
 def by_content(X: Matrix) -> Matrix:

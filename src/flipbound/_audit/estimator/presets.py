@@ -16,17 +16,18 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
-from flipbound._audit.estimator.examples import Examples, as_written, encoded
-from flipbound.data.dataset import numeric_columns
-from flipbound.data.encoding.features import DENSE_CELLS
-from flipbound.data.parts import Parts
+from flipbound._audit.estimator.examples import Examples, typed, typed_like
+from flipbound.data.dataset import Dataset, numeric_columns
+from flipbound.data.encoding.encoder import encoded
+from flipbound.data.encoding.frames import as_frames
+from flipbound.data.table import Table
 from flipbound.errors import InputError, listing, quoted
 from flipbound.utils.matrices import Matrix, dense
-from flipbound.utils.storage import is_dense, mostly_filled
+from flipbound.utils.storage import SMALL_CELLS, is_dense, mostly_filled
 
 MODELS = {"logistic": LogisticRegression, "ridge": RidgeClassifier, "svm": LinearSVC, "sgd": SGDClassifier}
 CHOLESKY_FEATURES = 1000  # up to here, factoring the Hessian is the quicker way to a Newton step
-CENTRED_CELLS = 5 * DENSE_CELLS  # of a sparse table's numeric columns: up to here all are made dense to be centred
+CENTRED_CELLS = 5 * SMALL_CELLS  # of a sparse table's numeric columns: up to here all are made dense to be centred
 WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 # Plain data, or part of scikit-learn, though skops does not list them.
 TRUSTED = ("numpy.dtype", "numpy.number", "builtins.object", "sklearn.compose._column_transformer.make_column_selector")
@@ -58,10 +59,10 @@ class Preset:
                 given[key] = value
         return cls(name, given)
 
-    def for_table(self, parts: Parts, scale: bool) -> tuple[Any, Examples]:
+    def for_table(self, data: Dataset[Table], scale: bool) -> tuple[Any, Examples]:
         """The model, behind a scaler if ``scale``; and the encoded table to train it on."""
-        examples = encoded(parts)
-        if sparse.issparse(examples.X) and not parts.prose and is_dense(examples.X):  # some solvers depend on it
+        examples = Examples(**vars(encoded(data)), labels=typed(data.classes))
+        if sparse.issparse(examples.X) and not _prose(data.X) and is_dense(examples.X):  # some solvers depend on it
             examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
         model = MODELS[self.name](**self._converging(examples.X.shape[1]) | self.given)
         return _standardised(model, examples.X, numeric_columns(examples.encoding)) if scale else model, examples
@@ -81,22 +82,27 @@ class Preset:
         return settings[self.name]
 
 
-def rows_for(model: Any, parts: Parts) -> Examples:
+def rows_for(model: Any, data: Dataset[Table]) -> Examples:
     """The table as a user's own model takes it. That does its own encoding and scaling."""
-    examples = as_written(parts, getattr(model, "classes_", None))
-    X, targets, columns = examples.X, examples.targets, getattr(model, "feature_names_in_", None)
+    X, targets = as_frames(data.X, data.targets)
+    known, columns = getattr(model, "classes_", None), getattr(model, "feature_names_in_", None)
+    labels = typed(data.classes) if known is None else typed_like(known, data.classes, data.X.name)
     if columns is not None:
         if absent := [name for name in columns if name not in X]:
             raise InputError(
-                f"{parts.rows.name} lacks the model's columns {listing(absent)}. Add or rename them, "
+                f"{data.X.name} lacks the model's columns {listing(absent)}. Add or rename them, "
                 "and give them to no option such as --ignore."
             )
         X, targets = X[columns], targets[columns]
-    elif parts.prose == list(X.columns) and len(parts.prose) == 1:  # a vectoriser takes texts, not a table
+    elif X.shape[1] == 1 and _prose(data.X):  # a vectoriser takes texts, not a table
         X, targets = X.iloc[:, 0].fillna(""), targets.iloc[:, 0].fillna("")
     elif hasattr(model, "n_features_in_"):  # it was fitted on an array
         X, targets = np.ascontiguousarray(X), np.ascontiguousarray(targets)
-    return replace(examples, X=X, targets=targets)
+    return Examples(**vars(data.holding(X, targets)), labels=labels)
+
+
+def _prose(table: Table) -> list[str]:
+    return [name for name, column in table.declared.items() if column["kind"] != "categorical"]
 
 
 def _standardised(model: Any, X: Matrix, numeric: np.ndarray) -> Any:

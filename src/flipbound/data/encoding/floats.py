@@ -1,6 +1,6 @@
 """Numeric arrays to finite float64: widening without noise, refusals and the filling of gaps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,18 +25,19 @@ def checked(values: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
     return values
 
 
-def widen(
-    train: np.ndarray, targets: np.ndarray, columns: tuple[np.ndarray, np.ndarray] | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """New float64 vectors in which float32's 0.1 is 0.1, in columns whose training cells are all that short.
+def widen(sides: Sequence[np.ndarray], columns: Sequence[np.ndarray] = ()) -> Sequence[np.ndarray]:
+    """As float64 in which float32's 0.1 is 0.1, in columns whose cells on the first side are all that short.
 
-    The vectors are one column, unless ``columns`` gives each entry's column. A copy of a training cell
-    among the targets gets that cell's value even if only one of the two sides is narrow.
+    The sides, training cells and any target cells, are one column unless ``columns`` gives each entry's column.
+    A copy of a training cell among the targets gets that cell's value even if only one of the two sides is narrow.
     """
-    wide, wide_targets = train.astype(float), targets.astype(float)
-    narrow = next((side.dtype for side in (train, targets) if _is_narrow(side)), None)
+    narrow = next((side.dtype for side in sides if _is_narrow(side)), None)
     if narrow is None:
-        return wide, wide_targets
+        return sides
+    if len(sides) == 1:
+        return widen([sides[0], sides[0][:0]])[:1]
+    train, targets = sides
+    wide, wide_targets = train.astype(float), targets.astype(float)
     ours, theirs = columns or (np.zeros(len(train), np.intp), np.zeros(len(targets), np.intp))
     largest = np.zeros(max(ours.max(initial=0), theirs.max(initial=0)) + 1)
     np.maximum.at(largest, ours, np.nan_to_num(np.abs(wide)))

@@ -3,18 +3,17 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
 
 import numpy as np
 
-from flipbound.data.cells import GAPS, Cells, text
+from flipbound.data.cells import GAPS, text
 from flipbound.data.encoding.floats import EXACT_INTEGERS, INFINITE, TOO_LONG
 from flipbound.data.encoding.timetext import read_time
-from flipbound.data.table import Table
-from flipbound.errors import InputError, quoted
+from flipbound.data.table import Cells, Table
 
 TRUTHS = {"false": 0.0, "true": 1.0}
 PLAIN = re.compile(r"[+-]?[0-9]+(\.[0-9]{1,2}|\.[0-9]{4,})?")  # the common case, never ambiguous
@@ -61,23 +60,27 @@ class Numerals:
         counts, other = self.cells.counts(), ~number & ~self.gap
         return bool(counts[number].sum() >= counts[other].sum() or number.sum() > other.sum())
 
-    def values(self, mark: str, table: Table, column: str, training: bool = False) -> np.ndarray:
+    def values(self, mark: str, training: bool) -> np.ndarray:
         """Each row's number, NaN for a gap."""
         read = self.read[mark]
         for code in np.flatnonzero(~(np.abs(read) < EXACT_INTEGERS) & ~self.gap).tolist():
             cell = text(self.cells.values[code])
             if np.isnan(read[code]):
-                fault = self._fault(code, mark, table.make_categorical(column) if training else None)
+                fault = self._fault(code, mark, training)
             elif np.isinf(read[code]):
                 fault = INFINITE
             elif cell.lstrip("+-").isdecimal() and int(cell) != read[code].item():
                 fault = TOO_LONG
             else:
                 continue
-            raise InputError(f"{table.at(self.cells.first_row(code), column)}: {quoted(cell)} {fault}")
+            raise self.cells.refusal(code, fault)
         return read[self.cells.codes]
 
-    def _fault(self, code: int, mark: str, make_categorical: str | None) -> str:
+    def percentages(self, mark: str) -> list[float]:
+        values = self.cells.values
+        return [self.read[mark][code] for code, value in enumerate(values) if isinstance(value, str) and "%" in value]
+
+    def _fault(self, code: int, mark: str, training: bool) -> str:
         if not all(np.isnan(either[code]) for either in self.read.values()):
             return f"is not a number with a decimal {MARK_NAMES[mark]}. Write every number with the same mark."
         cure = "is not a number. Write it as a plain number, without a unit, or leave it empty if it is missing."
@@ -85,8 +88,9 @@ class Numerals:
         others = np.flatnonzero(np.isnan(self.read[mark]) & ~self.gap).tolist()
         words = [text(self.cells.values[other]) for other in others]
         whole = not (self.read[mark] % 1 > 0).any() or words[0].count(".") > 1
-        if make_categorical and whole and all(CODE.fullmatch(word) and not read_time(word) for word in words):
-            return f"{cure} If the column holds codes and not quantities, {make_categorical}."
+        if training and whole and all(CODE.fullmatch(word) and not read_time(word) for word in words):
+            as_codes = self.cells.table.make_categorical(self.cells.name)
+            return f"{cure} If the column holds codes and not quantities, {as_codes}."
         return cure
 
 
@@ -94,28 +98,26 @@ def is_number(cell: str) -> bool:
     return not all(map(math.isnan, _read(cell)))
 
 
-def evident_mark(columns: Mapping[str, Numerals]) -> str | None:
+def evident_mark(columns: Sequence[Numerals]) -> str | None:
     """The decimal mark that more of the values need, if any value needs one."""
-    point = sum(int((np.isnan(c.read[","]) & ~np.isnan(c.read["."])).sum()) for c in columns.values())
-    comma = sum(int((np.isnan(c.read["."]) & ~np.isnan(c.read[","])).sum()) for c in columns.values())
+    point = sum(int((np.isnan(c.read[","]) & ~np.isnan(c.read["."])).sum()) for c in columns)
+    comma = sum(int((np.isnan(c.read["."]) & ~np.isnan(c.read[","])).sum()) for c in columns)
     return "," if comma > point else "." if point else None
 
 
-def default_mark(table: Table, columns: Mapping[str, Numerals]) -> str:
+def default_mark(table: Table, columns: Sequence[Numerals]) -> str:
     """The point, for a table in which no value tells, unless a value such as 1,234 would depend on it."""
     # Programs that write decimal commas separate fields with something else.
     point_is_usual = table.reading.get("separator", ",") == ","
-    for name, column in columns.items():
+    for column in columns:
         differs = (column.read["."] != column.read[","]) & ~np.isnan(column.read["."])
         for code in np.flatnonzero(differs).tolist():
             cell = text(column.cells.values[code])
             if "," in cell or not point_is_usual:
                 cure = "Pass --decimal . or --decimal ," if table.reading else "Convert the column to numbers"
-                raise InputError(
-                    f"{table.at(column.cells.first_row(code), name)}: {quoted(cell)} is "
-                    f"{column.read['.'][code]:g} with a decimal point and {column.read[','][code]:g} with a "
-                    f"decimal comma. {cure} to say which."
-                )
+                point, comma = column.read["."][code], column.read[","][code]
+                fault = f"is {point:g} with a decimal point and {comma:g} with a decimal comma. {cure} to say which."
+                raise column.cells.refusal(code, fault)
     return "."
 
 

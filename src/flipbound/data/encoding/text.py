@@ -1,50 +1,74 @@
 """A column of free text as features: TF-IDF, or an embedding."""
 
-from dataclasses import asdict
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from flipbound.data.encoding.blocks import Block
+from flipbound.data.encoding.columns import ColumnEncoder, are_levels, are_numbers
 from flipbound.data.encoding.embedding import embed
 from flipbound.data.options import Embedding
-from flipbound.data.table import Table
-from flipbound.errors import InputError, counted, quoted
+from flipbound.errors import counted, quoted
 from flipbound.utils.matrices import Matrix
 
 
-def text_block(name: str, train: Table, targets: Table, embedding: Embedding | None) -> Block:
-    ours, theirs = (table.cells(name).as_text().rows() for table in (train, targets))
-    if embedding is not None:
-        values = embed(ours, embedding, theirs)
+class TfidfEncoder(ColumnEncoder):
+    def fit(self) -> list[str]:
+        from sklearn.feature_extraction.text import TfidfVectorizer  # takes a second, so only when needed
+
+        train = self.readers[0].table
+        texts = train.texts(self.name).rows()
+        try:
+            vectorizer = TfidfVectorizer().fit(texts)
+        except ValueError:
+            fault = "no training row has a word of two or more letters. Take it out of --text."
+            raise train.error(self.name, fault) from None
+        words = vectorizer.get_feature_names_out().tolist()
+        self.state |= {"levels": words, "idf": vectorizer.idf_.tolist()}
+        return [f"Text column {quoted(self.name)}: TF-IDF over the {counted(len(words), 'word')} of the training rows."]
+
+    def transform(self) -> Matrix:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        vectorizer = TfidfVectorizer(vocabulary=self.state["levels"])
+        vectorizer.idf_ = np.array(self.state["idf"])
+        texts = [text for reader in self.readers for text in reader.table.texts(self.name).rows()]
+        return sparse.csr_array(vectorizer.transform(texts))
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}:{word}" for word in self.state["levels"]]
+
+    def is_sound(self) -> bool:
+        words, idf = self.state["levels"], self.state["idf"]
+        return are_levels(words) and are_numbers(idf) and len(idf) == len(words) > 0
+
+
+class EmbeddingEncoder(ColumnEncoder):
+    @property
+    def embedding(self) -> Embedding:
+        return Embedding(**self.state["embedding"])
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        first, *rest = (reader.table.texts(self.name).rows() for reader in self.readers)
+        return embed(first, self.embedding, *rest)
+
+    def fit(self) -> list[str]:
+        embedding, (n, width) = self.embedding, self.vectors.shape
+        self.state["width"] = width
         how = f"{embedding.encoder}, {embedding.pooling} pooling" if embedding.encoder else "mean word vectors"
-        note = f"Text column {quoted(name)}: {counted(values.shape[1], 'feature')} from {how}."
-        if blank := int((~values.any(axis=1)).sum()):
-            note += f" {blank:,} of {counted(len(values), 'text')} have no word with a vector, and count as zeros."
-        encoding = {"kind": "embedding", "width": values.shape[1], "embedding": asdict(embedding)}
-        return Block([f"{name}:{j}" for j in range(values.shape[1])], values, encoding, (note,))
+        note = f"Text column {quoted(self.name)}: {counted(width, 'feature')} from {how}."
+        if blank := int((~self.vectors.any(axis=1)).sum()):
+            note += f" {blank:,} of {counted(n, 'text')} have no word with a vector, and count as zeros."
+        return [note]
 
-    from sklearn.feature_extraction.text import TfidfVectorizer  # takes a second, so only when needed
+    def transform(self) -> Matrix:
+        return self.vectors
 
-    try:
-        vectorizer = TfidfVectorizer().fit(ours)
-    except ValueError:
-        raise InputError(
-            f"{train.name}, column {quoted(name)}: no training row has a word of two or more letters. "
-            "Take it out of --text."
-        ) from None
-    words = vectorizer.get_feature_names_out().tolist()
-    note = f"Text column {quoted(name)}: TF-IDF over the {counted(len(words), 'word')} of the training rows."
-    encoding = {"kind": "text", "levels": words, "idf": vectorizer.idf_.tolist()}
-    return Block([f"{name}:{word}" for word in words], replay_text(ours + theirs, encoding), encoding, (note,))
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}:{j}" for j in range(self.state["width"])]
 
-
-def replay_text(texts: list[str], encoding: dict[str, Any]) -> Matrix:
-    if encoding["kind"] == "embedding":
-        return embed(texts, Embedding(**encoding["embedding"]))
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    vectorizer = TfidfVectorizer(vocabulary=encoding["levels"])
-    vectorizer.idf_ = np.array(encoding["idf"])
-    return sparse.csr_array(vectorizer.transform(texts))
+    def is_sound(self) -> bool:
+        embedding = self.embedding
+        named = isinstance(embedding.vectors or embedding.encoder, str)
+        return named and type(self.state["width"]) is type(embedding.max_tokens) is int

@@ -1,7 +1,8 @@
-"""One cell's text as a date or a duration, in days.
+"""Text as dates or durations, in days.
 
-The spellings are listed here because the libraries' lenient parsers guess: dateutil takes "1-5" for a date
-and swaps day and month from cell to cell, and pandas reads "P1M" as a minute and "1,5 h" as 15 hours.
+pandas reads the timestamps of a column that share one numeric format. The other spellings are listed here because
+lenient parsers guess: dateutil takes "1-5" for a date and swaps day and month from cell to cell, and pandas reads
+"P1M" as a minute and "1,5 h" as 15 hours.
 """
 
 import datetime as dt
@@ -11,9 +12,12 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 from dateutil.parser import parserinfo
 
-ORDERS = ("dmy", "mdy", "ymd")
+from flipbound.data.cells import text
+
 EPOCH = dt.date(1970, 1, 1)
 FIRST_SHORT_YEAR = 1950  # a two-digit year lies in the century that starts here
 ENGLISH = parserinfo()
@@ -55,6 +59,12 @@ UNITS = {
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
+# Narrower than what pandas takes for these formats, which includes "now" and a 61st second.
+STAMP = re.compile(
+    r"(?P<digits>(?:(?:19|20)\d\d-\d\d-\d\d|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:19|20)\d\d)"
+    r"[ T]\d\d?:[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?)(?P<zone>Z|[+-][01]\d:?[0-5]\d)?",
+    re.ASCII,
+)
 CLOCK = re.compile(
     r"(?<!\d)(?P<hours>\d{1,3}|^\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?"
     r"(?: ?(?P<half>[ap])\.?m\b\.?)?(?: ?(?P<zone>z|utc|[a-z]{2,3}t)\b)?"
@@ -75,8 +85,43 @@ class Time(NamedTuple):
     kind: str  # "date" or "duration"; a time of day is the duration since midnight
     days: tuple[float, ...]  # under each of ORDERS, and NaN if there is no such time
     weak: bool = False  # as likely something else, such as 5m or 2011-12, unless its column has plain times
-    doubtful: bool = False  # as likely a version or a code, such as 1.2.10, unless the user gives an order
+    maybe_code: bool = False  # as likely a version or a code, such as 1.2.10, unless the user gives an order
     short_year: bool = False
+
+
+NO_TIME = Time("", (math.nan,) * 3)
+TIMES = np.dtype([("kind", object), ("days", float, 3), ("weak", bool), ("maybe_code", bool), ("short_year", bool)])
+
+
+def read_times(values: list[object]) -> np.ndarray:
+    """A record with the fields of `Time` for each value. Its kind is empty if it has the shape of no time."""
+    times = np.zeros(len(values), TIMES)
+    times["kind"], times["days"] = "date", _timestamps(values)
+    others = np.flatnonzero(np.isnan(times["days"]).all(axis=1))
+    cells = (getattr(values[i], "start_time", values[i]) for i in others.tolist())  # a pandas period has one
+    times[others] = np.array([read_time(text(cell)) or NO_TIME for cell in cells], TIMES)
+    return times
+
+
+def in_days(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> np.ndarray:
+    per_day = int(np.timedelta64(1, "D") / np.timedelta64(1, index.unit))
+    return np.where(index.isna(), np.nan, (index.asi8.astype(object) / per_day).astype(float))  # rounded only once
+
+
+def _timestamps(values: list[object]) -> np.ndarray:
+    """Days under each of ORDERS for the values in the format of the first timestamp, and NaN for the others."""
+    stamps = [value if isinstance(value, str) and STAMP.fullmatch(value) else None for value in values]
+    first = STAMP.fullmatch(next(filter(None, stamps), ""))
+    if first is None:
+        return np.full((len(values), 3), np.nan)
+
+    def parsed(order: str) -> np.ndarray:
+        layout = re.sub(r"\d+", "%{}", first["digits"]).format(*order, *"HMSf") + ("%z" if first["zone"] else "")
+        return in_days(pd.to_datetime(stamps, format=layout, errors="coerce", utc=True, cache=False))
+
+    if not first["mark"]:
+        return parsed("Ymd")[:, None]
+    return np.column_stack([parsed("dmY"), parsed("mdY"), np.full(len(values), np.nan)])
 
 
 def read_time(cell: str) -> Time | None:
@@ -124,8 +169,8 @@ def _date(part: str) -> Time | None:
         if len(c) == 1:
             return None
         days = _days(c, b, a), _days(c, a, b), _days(a, b, c) if len(a) == len(c) else math.nan
-        doubtful = len(c) == 2 and mark != "/" and len(a + b) < 4
-        return Time("date", days, doubtful=doubtful, short_year=len(c) == 2)
+        maybe_code = len(c) == 2 and mark != "/" and len(a + b) < 4
+        return Time("date", days, maybe_code=maybe_code, short_year=len(c) == 2)
     if match := MONTH.fullmatch(part):
         year, month = match["year"] or match["year2"], match["month"] or match["month2"]
         return _day(year, month, 1)._replace(weak=int(month) == (int(year) + 1) % 100)  # a season

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flipbound.data.cells import Column, text
-from flipbound.data.formats.plaintext import SMALLER, decode, unzip
+from flipbound.data.formats.plaintext import USE_A_SAMPLE, decode, unzip
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table, named
 from flipbound.errors import InputError, counted
@@ -28,7 +28,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
     places = [i for i, line in enumerate(lines, 1) if i > start + 1 and line and not line.startswith("%")]
     if not places:
         raise InputError(f"{name} has no rows below a line @data. Save the table again with its rows.")
-    require_memory(CELL_BYTES * len(places) * start, f"Reading {name}", SMALLER)
+    require_memory(CELL_BYTES * len(places) * start, f"Reading {name}", USE_A_SAMPLE)
     orders = set()
     for i, line in enumerate(lines[:start]):
         if attribute := ATTRIBUTE.fullmatch(line):

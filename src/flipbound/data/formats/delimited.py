@@ -12,7 +12,7 @@ from clevercsv import Detector
 
 from flipbound.data.formats.grid import to_table
 from flipbound.data.formats.header import Row
-from flipbound.data.formats.plaintext import BOM, LINE_BYTES, SMALLER, TEXT_BYTES, decode, unzip
+from flipbound.data.formats.plaintext import BOM, LINE_BYTES, TEXT_BYTES, USE_A_SAMPLE, decode, unzip
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 from flipbound.errors import InputError
@@ -34,7 +34,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
     quoting = not (separator == "\t" and '"' in sample and dialect and dialect.quotechar != '"')
     lines = content.count("\n") or content.count("\r")
     cells = lines + content.count(separator) - content.count(2 * separator) * 2 * (separator == " ")
-    require_memory(TEXT_BYTES * len(content) + LINE_BYTES * lines + CELL_BYTES * cells, f"Reading {name}", SMALLER)
+    require_memory(TEXT_BYTES * len(content) + LINE_BYTES * lines + CELL_BYTES * cells, f"Reading {name}", USE_A_SAMPLE)
     reading |= {"separator": separator, "quoting": quoting}
     how += f", separated by {(SEPARATORS | {' ': 'spaces'}).get(separator, repr(separator))}"
     rows = list(_records(name, io.StringIO(content, newline=""), reading))

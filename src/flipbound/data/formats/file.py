@@ -71,8 +71,11 @@ class File:
         extra = {"part": part} if self.format == "npz" else {}
         with self._parsing():
             table = self.module.read(self.name, self.raw, options, expected, **extra)
-        reading = {"format": self.format, "date_order": options.date_order, **table.reading}
+        reading = {"format": self.format, "date_order": options.date_order, "decimal": options.decimal, **table.reading}
         return replace(table, reading=reading, origin=table)
+
+    def identity(self) -> dict[str, str]:
+        return {"name": self.name, "format": self.format, "sha256": self.sha256}
 
     def has_test_part(self) -> bool:
         with self._parsing():

@@ -9,11 +9,10 @@ import numpy as np
 
 from flipbound.data.cells import Column, text
 from flipbound.data.formats.header import Row, find_header, is_blank, refuse_header
-from flipbound.data.table import Table, named
+from flipbound.data.table import ROW_NAMES, Table, named
 from flipbound.errors import InputError, counted, quoted
 from flipbound.utils.memory import ENCODED_BYTES, require_memory
 
-ROW_NAMES = "(unnamed)"  # a first column without a name, in which pandas and R write their index
 TOTALS = ("total", "totals", "grand total", "sum")
 
 

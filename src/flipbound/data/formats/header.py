@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from flipbound.data.cells import GAPS, PADDING, text
+from flipbound.data.cells import PADDING, is_gap, text
 from flipbound.data.encoding.numerals import DRESSED, TRUTHS, is_number
 from flipbound.data.encoding.timetext import read_time
 from flipbound.errors import InputError
@@ -80,9 +80,9 @@ def _end(cells: Sequence[Any]) -> int:
 
 def _sort(cell: object) -> str | None:
     """What a cell is: "number", "date", "duration" or "word", or None for a gap."""
-    spelled = text(cell).lower()
-    if spelled in GAPS:
+    if is_gap(cell):
         return None
+    spelled = text(cell).lower()
     if is_number(spelled) or spelled in TRUTHS:
         return "number"
     time = read_time(spelled)

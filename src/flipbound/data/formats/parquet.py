@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flipbound.data.cells import text
-from flipbound.data.formats.grid import ROW_NAMES
 from flipbound.data.options import TableOptions
-from flipbound.data.table import Table, frame_columns
+from flipbound.data.table import ROW_NAMES, Table, frame_columns
 from flipbound.errors import InputError, counted
 from flipbound.utils.memory import ENCODED_BYTES, ROW_BYTES, require_memory
 

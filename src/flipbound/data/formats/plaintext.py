@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import math
 import zlib
 from contextlib import suppress
 from typing import Any
@@ -19,7 +18,7 @@ CODE_PAGE = "cp1252"
 TEXT_BYTES = 7  # the copies of a character
 LINE_BYTES = ROW_BYTES + 200  # with the tuples that hold a line's number and cells
 CHUNK = 1 << 24
-SMALLER = "Use a sample of its rows, or a machine with more memory."
+USE_A_SAMPLE = "Use a sample of its rows, or a machine with more memory."
 
 
 def head(raw: bytes, size: int) -> bytes:
@@ -42,7 +41,7 @@ def unzip(name: str, raw: bytes) -> bytes:
             while chunk := stream.read(CHUNK):
                 chunks.append(chunk)
                 needed += memory_for(chunk)
-                require_memory(needed, f"Reading even the start of {name}", SMALLER)
+                require_memory(needed, f"Reading even the start of {name}", USE_A_SAMPLE)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file ({error}). Copy or compress it again.") from None
     return b"".join(chunks)
@@ -53,7 +52,7 @@ def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str,
     data = unzip(name, raw)
     if not data.strip():
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
-    require_memory(memory_for(data), f"Reading {name}", SMALLER)
+    require_memory(memory_for(data), f"Reading {name}", USE_A_SAMPLE)
     codec = _codec(name, data, code_page)
     assumed = codec == CODE_PAGE and not code_page
     how = (
@@ -66,9 +65,8 @@ def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str,
 def _codec(name: str, data: bytes, code_page: str | None) -> str:
     """A codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
     offered = [code_page] if code_page and code_page.startswith("utf") else ["utf_8", "utf_16", code_page or CODE_PAGE]
-    # Unicode wins if it decodes, as the library's own ranking takes some valid UTF-8 for Windows text.
-    matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
-    best = min(matches, key=lambda match: not match.encoding.startswith("utf"), default=None)
+    # With no sample to score, the first encoding that decodes wins. Scores take some valid UTF-8 for Windows text.
+    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=offered, preemptive_behaviour=False).best()
     if best is None:
         raise InputError(
             f"{name} is not text in {' or '.join(offered)}. Name its encoding with --encoding, "

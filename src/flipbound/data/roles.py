@@ -1,0 +1,45 @@
+"""Columns that say something about each row, such as its weight, and are no features."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from flipbound.data.cells import plain, text
+from flipbound.errors import InputError, quoted
+
+ANSWERS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
+
+
+class Role(NamedTuple):
+    argument: str  # its name in Python
+    noun: str  # what to give for each row
+    convert: Callable[[object], object]  # None for a cell that is refused
+    dtype: type
+    fault: str = ""
+    per_target: bool = False
+
+    def column(self, cells: list[object], place: Callable[[int], str]) -> np.ndarray:
+        values = list(map(self.convert, cells))
+        if None in values:
+            row = values.index(None)
+            raise InputError(f"{place(row)}: {quoted(plain(cells[row]))} {self.fault}")
+        return np.array(values, self.dtype)
+
+
+def _weight(cell: object) -> float | None:
+    return float(cell) if isinstance(cell, Real | np.bool_) and 0 <= float(cell) < np.inf else None
+
+
+def _answer(cell: object) -> bool | None:
+    return ANSWERS.get(text(cell).lower().removesuffix(".0"))
+
+
+NO_WEIGHT = "is no weight. Give a finite number, 0 or more."
+NO_ANSWER = "does not say whether the row can be edited. Give true or false, yes or no, or 1 or 0."
+ROLES = {  # by the field of TableOptions that names the column
+    "weight": Role("sample_weight", "weight", _weight, float, NO_WEIGHT),
+    "flippable": Role("flippable", "True or False", _answer, bool, NO_ANSWER),
+    "groups": Role("groups", "group", text, object),
+}
