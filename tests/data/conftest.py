@@ -1,6 +1,7 @@
 import pytest
 
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 
 
 @pytest.fixture

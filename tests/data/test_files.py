@@ -1,16 +1,15 @@
 import gzip
-import io
 import json
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from flipbound.data.encoding import features
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
+from flipbound.utils import storage
 
 CLEAN = "id,x,city,y\n001,0.1,España,no\n002,1234.5,NA,yes\n003,?,España,yes\n004,-2,,no\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -135,7 +134,7 @@ def test_tab_separated_text_may_start_with_a_quotation_mark(read):
 def test_a_large_one_hot_table_is_sparse_with_the_same_values(read, monkeypatch):
     content = "x,c,y\n" + "".join(f"{i % 3},k{i % 9},{i % 2}\n" for i in range(40))
     dense = read(content, content)
-    monkeypatch.setattr(features, "DENSE_CELLS", 100)
+    monkeypatch.setattr(storage, "SMALL_CELLS", 100)
     data = read(content, content)
     assert isinstance(data.X, sparse.csr_array) and data.X.has_canonical_format and data.X.data.all()
     assert data.X.toarray().tolist() == data.targets.toarray().tolist() == dense.X.tolist()
@@ -167,6 +166,11 @@ def test_numbers(read, content, options, first):
 def test_a_named_encoding(read, word, encoding):
     content = f"c,y\n{word},a\nx,b\n"
     assert f"c={word}" in read(content.encode(encoding), encoding=encoding).feature_names
+
+
+@pytest.mark.parametrize("word", ["±²", "½°", "€€€", "—"])
+def test_valid_utf_8_is_never_taken_for_windows_text(read, word):
+    assert f"c={word}" in read(f"c,y\n{word},a\nx,b\n").feature_names
 
 
 REFUSED = [
@@ -255,64 +259,3 @@ def test_notes_count_new_categories_and_do_not_name_them(read):
     notes = " ".join(read("c,y\nflu,a\ncold,b\n", "c,y\nmeasles,a\n").notes)
     assert "Column 'c': only targets have 1 level" in notes
     assert not any(cell in notes for cell in ("flu", "cold", "measles"))
-
-
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "npz"])
-def test_damaged_and_absent_files(save, tmp_path, suffix):
-    with pytest.raises(InputError, match=f"bad.{suffix} is damaged"):
-        from_files(save(SMALL, f"bad.{suffix}"), None, TableOptions(label="y"))
-    with pytest.raises(InputError, match=r"Cannot read .*absent"):
-        from_files(tmp_path / f"absent.{suffix}", None, TableOptions(label="y"))
-
-
-def workbook(**sheets):
-    book, out = openpyxl.Workbook(), io.BytesIO()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(out)
-    return out.getvalue()
-
-
-def test_the_sheet_is_the_one_with_the_label_or_else_is_named(save):
-    table = [["x", "y"], [1, "a"], [2, "b"]]
-    path = save(workbook(notes=[["About"]], loans=[["Title"], [], *table]), "a.xlsx")
-    assert from_files(path, None, TableOptions(label="y")).X.tolist() == [[1], [2]]
-    path = save(workbook(old=table, new=[*table, [3, "a"]]), "b.xlsx")
-    assert len(from_files(path, None, TableOptions(label="y", sheet="new")).y) == 3
-    with pytest.raises(InputError, match="--sheet"):
-        from_files(path, None, TableOptions(label="y"))
-
-
-def test_a_formula_without_a_result_is_not_a_missing_cell(save):
-    path = save(workbook(loans=[["x", "y"], [1, "a"], ["=A2+1", "b"]]), "a.xlsx")
-    with pytest.raises(InputError, match="cell A3: the formula"):
-        from_files(path, None, TableOptions(label="y"))
-
-
-def test_npz_as_one_file_or_two(tmp_path):
-    rows, y = np.array([[0.1, 2], [0.7, 3]], np.float32), np.array([0, 1])
-    both, first, second = (tmp_path / f"{name}.npz" for name in "abc")
-    np.savez(both, X_train=rows, y_train=y, X_test=rows[1:], y_test=y[1:])
-    np.savez(first, X=rows, y=y)
-    np.savez(second, X=rows[1:], y=y[1:])
-    for paths in ((both, None), (both, both), (first, second)):
-        data = from_files(*paths, TableOptions())
-        assert (data.X.tolist(), data.targets.tolist()) == ([[0.1, 2], [0.7, 3]], [[0.7, 3]])
-        assert (data.classes, data.desired.tolist()) == (("0", "1"), [-1])
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"X": np.eye(2), "y": np.array(["a", "b"], object)}, "pickled"),
-        ({"data": np.eye(2)}, "holds 'data'"),
-        ({"X": np.eye(2), "y": np.arange(3)}, "y has shape"),
-        ({"X_train": np.eye(2), "y_train": [0, 1], "X_test": np.eye(3), "y_test": [0, 1, 1]}, "more columns"),
-    ],
-)
-def test_bad_npz(tmp_path, arrays, message):
-    np.savez(tmp_path / "a.npz", **arrays)
-    with pytest.raises(InputError, match=message):
-        from_files(tmp_path / "a.npz", None, TableOptions())

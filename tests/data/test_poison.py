@@ -8,8 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.styles import Font
 
-from flipbound.data.files import TableOptions, from_files
-from flipbound.data.formats.poison import write_poisoned
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
+from flipbound.data.poison import write_poisoned
 from flipbound.errors import InputError
 
 MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2\nz; {} ;3\r\n"";{};04'

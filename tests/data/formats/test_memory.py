@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.utils import memory
 

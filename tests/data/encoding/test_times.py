@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from flipbound.data.arrays import from_memory
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 
 MARCH_15, JANUARY_5, MAY_1 = 19797, 19727, 19844  # of 2024, in days since 1970
@@ -78,6 +79,11 @@ def test_bands_of_durations_stay_categories(read):
     assert read(table("2 years", "3 years", "10+ years")).encoding["d"]["kind"] == "categorical"
 
 
+def test_timestamps_need_not_share_a_format(read):
+    cells = "15.03.2024 13:30", "05.01.2024 0:00", "15.03.2024 14:30:00+01:00", "2024-05-01 00:00", "May 2024"
+    assert read(table(*cells)).X[:, 0].tolist() == [MARCH_15 + 0.5625, JANUARY_5, MARCH_15 + 0.5625, MAY_1, MAY_1]
+
+
 def test_versions_are_not_taken_for_dates(read):
     versions = table("1.2.10", "1.13.10")
     with pytest.raises(InputError, match=r"line 2.*may be a date or a code"):
@@ -119,6 +125,8 @@ def test_a_short_year_may_come_first(read):
         (("15/03/2024", "16/03/2024", "03/17/2024"), "line 4.*another order"),
         (("15.03.2024", "31.02.2024"), "line 3.*is not a date"),
         (("2024-03-15 10:00", "2024-03-15 10:00 IST"), "line 3.*is not a date"),
+        (("2024-03-15 10:00:00", "2024-03-15 10:00:60"), "line 3.*is not a date"),
+        (("2024-03-15 10:00", "now"), "line 3.*is not a date"),
         (("15/03/48", "15/03/52"), "line 2.*four digits"),
         (("1:02:03", "59:30"), "line 3.*minutes or hours"),
     ],

@@ -3,8 +3,9 @@ import gzip
 import openpyxl
 import pytest
 
-from flipbound.data.files import TableOptions, from_files
-from flipbound.data.formats.poison import write_poisoned
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
+from flipbound.data.poison import write_poisoned
 from flipbound.errors import InputError
 
 BARE = "-1.5,14,0\n0.5,10,0\n2.5,11,1\n3.5,12,1\n"

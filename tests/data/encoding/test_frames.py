@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from flipbound.data.encoding.frames import as_frames
+from flipbound.data.files import read_files
 from flipbound.data.options import TableOptions
-from flipbound.data.parts import read_parts
 
 FRAME = pd.DataFrame(
     {
@@ -29,8 +29,8 @@ FRAME = pd.DataFrame(
 
 
 def frames(train, targets):
-    parts = read_parts(train, targets, TableOptions(label="y"))
-    return as_frames(parts.rows, parts.targets, [], None)
+    data = read_files(train, targets, TableOptions(label="y"))
+    return as_frames(data.X, data.targets)
 
 
 @pytest.mark.parametrize("by_pandas", [True, False])

@@ -1,5 +1,6 @@
 import gzip
 
+import joblib
 import numpy as np
 import pytest
 
@@ -28,8 +29,8 @@ def test_the_cache_is_used_until_the_vectors_change(tmp_path, cache):
     path = tmp_path / "vectors.txt"
     path.write_text("good 1 2\n")
     assert flipbound.embed(["good"], vectors=path).tolist() == [[1, 2]]
-    (saved,) = cache.iterdir()
-    np.save(saved, np.array([[7, 7]]))
+    (saved,) = cache.rglob("output.pkl")
+    joblib.dump(np.array([[7, 7]]), saved)
     assert flipbound.embed(["good"], vectors=path).tolist() == [[7, 7]]
     saved.write_bytes(b"half")
     assert flipbound.embed(["good"], vectors=path).tolist() == [[1, 2]]
@@ -38,6 +39,21 @@ def test_the_cache_is_used_until_the_vectors_change(tmp_path, cache):
     path.write_text("fine 1 2\ngood 1 x\n")
     with pytest.raises(InputError, match="line 2"):
         flipbound.embed(["good"], vectors=path)
+
+
+def test_the_cache_is_private_and_holds_no_text(tmp_path, cache):
+    (cache / "embeddings").mkdir(parents=True)
+    (tmp_path / "vectors.txt").write_text("good 1 2\n")
+    flipbound.embed(["good diagnosis"], vectors=tmp_path / "vectors.txt")
+    assert [folder.stat().st_mode & 0o777 for folder in cache.iterdir()] == [0o700]
+    files = [path.read_bytes() for path in cache.rglob("*") if path.is_file()]
+    assert files and not any(b"diagnosis" in content for content in files)
+
+
+def test_a_run_needs_no_cache(tmp_path, cache):
+    cache.write_text("a file where the folder should be")
+    (tmp_path / "vectors.txt").write_text("good 1 2\n")
+    assert flipbound.embed(["good"], vectors=tmp_path / "vectors.txt").tolist() == [[1, 2]]
 
 
 def test_an_encoder(tmp_path):
