@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from flipbound import MajorityClassifier, ZeroOneClassifier
 from flipbound.data.dataset import numeric_columns
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 from flipbound.published import resilient as paper
 from flipbound.resilient.stress.attacks import Attacker
 

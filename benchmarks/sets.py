@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 
 
 @dataclass(frozen=True)

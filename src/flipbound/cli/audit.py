@@ -68,7 +68,7 @@ def audit(
     from flipbound._audit.entry import run_audit
     from flipbound._audit.estimator.presets import Preset, load_model, rows_for
     from flipbound._audit.prepare import AuditOptions
-    from flipbound.data.parts import read_parts
+    from flipbound.data.files import read_files
     from flipbound.runs.claim import require_run_folder
 
     def describe(case: Case) -> None:
@@ -78,13 +78,11 @@ def audit(
     require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
     options = replace(table, desired=desired, limit=limit, weight=weight, groups=groups, flippable=flippable)
-    parts = read_parts(train, targets, options, for_model=True)
+    parts = read_files(train, targets, options, for_model=True)
     require_targets(parts.target_ids, targets or train)
     estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, scale)
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
-    fit_params = (
-        {"groups": parts.whole.cells(parts.whole.require(groups, "--groups")).as_text().rows()} if groups else {}
-    )
+    fit_params = {"groups": parts.roles["groups"].tolist()} if groups else {}
     asked = AuditOptions(threshold, positive, fit_params)
     with progress_bar() as progress:
         results = run_audit(

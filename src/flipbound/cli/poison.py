@@ -18,7 +18,7 @@ def poison(
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
     """Copy the training file with one target's flips applied."""
-    from flipbound.data.formats.poison import write_poisoned
+    from flipbound.data.poison import write_poisoned
     from flipbound.loading import open_upper_bounds
 
     require_new(out)

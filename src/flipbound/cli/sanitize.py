@@ -26,7 +26,7 @@ def sanitize(
     Copies the training file with those labels changed, and lists the changes as CSV.
     """
     from flipbound.data.files import from_files
-    from flipbound.data.formats.poison import require_copy, write_poisoned
+    from flipbound.data.poison import require_copy, write_poisoned
     from flipbound.resilient.sanitize.entry import run_sanitize
 
     require_copy(train, out)

@@ -43,8 +43,8 @@ def stress(
 ) -> None:
     """Attack the training rows, and compare how learners hold up."""
     from flipbound._audit.estimator.presets import load_model, rows_for
-    from flipbound.data.files import from_parts
-    from flipbound.data.parts import read_parts
+    from flipbound.data.encoding.encoder import encoded
+    from flipbound.data.files import read_files
     from flipbound.resilient.stress.entry import run_stress
     from flipbound.resilient.stress.options import StressOptions
     from flipbound.resilient.stress.results import StressOutcome
@@ -60,8 +60,8 @@ def stress(
     out = out or _unused(Path("flipbound-stress"))
     for name in ("stress.csv", "stress.png"):
         require_new(out / name)
-    parts = read_parts(train, test, table)
-    data = from_parts(parts)
+    parts = read_files(train, test, table)
+    data = encoded(parts).signed()
     model = load_model(model_file, names(trust)) if model_file else None
     own = {} if model is None else {"yours": (model, rows_for(model, parts))}
     for note in data.notes:

@@ -13,13 +13,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from flipbound.data.encoding.features import compact
 from flipbound.errors import InputError, listing
 from flipbound.evidence.bounds.problem import Problem
 from flipbound.resilient.guarantees import Guarantee, majority_cap
 from flipbound.resilient.training import fit_hyperplane
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import compact
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import by_content
 

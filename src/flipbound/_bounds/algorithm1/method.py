@@ -18,13 +18,12 @@ from flipbound._bounds.context import Context
 from flipbound._bounds.effort import ProofBudget
 from flipbound._bounds.lower.prover import CheckedProof, ConflictProver
 from flipbound._bounds.solvers.highs import maximise, minimise_mixed
-from flipbound.data.encoding.features import compact
 from flipbound.evidence.bounds.bundle import Bundle, LowerBound, OwnResult, Witness
 from flipbound.evidence.bounds.pooling import constant_hyperplane
 from flipbound.evidence.bounds.problem import Target, Targets
 from flipbound.evidence.bounds.witness import gives_desired_class
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import Matrix, signed_rows, used_columns
+from flipbound.utils.matrices import Matrix, compact, signed_rows, used_columns
 
 BLOCK_ROWS = 70
 BLOCK_PROOF = ProofBudget(2e7, 200, 4)  # enough to match the solver on most blocks of that size

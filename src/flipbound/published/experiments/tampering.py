@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from flipbound._bounds.solvers.separation import separate
-from flipbound.data.files import TableOptions, from_files
+from flipbound.data.files import from_files
+from flipbound.data.options import TableOptions
 from flipbound.published.experiments.tables import write_table
 from flipbound.published.resilient import svm
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, save

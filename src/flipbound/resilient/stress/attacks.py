@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from flipbound.data.encoding.features import compact
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, compact, dense
 from flipbound.utils.scaling import centres_and_spreads
 
 FAR = 1e6  # times the distance between the class means

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 from flipbound._audit.estimator.refit import RefitError, Refitter
 from flipbound.data.cells import text
 from flipbound.data.dataset import Dataset, numeric_columns
-from flipbound.data.encoding.features import compact
+from flipbound.utils.matrices import compact
 from flipbound.errors import InputError, quoted
 from flipbound.resilient.guarantees import worst_class_error
 from flipbound.resilient.stress.attacks import ATTACKS, Attacker, Tampering
