@@ -3,12 +3,13 @@
 import json
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import flipbound
+from docs import refresh
 from flipbound.cli.app import run
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Findings
@@ -29,21 +30,36 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples(page, capsys):
-    for code in blocks(page, "python"):
-        exec(code, {})
-    assert capsys.readouterr().out
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_manuals_examples(page):
+    """The numbers may differ between machines, so the output is not compared with the page's."""
+    stored = page.read_text("utf-8")
+    assert "```text\n```" not in stored + refresh.run_page(stored)
+    assert all(Path(name).exists() for name in refresh.pictures(stored))
 
 
-def test_the_readmes_commands(capsys):
+def test_the_readmes_examples(capsys, monkeypatch):
     assert run(["demo"]) == 0
     assert capsys.readouterr().out.splitlines()[-1].endswith(str(Path("flipbound-demo/run/report.html")))
-    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if line.startswith("flipbound")]
-    assert len(lines) > 3
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir("flipbound-demo")
-        assert [run(shlex.split(line, comments=True)[1:]) for line in lines] == [0] * len(lines)
+    monkeypatch.chdir("flipbound-demo")
+    refresh.run_page(PAGES[0].read_text("utf-8"))
+    assert Path("poisoned.csv").exists()
+
+
+def test_refreshing_replaces_only_the_output():
+    page = "```python\nx = 2\n```\n\nThen:\n\n```python\nprint(x)\n```\n\n```text\n{}\n```\n"
+    assert refresh.run_page(page.format("stale")) == page.format(2)
+
+
+def test_a_command_must_exit_as_the_page_says():
+    refresh.run_commands("flipbound --no-such-option  # exits with 2")
+    with pytest.raises(RuntimeError, match="Exit status 2"):
+        refresh.run_commands("flipbound --no-such-option")
+
+
+def test_the_python_page_lists_every_public_name():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    assert [name for name in flipbound.__all__ if f"`{name}`" not in page] == []
 
 
 def test_the_lenders_job(tmp_path):
