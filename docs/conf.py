@@ -1,6 +1,7 @@
 """Sphinx settings for ``make docs``. The API reference is written into docs/api/, which git ignores."""
 
 import inspect
+import re
 import shutil
 from pathlib import Path
 
@@ -8,17 +9,17 @@ import flipbound
 
 # Types that the public functions return, but that are not in `flipbound.__all__`.
 RETURNED = [
-    "flipbound._audit.results.AuditResults",
-    "flipbound._bounds.results.BoundsResults",
-    "flipbound.runs.verification.Verification",
-    "flipbound.resilient.model.Model",
-    "flipbound.resilient.guarantees.Guarantee",
-    "flipbound.resilient.guarantees.BreakingPoints",
-    "flipbound.resilient.stress.results.Stress",
-    "flipbound.resilient.neighbours.Sanitized",
-    "flipbound.published.transfer.results.Transfer",
-    "flipbound.published.ip_relabel.Ranking",
-    "flipbound.published.resilient.Solved",
+    "AuditResults",
+    "BoundsResults",
+    "Verification",
+    "Model",
+    "Guarantee",
+    "BreakingPoints",
+    "Stress",
+    "Sanitized",
+    "Transfer",
+    "Ranking",
+    "Solved",
 ]
 PROGRAMS = [f"flipbound.published.resilient.{name}" for name in ("svm", "zero_one", "majority")]
 
@@ -36,12 +37,22 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False
 # Users get these but never construct them, so their pages leave the constructor's parameters out.
-autosummary_context = {"results": ["Decision", "Interval", "Results", *(name.split(".")[-1] for name in RETURNED)]}
+autosummary_context = {"results": ["Decision", "Interval", "Results", *RETURNED]}
 
 html_theme = "furo"
 html_title = f"flipbound {release}"
 html_show_copyright = False
 html_copy_source = False
+
+
+def dotted_path(class_name):
+    """Find the one module that defines the class."""
+    package = Path(flipbound.__file__).parent
+    definition = re.compile(rf"^class {class_name}\b", re.MULTILINE)
+    files = [file for file in package.rglob("*.py") if definition.search(file.read_text("utf-8"))]
+    if len(files) != 1:
+        raise LookupError(f"{len(files)} modules define the class {class_name}. Correct RETURNED in docs/conf.py.")
+    return ".".join([*files[0].relative_to(package.parent).with_suffix("").parts, class_name])
 
 
 def write_api_page(app):
@@ -50,7 +61,7 @@ def write_api_page(app):
     sections = {
         "Functions": [name for name, value in public.items() if inspect.isfunction(value)],
         "Classes": [name for name, value in public.items() if inspect.isclass(value)],
-        "Returned types": RETURNED,
+        "Returned types": [dotted_path(name) for name in RETURNED],
         "The resilience paper's programs": PROGRAMS,
     }
     lines = ["API reference", "=============", "", "Made from the docstrings. :doc:`/python` shows how the pieces fit."]

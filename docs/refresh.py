@@ -21,7 +21,7 @@ DOCS = Path(__file__).resolve().parent
 EXAMPLE = re.compile(
     r"(?P<block>```(?P<language>python|sh)\n(?P<code>.*?)```\n)(?P<output>\n```text\n.*?```\n)?", re.DOTALL
 )
-WIDTH = 100
+WIDTH = 88  # characters that fit in a code block of the site
 
 
 def run_commands(script: str) -> None:
@@ -38,14 +38,15 @@ def run_page(text: str) -> str:
     variables: dict[str, object] = {}
 
     def run_example(example: re.Match[str]) -> str:
-        with redirect_stdout(io.StringIO()) as printed:
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as printed:
             if example["language"] == "python":
                 exec(example["code"], variables)
             else:
                 run_commands(example["code"])
         if not example["output"]:
             return example["block"]
-        lines = (textwrap.fill(line, WIDTH, break_on_hyphens=False) for line in printed.getvalue().splitlines())
+        printed.seek(0)
+        lines = (textwrap.fill(line, WIDTH, break_on_hyphens=False) for line in printed.read().splitlines())
         return "\n".join([example["block"], "```text", *lines, "```\n"])
 
     return EXAMPLE.sub(run_example, text)
