@@ -40,6 +40,7 @@ class ModelRecord:
     rule: StoppingRule | None = None
     solver_reason: str = ""  # why bounds for its solver are under those for the exact minimiser
     fit_params: dict[str, str] = field(default_factory=dict)  # a hash of each
+    any_class: bool = False  # whether a decision among many classes may change to any of them
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -90,7 +91,9 @@ class Case:
     @cached_property
     def problem(self) -> AuditProblem:
         record, threat = self.record, Flip(self.flippable)
-        return AuditProblem(record.form, record.rule, threat, self.X, self.y, self.weights, self.targets, self.desired)
+        rows = self.X, self.y, self.weights
+        predictions = self.prediction if record.any_class else None
+        return AuditProblem(record.form, record.rule, threat, *rows, self.targets, self.desired, predictions)
 
     @property
     def open(self) -> np.ndarray:
@@ -124,6 +127,6 @@ class Case:
             form = case.record.form
         except VerificationError as error:
             raise ValueError(error) from None
-        if form and len(codes) != 2:
-            raise ValueError("proofs cover two classes")
+        if form and case.problem.n_classes != len(codes):
+            raise ValueError("a proof needs rows of every class")
         return case

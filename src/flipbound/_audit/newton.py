@@ -2,6 +2,7 @@
 
 The searches try thousands of training sets that differ in a few rows. Their Hessians are close, so one inverse
 preconditions conjugate gradients for all of them, and each step is a few matrix products. Each hyperplane is a row.
+An L1 penalty is handled orthant by orthant, as in OWL-QN (Andrew and Gao, 2007).
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from flipbound.evidence.audit.objective import Labelling, Objective
 CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer a search, and for the checker
 LONGEST = 30.0  # by which one step may outgrow the scores: where all rows are far, the Hessian is no guide
+DAMPING = 0.01  # of an L1 penalty: it has no curvature, but settles coefficients that the rows leave free
 JITTER = 1e-11  # relative, on the diagonal: keeps a singular Hessian usable
 
 
@@ -27,9 +29,10 @@ class Newton:
 
     @classmethod
     def at(cls, objective: Objective, curvature: np.ndarray) -> Newton:
+        damped = objective.with_penalty(objective.penalty + DAMPING * objective.l1_penalty)
         if objective.X.shape[1] > FULL_COLUMNS:
-            return cls(objective, 1 / (curvature @ (objective.X * objective.X) + objective.penalty + 1e-300))
-        H = objective.hessian(curvature)
+            return cls(objective, 1 / (curvature @ (objective.X * objective.X) + damped.penalty + 1e-300))
+        H = damped.hessian(curvature)
         scale = 1 / np.sqrt(np.diag(H) + 1e-300)
         factor = linalg.cho_factor(H * scale * scale[:, None] + JITTER * np.eye(len(H)))
         return cls(objective, linalg.cho_solve(factor, np.diag(scale)) * scale[:, None])
@@ -37,56 +40,95 @@ class Newton:
     def precondition(self, rows: np.ndarray) -> np.ndarray:
         return rows * self.inverse if self.inverse.ndim == 1 else rows @ self.inverse
 
-    def solve(self, curvature: np.ndarray, rows: np.ndarray, accuracy: float | np.ndarray) -> np.ndarray:
-        """H⁻¹ times each row, by conjugate gradients. ``curvature`` is one vector, or one for each row."""
-        X, solution, residual = self.objective.X, np.zeros_like(rows), rows.copy()
-        step = self.precondition(residual)
+    def solve(
+        self,
+        curvature: np.ndarray,
+        rows: np.ndarray,
+        accuracy: float | np.ndarray,
+        penalty: np.ndarray | None = None,
+        free: np.ndarray | float = 1.0,
+    ) -> np.ndarray:
+        """H⁻¹ times each row, by conjugate gradients, with only the ``free`` coefficients allowed to move.
+
+        ``curvature``, ``penalty`` and ``free`` are each one vector, or one for each row.
+        """
+        X, solution, residual = self.objective.X, np.zeros_like(rows), rows * free
+        penalty = self.objective.penalty if penalty is None else penalty
+        step = self.precondition(residual) * free
         size = np.vecdot(residual, step)
         enough = size * np.square(accuracy)
         for _ in range(CG_STEPS):
             if not (active := size > enough).any():
                 break
-            image = (curvature * (step @ X.T)) @ X + self.objective.penalty * step
+            image = ((curvature * (step @ X.T)) @ X + penalty * step) * free
             step_curvature = np.vecdot(step, image)
             active &= step_curvature > 0
             length = np.divide(size, step_curvature, out=np.zeros_like(size), where=active)[:, None]
             solution += length * step
             residual -= length * image
-            guess = self.precondition(residual)
+            guess = self.precondition(residual) * free
             size, last = np.vecdot(residual, guess) * active, size
             step = guess + (size / np.maximum(last, 1e-300))[:, None] * step
         return solution
+
+    def direction(
+        self, curvature: np.ndarray, hyperplane: np.ndarray, normal: np.ndarray, accuracy: float
+    ) -> np.ndarray:
+        """H⁻¹ times a target's normal, at a fit. A row's product with it is the influence of that row's slope."""
+        l1_penalty = self.objective.l1_penalty
+        free, penalty = (hyperplane != 0) | (l1_penalty == 0), self.objective.penalty + DAMPING * l1_penalty
+        return self.solve(curvature, normal[None], accuracy, penalty, free)[0]
 
     def minimise(
         self, labelling: Labelling, starts: np.ndarray, accuracy: float, steps: int = NEWTON_STEPS
     ) -> tuple[np.ndarray, np.ndarray]:
         """The minimiser for each training set, from the given starts; and its rows' scores."""
-        X, loss, penalty = self.objective.X, self.objective.loss, self.objective.penalty
+        objective, X, l1_penalty = self.objective, self.objective.X, self.objective.l1_penalty
         hyperplanes = np.broadcast_to(starts, (len(labelling.labels), X.shape[1])).copy()
         all_scores, waiting = hyperplanes @ X.T, np.arange(len(hyperplanes))
-        labels, weights = labelling
         for _ in range(steps):
             current, scores = hyperplanes[waiting], all_scores[waiting]
-            descent = -(weights * loss.slope(labels, scores)) @ X - penalty * current
+            slopes, curvatures = objective.loss.derivatives(labelling.labels, scores)
+            smooth = (labelling.weights * slopes) @ X + labelling.penalty * current
+            descent = -smooth - objective.l1_slopes(current, smooth)
             size = np.sqrt(np.abs(np.vecdot(descent, self.precondition(descent))))
             if not (going := size > accuracy).any():
                 break
-            waiting, labels, weights, current, scores, descent, size = (
-                values[going] for values in (waiting, labels, weights, current, scores, descent, size)
+            labelling = Labelling(*(part[going] for part in labelling))
+            waiting, current, scores, descent, size = (
+                part[going] for part in (waiting, current, scores, descent, size)
             )
-            curvature = weights * loss.curvature(labels, scores)
-            step = self.solve(curvature, descent, np.clip(size, 0.3 * accuracy / size, 0.1))
-            move = step @ X.T
-            length = 1 / np.maximum(np.abs(move).max(axis=1, keepdims=True) / (LONGEST + np.abs(scores).max()), 1)
-            fall = np.vecdot(descent, step)
-            for _ in range(HALVINGS if np.abs(move).max() > 1 else 0):  # a short step is safe as it is
-                slope = np.vecdot(penalty * (current + length * step), step)
-                slope += np.vecdot(weights * move, loss.slope(labels, scores + length * move))
-                if not (overshot := ~(slope < 0.5 * fall)).any():
-                    break
-                length[overshot] /= 2
-            hyperplanes[waiting], all_scores[waiting] = current + length * step, scores + length * move
+            step = self.solve(
+                labelling.weights * curvatures[going],
+                descent,
+                np.clip(size, 0.3 * accuracy / size, 0.1),
+                labelling.penalty + DAMPING * l1_penalty * np.minimum(size, 1)[:, None],
+                free=(current != 0) | (descent != 0) | (l1_penalty == 0),
+            )
+            step, move = self._shortened(labelling, current, scores, descent, step)
+            hyperplanes[waiting], all_scores[waiting] = current + step, scores + move
         return hyperplanes, all_scores
+
+    def _shortened(
+        self, labelling: Labelling, current: np.ndarray, scores: np.ndarray, descent: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As much of each step as does not overshoot, and what that does to the scores."""
+        objective, l1_penalty = self.objective, self.objective.l1_penalty
+        moves, signs = steps @ objective.X.T, np.sign(np.where(current != 0, current, descent))
+        lengths = 1 / np.maximum(np.abs(moves).max(axis=1, keepdims=True) / (LONGEST + np.abs(scores).max()), 1)
+        for _ in range(HALVINGS):
+            step, move = lengths * steps, lengths * moves
+            if (crossing := (l1_penalty > 0) & ((current + step) * signs < 0)).any():
+                step = np.where(crossing, -current, step)
+                move = step @ objective.X.T
+            elif not objective.loss.kinks and np.abs(move).max() <= 1:  # a short step is safe as it is
+                break
+            slope = np.vecdot(labelling.penalty * (current + step) + l1_penalty * signs, step)
+            slope += np.vecdot(labelling.weights * move, objective.loss.derivatives(labelling.labels, scores + move)[0])
+            if not (overshot := ~(slope <= 0.5 * np.vecdot(descent, step))).any():
+                break
+            lengths[overshot] /= 2
+        return step, move
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,5 +152,4 @@ class ExactFit:
         return cls(newton, hyperplanes[0], curvature)
 
     def direction(self, normal: np.ndarray, accuracy: float) -> np.ndarray:
-        """H⁻¹ times a target's normal. A row's product with it is the influence of that row's slope."""
-        return self.newton.solve(self.curvature, normal[None], accuracy)[0]
+        return self.newton.direction(self.curvature, self.hyperplane, normal, accuracy)

@@ -88,6 +88,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         rule=clean.rule,
         solver_reason=clean.solver_reason,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
+        any_class=len(examples.labels) > 2 and bool((examples.desired < 0).all()),
     )
     notes = [f"Auditing the best estimator of the {name}; the search is not repeated." for name in model.searches]
     if model.seeded:
@@ -113,11 +114,11 @@ def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
     if features.depends_on_batch(fit):
         return CleanFit(fit, features, reason=UNSTABLE)
     try:
-        rule = stopping_rule(fit.head, features.dtype, model.cut_off, refitter.positive)
+        rule = stopping_rule(fit, form, features.dtype)
         _require_fixed_features(model, refitter, features)
     except NotAllowed as refusal:
         return CleanFit(fit, features, form, solver_reason=str(refusal))
-    return CleanFit(fit, features, form, rule=rule, solver_reason=cure(rule))
+    return CleanFit(fit, features, form, rule=rule, solver_reason=cure(rule, form))
 
 
 def _require_fixed_features(model: Unwrapped, refitter: Refitter, features: ClassifierInput) -> None:

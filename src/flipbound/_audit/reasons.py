@@ -1,17 +1,14 @@
 """Why a lower bound is not higher, and what would raise it. Each is a clause, as `Decision.reason` gives it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate
 from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED
+from flipbound.evidence.audit.problem import SOFTMAX, AuditProblem
 
-if TYPE_CHECKING:
-    from flipbound._audit.study import Study
-
-ILL_CONDITIONED = (
-    "the objective is too ill-conditioned for a proof; standardised features or a stronger penalty would allow one"
+LARGE_SOFTMAX = (
+    "a softmax is proved for up to 2,500 coefficients, and 50 million rows times coefficients; fewer features, or "
+    "OneVsRestClassifier around it, would get a proof"
 )
+ILL_CONDITIONED = "the objective is too ill-conditioned for a proof; standardised features, a stronger penalty or dropping collinear columns would allow one"
 NEAR_THRESHOLD = (
     "one flip takes the exact minimiser's score to the cut-off or past it, so no proof can give more; only a model "
     "that decides this target more firmly would"
@@ -38,6 +35,8 @@ MISSES = {
 }
 
 
-def no_certificate(study: Study) -> str:
-    """For a target that seems to need two flips or more."""
-    return WEAK_PENALTY if study.problem.constant_metric is None else NEAR_THRESHOLD
+def without_study(problem: AuditProblem) -> str:
+    """For a model that has a form, but no prover or no exact fit."""
+    if problem.form is None:
+        return ""
+    return LARGE_SOFTMAX if problem.strategy == SOFTMAX and not SoftmaxCertificate.accepts(problem) else ILL_CONDITIONED

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from flipbound._audit.case import ARRAYS, NAMES, Case
-from flipbound.evidence.audit.certificate import Bound, Established
-from flipbound.evidence.audit.check import check_finding, check_lemmas
+from flipbound.evidence.audit.certificate import Bound, Established, check_lemmas
+from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding, Findings
 from flipbound.evidence.audit.format1 import upgraded_findings
 from flipbound.runs.archive import Archive, packed, unpacked

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
-from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, RefitLog
-from flipbound.evidence.audit.objective import Labelling
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError
+from flipbound._audit.softmax import softmax_gradient
+from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, Reached, RefitLog
+from flipbound.evidence.audit.problem import BINARY, SOFTMAX, AuditProblem
 from flipbound.utils.deadline import Deadline
 
 PROBES, MORE_PROBES = 2, 24  # fits with a few random flips; more if the solver uses half of its iterations
@@ -36,7 +36,8 @@ class SolverRecord:
             if deadline.passed:
                 return cls(0)
             y = problem.y.copy()
-            y[rng.permutation(editable)[: probe and 1 + 2 * (probe % 2)]] ^= 1
+            rows = rng.permutation(editable)[: probe and 1 + 2 * (probe % 2)]
+            y[rows] = (y[rows] + 1) % problem.n_classes
             try:
                 fit = clean.refitter.refit(y) if probe else clean
             except RefitError:
@@ -53,15 +54,29 @@ class SolverRecord:
 
 def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage: float) -> str:
     """How this fit of the classes ``y`` falls outside the coverage, or "" if it is inside."""
-    objective, tolerance, changes = problem.objective, problem.tolerance(coverage), int((y != problem.y).sum())
-    if changes > tolerance.most_changes:
-        return ""
-    hyperplanes = fit.hyperplane()[None, : len(objective.penalty)]
-    labelling = Labelling(2.0 * y[None] - 1, objective.weights[None])
-    gradient = objective.gradients(labelling, hyperplanes, hyperplanes @ objective.X.T, np.zeros((1, len(y))))[0][0]
-    if tolerance.covers(gradient, changes):
+    objective, changes = problem.objective, int((y != problem.y).sum())
+    hyperplanes, longest = fit.hyperplanes(len(objective.penalty)), problem.rule and problem.rule.longest
+    if problem.strategy == SOFTMAX:
+        covered = problem.tolerance(coverage).covers(softmax_gradient(objective, y, hyperplanes.ravel()), changes)
+    else:
+        parts = (
+            [(problem, y)] if problem.strategy == BINARY else [(part, y == c) for c, part in enumerate(problem.parts)]
+        )
+        covered = all(
+            _is_covered(part, np.flatnonzero(labels != part.y), hyperplane, coverage)
+            for (part, labels), hyperplane in zip(parts, hyperplanes, strict=True)
+        )
+    if covered and not (longest and np.linalg.norm(hyperplanes, axis=1).max() > longest):
         return ""
     return UNCONVERGED if fit.share_of_iterations >= 1 else STOPPED_SHORT
+
+
+def _is_covered(problem: AuditProblem, rows: np.ndarray, hyperplane: np.ndarray, coverage: float) -> bool:
+    objective, tolerance = problem.objective, problem.tolerance(coverage)
+    if len(rows) > tolerance.most_changes:
+        return True  # no certificate speaks of so many
+    scores, labelling = hyperplane[None] @ objective.X.T, problem.threat.applied(objective, [rows])
+    return tolerance.covers(objective.gradients(labelling, hyperplane[None], scores, 0 * scores)[0][0], len(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +92,7 @@ class Trials:
     """The fits for one target, with a log of those that went wrong."""
 
     problem: AuditProblem
-    refitter: Refitter
+    clean: FittedModel
     solver: SolverRecord
     target: int
     log: RefitLog = field(init=False)
@@ -87,10 +102,10 @@ class Trials:
 
     def run(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Trial | None:
         """None if the model cannot be trained so. Without ``labels``, each row gets the other one of two classes."""
-        y, desired = self.problem.y.copy(), int(self.problem.desired[self.target])
+        y = self.problem.y.copy()
         y[rows] = 1 - y[rows] if labels is None else labels
         try:
-            if (fit := self.refitter.refit(y)) is None:
+            if (fit := self.clean.refitter.refit(y)) is None:
                 return None
             predictions = fit.predict_target(self.target)
         except RefitError as error:
@@ -98,10 +113,19 @@ class Trials:
             return None
         if self.solver.coverage and not self.log.miss:
             self.log = replace(self.log, miss=solver_miss(self.problem, fit, y, self.solver.coverage))
-        rows, score = np.sort(rows), predictions.score(0, desired)
-        attack = Attack(rows, y[rows], score, predictions.probability(0, desired, self.refitter.positive))
-        return Trial(y, fit, predictions, attack if predictions.classes[0] == desired and np.isfinite(score) else None)
+        rows = np.sort(rows)
+        return Trial(y, fit, predictions, self._attack(rows, y[rows], predictions))
 
-    def confirmed(self, rows: np.ndarray) -> Attack | None:
-        trial = self.run(rows)
+    def _attack(self, rows: np.ndarray, labels: np.ndarray, predictions: Predictions) -> Attack | None:
+        problem, positive, label = self.problem, self.clean.refitter.positive, int(predictions.classes[0])
+        attack = Attack(rows, labels, predictions.score(0, label), predictions.probability(0, label, positive))
+        if problem.predictions is None:
+            return attack if label == problem.desired[self.target] and np.isfinite(attack.score) else None
+        if label == problem.predictions[self.target] or not np.isfinite(attack.score):
+            return None
+        before = self.clean.predict_target(self.target)
+        return replace(attack, reached=Reached(label, before.score(0, label), before.probability(0, label, positive)))
+
+    def confirmed(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Attack | None:
+        trial = self.run(rows, labels)
         return trial.attack if trial else None

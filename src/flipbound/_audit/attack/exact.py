@@ -13,10 +13,12 @@ from flipbound._audit.digits import rounded
 from flipbound._audit.newton import FINE
 from flipbound._audit.study import Study
 from flipbound._audit.trials import Trials
+from flipbound.evidence.audit.classes.lead import Leads
 from flipbound.evidence.audit.findings import Attack
-from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
+from flipbound.evidence.audit.influence import Influences
 from flipbound.evidence.audit.minimiser import TIPS, verdicts
 from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.problem import Contest
 
 SMALLEST_TRIES = 3  # of the smallest sets that tip the minimiser, on the user's solver
 
@@ -30,11 +32,19 @@ class ExactAttack(Protocol):
         """A set that tips the user's solver too. ``smaller`` are better ones that a prover came across."""
 
 
-def exact_attack(study: Study, halfspace: Halfspace, direction: np.ndarray, solver_gap: float) -> ExactAttack:
-    """``solver_gap`` is how far the solver's clean score is from the exact one; it only sets a search's stride."""
-    if InfluenceCertificate.accepts(study.objective, study.threat):
-        return SortedAttack.of(study, Influences.of(study.problem, halfspace, direction))
-    return ExchangeAttack(study, halfspace, Exchange(study, halfspace).search(), solver_gap)
+def exact_attack(study: Study, goal: Halfspace | Contest, direction: np.ndarray) -> ExactAttack | None:
+    """None for many classes, unless the model is linear in the labels and any class will do."""
+    problem = study.problem
+    if isinstance(goal, Halfspace):
+        if problem.is_linear_in_labels:
+            return SortedAttack.of(study, Influences.of(problem, goal, direction), 1 - problem.y)
+        solver_gap = abs(goal.normal @ (study.solver_hyperplanes[0] - study.exact.hyperplane))
+        return ExchangeAttack(study, goal, Exchange(study, goal).search(), solver_gap)
+    if not problem.is_linear_in_labels or problem.predictions is None:
+        return None
+    leads, (keeper,) = Leads.of(problem, goal, direction), set(range(problem.n_classes)) - set(goal.challengers)
+    attacks = (SortedAttack.of(study, *leads.between(challenger, keeper)) for challenger in goal.challengers)
+    return min(attacks, key=lambda attack: attack.size or np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +53,16 @@ class SortedAttack:
 
     study: Study
     order: np.ndarray
+    labels: np.ndarray  # that those rows get
     crossing: np.ndarray  # the sizes of the prefixes that tip
 
     @classmethod
-    def of(cls, study: Study, influences: Influences) -> SortedAttack:
+    def of(cls, study: Study, influences: Influences, labels: np.ndarray) -> SortedAttack:
         order = study.threat.ranking(influences.each)
+        order = order[labels[order] != study.problem.y[order]]
         # Twice the error keeps the claim clear of the checker's own rounding on another machine.
         tips = influences.start + influences.each[order].cumsum() > 2 * influences.error
-        return cls(study, order, np.flatnonzero(tips) + 1)
+        return cls(study, order, labels[order], np.flatnonzero(tips) + 1)
 
     @property
     def size(self) -> int | None:
@@ -60,8 +72,10 @@ class SortedAttack:
         if self.size is None:
             return None
         sizes = range(self.size, self.crossing[-1] + 1)
-        attack = shortest(lambda n: trials.confirmed(self.order[:n]), sizes, self.size, 1, TRIES, self.study.deadline)
-        return attack and replace(attack, proved=True)
+        attack = shortest(
+            lambda n: trials.confirmed(self.order[:n], self.labels[:n]), sizes, self.size, 1, TRIES, self.study.deadline
+        )
+        return attack and replace(attack, proved=self.study.problem.n_classes == 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +83,7 @@ class ExchangeAttack:
     study: Study
     halfspace: Halfspace
     candidate: Candidate
-    solver_gap: float
+    solver_gap: float  # between the solver's clean score and the exact one; it only sets a search's stride
 
     @property
     def size(self) -> int | None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from flipbound._audit.newton import ROUGH
 from flipbound._audit.study import Study
-from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.objective import Halfspace, class_sizes
 
 RANKING_ACCURACY = 0.02  # relative accuracy of H⁻¹t that ranks rows well enough
 CLEAR = 1e-6  # by which a score should pass the threshold, for the checker to see it
@@ -62,8 +62,12 @@ class Exchange:
         hyperplanes, scores = newton.minimise(labelling, start, ROUGH)
         best = int(np.argmax(hyperplanes @ normal))
         curvature = labelling.weights[best] * objective.loss.curvature(labelling.labels[best], scores[best])
-        direction = newton.solve(curvature, normal[None], RANKING_ACCURACY)[0]
-        influences = threat.slope_drops(objective, scores[best]) * (objective.X @ direction)
+        direction = newton.direction(curvature, hyperplanes[best], normal, RANKING_ACCURACY)
+        slopes = labelling.weights[best] * objective.loss.slope(labelling.labels[best], scores[best])
+        projections = objective.X @ direction
+        influences = threat.slope_drops(objective, scores[best]) * projections
+        if objective.masses is not None:
+            influences += _by_rebalancing(self.study, class_sizes(labelling.labels[best], slopes * projections))
         lead = hyperplanes[best] @ normal - self.halfspace.threshold
         return Candidate(sets[best], hyperplanes[best], lead, np.where(threat.editable, influences, -np.inf))
 
@@ -106,6 +110,15 @@ class Exchange:
                 break
             best = trial
         return best
+
+
+def _by_rebalancing(study: Study, class_pulls: np.ndarray) -> np.ndarray:
+    """Each change's influence through the balanced class weights, given each class's Σ slope·x·H⁻¹t."""
+    objective, (labels, kept) = study.objective, study.threat.changed(study.objective)
+    assert objective.masses is not None
+    growth = objective.masses * (kept * (labels == [[-1], [1]]) - (objective.y == [[-1], [1]]))
+    sizes = class_sizes(objective.y, objective.masses)
+    return class_pulls @ (growth / sizes[:, None] - growth.sum(axis=0) / sizes.sum())
 
 
 def _rank(candidate: Candidate) -> tuple[float, float]:

@@ -13,54 +13,66 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flipbound._audit.attack.prefix import TRIES, shortest
-from flipbound._audit.attack.surrogate import Surrogate
+from flipbound._audit.attack.rankings import Ranker, nearness, priorities
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.estimator.refit import FittedModel, RefitError
 from flipbound._audit.trials import Trial, Trials
 from flipbound.evidence.audit.findings import Attack
-from flipbound.evidence.audit.objective import Form, Halfspace, Objective
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import dense
+
+RIVALS_RANKED, RIVALS_TRIED = 5, 2  # where any class will do
 
 
 @dataclass(frozen=True, eq=False)
 class RefittingAttack:
     problem: AuditProblem
     clean: FittedModel
-    form: Form  # of the surrogate
-    surrogate: Surrogate
+    scores: np.ndarray  # the clean fit's, on the training rows
+    ranker: Ranker
     effort: AuditEffort
     deadline: Deadline
 
-    @classmethod
-    def of(cls, problem: AuditProblem, clean: FittedModel, effort: AuditEffort, deadline: Deadline) -> RefittingAttack:
-        penalty = clean.nearest_penalty()
-        form = Form("logistic", penalty, 1e-6 * penalty, 0.0)
-        objective = Objective.of(form, problem.X, problem.y == 1, problem.weights)
-        surrogate = Surrogate.of(objective, clean.nearest_loss(), problem.y, clean.training_scores())
-        return cls(problem, clean, form, surrogate, effort, deadline)
-
     def confirmed(self, trials: Trials) -> Attack | None:
-        problem, surrogate, target = self.problem, self.surrogate, trials.target
-        row = Halfspace.of(self.form, problem.targets[target : target + 1], 1).normal
-        desired, predictions = int(problem.desired[target]), self.clean.predict_target(target)
+        problem, target = self.problem, trials.target
         search = PrefixSearch(trials, self.deadline, problem.threat.editable.copy(), self.effort.detours)
-        influences = surrogate.influences(
-            row, predictions.scores[0], desired, problem.y, surrogate.scores, surrogate.loss
-        )
+        for desired, influences, gap in self._aims(target):
+            self._improve(search, desired, influences, gap)
+        if search.best is None or not self.clean.is_linear:
+            row = dense(problem.targets[[target]])[0]
+            search.along(nearness(problem.X, row, problem.y, int(problem.desired[target])), gap=0.0)
+        return search.best.attack if search.best else None
+
+    def _aims(self, target: int) -> list[tuple[int, np.ndarray, float]]:
+        """The classes to aim for, the easiest to first order first; each with its influences and its score's gap."""
+        problem, predictions = self.problem, self.clean.predict_target(target)
+        scores, classes = predictions.scores[0], [int(problem.desired[target])]
+        if problem.predictions is not None:
+            classes = [c for c in np.argsort(-scores).tolist() if c != problem.predictions[target]][:RIVALS_RANKED]
+        aims = [
+            (
+                c,
+                self.ranker.influences(target, priorities(scores, c), problem.y, self.scores, False),
+                abs(predictions.score(0, c)),
+            )
+            for c in classes
+        ]
+        aims.sort(key=lambda aim: np.searchsorted(problem.threat.worst_sums(aim[1].max(axis=0)), aim[2]))
+        return aims[:RIVALS_TRIED]
+
+    def _improve(self, search: PrefixSearch, desired: int, influences: np.ndarray, gap: float) -> None:
+        earlier = search.best
         for turn in range(self.effort.rankings):
-            latest = search.along(influences, gap=abs(predictions.score(0, desired)))
-            if latest is None or self.deadline.passed or search.size == 1:
+            latest = search.along(influences, gap)
+            if latest is None or latest is earlier or self.deadline.passed or search.size == 1:
                 break
-            afresh = turn % 4 == 1  # now and then, a ranking under a smoother loss gets out of a rut
+            afresh = turn % 4 == 1  # now and then, another view of the fit gets out of a rut
             with suppress(RefitError):
-                scores, loss = latest.fit.training_scores(), "logistic" if afresh else surrogate.loss
-                again = surrogate.influences(row, latest.predictions.scores[0], desired, latest.labels, scores, loss)
+                wanted, scores = priorities(latest.predictions.scores[0], desired), latest.fit.training_scores()
+                again = self.ranker.influences(search.trials.target, wanted, latest.labels, scores, afresh)
                 # The mean with the old ranking damps its swings.
                 influences = again if afresh else (influences + again * _length(influences) / _length(again)) / 2
-        if search.best is None or not self.clean.is_linear:
-            search.along(surrogate.nearness(row, desired), gap=0.0)
-        return search.best.attack if search.best else None
 
 
 def _length(influences: np.ndarray) -> float:

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
+from flipbound._audit.attack.rankings import ACCURACY, from_clean_labels
 from flipbound._audit.newton import Newton
-from flipbound.evidence.audit.objective import Objective
+from flipbound.evidence.audit.objective import Form, Objective
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.utils.matrices import dense
 
 HINGE_SHARPNESS = 4.0  # of the softened hinge: its corner is about half a margin wide
-ACCURACY = 0.02
 
 
 def _misfit_and_curvature(loss: str, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,42 +47,30 @@ def _signs(y: np.ndarray, classes: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
+    problem: AuditProblem
     newton: Newton
     loss: str
-    y: np.ndarray  # the clean classes, numbered from 0
-    scores: np.ndarray  # of the clean fit: (rows, classes)
 
     @classmethod
-    def of(cls, objective: Objective, loss: str, y: np.ndarray, scores: np.ndarray) -> Surrogate:
-        margins = _signs(y, scores.shape[1]) * _against_rest(loss, scores)
+    def of(cls, problem: AuditProblem, loss: str, penalty: float, scores: np.ndarray) -> Surrogate:
+        """``scores`` are the clean fit's, of shape (rows, classes)."""
+        objective = Objective.of(
+            Form("logistic", penalty, 1e-6 * penalty, 0.0), problem.X, problem.y == 1, problem.weights
+        )
+        margins = _signs(problem.y, scores.shape[1]) * _against_rest(loss, scores)
         curvature = _misfit_and_curvature(loss, margins)[1].mean(axis=0)
-        return cls(Newton.at(objective, objective.weights * curvature), loss, y, scores)
+        return cls(problem, Newton.at(objective, objective.weights * curvature), loss)
 
     def influences(
-        self, row: np.ndarray, row_scores: np.ndarray, desired: int, y: np.ndarray, scores: np.ndarray, loss: str
+        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
     ) -> np.ndarray:
-        """How far giving each training row each class would move the target toward ``desired``: (classes, rows).
-
-        It is taken at a fit with the labels ``y`` and the given scores, and is relative to the clean label.
-        """
-        objective, classes = self.newton.objective, scores.shape[1]
-        # The desired class should rise and its rivals fall, the strongest ones most.
-        priorities = -softmax(np.where(np.arange(classes) == desired, -np.inf, 2 * row_scores))
-        priorities[desired] = 1
-        against = _against_rest(loss, scores)
+        """As `Ranker.influences`. Afresh, it takes the smoother logistic loss."""
+        objective, classes, loss = self.newton.objective, scores.shape[1], "logistic" if afresh else self.loss
+        row, against = np.append(dense(self.problem.targets[[target]]), 1), _against_rest(loss, scores)
         slope_jumps = _misfit_and_curvature(loss, against)[0] + _misfit_and_curvature(loss, -against)[0]
         curvature = objective.weights * _misfit_and_curvature(loss, _signs(y, classes) * against)[1]
-        relevant = np.flatnonzero(np.abs(priorities) > 0.01)[: 1 if classes == 2 else None]
+        relevant = np.flatnonzero(priorities)[: 1 if classes == 2 else None]
         directions = self.newton.solve(curvature[relevant], np.tile(row, (len(relevant), 1)), ACCURACY)
         effects = np.zeros((classes, len(y)))
         effects[relevant] = directions @ objective.X.T
-        effects *= priorities[:, None] * slope_jumps * objective.weights
-        return effects - effects[self.y, np.arange(len(y))]
-
-    def nearness(self, row: np.ndarray, desired: int) -> np.ndarray:
-        """Like `influences`, but for no model in particular: the target's neighbours get its desired class."""
-        X = self.newton.objective.X
-        distances = (X * X).sum(axis=1) - 2 * (X @ row) + row @ row
-        worth = np.zeros(self.scores.shape[::-1])
-        worth[desired] = (self.y != desired) / (1 + np.abs(distances))
-        return worth
+        return from_clean_labels(effects * priorities[:, None] * slope_jumps * objective.weights, self.problem.y)

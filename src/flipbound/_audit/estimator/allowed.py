@@ -3,7 +3,9 @@
 Types are compared exactly, since a subclass such as LogisticRegressionCV may fit something else.
 """
 
-import math
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_class_weight
 
+from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff
 from flipbound.evidence.audit.objective import Form
 
@@ -63,6 +68,8 @@ LABEL_BLIND = frozenset(
     }
 )
 
+BALANCES_WEIGHTS = "sample_weight" in inspect.signature(compute_class_weight).parameters  # since scikit-learn 1.7
+
 
 class NotAllowed(Exception):
     """The message is the reason and the cure, as users read them."""
@@ -70,65 +77,120 @@ class NotAllowed(Exception):
 
 def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
     """The objective that the model minimises, and the score at which its decision changes. ``positive`` is 0 or 1."""
-    if len(labels) > 2:
-        raise NotAllowed("proofs cover two classes; one class against the rest would get one")
     head = template
-    while type(head) is Pipeline:
-        for _, step in head.steps[:-1]:
-            _require_label_blind(step)
+    while _is_pipeline(head):
+        for name, step in head.steps[:-1]:
+            _require_label_blind(name, step)
         head = head[-1]
-    if type(head) not in (LogisticRegression, RidgeClassifier):
+    together = len(labels) > 2 and type(head) is not OneVsRestClassifier
+    if type(head) is OneVsRestClassifier:
+        head, labels = head.estimator, labels if len(labels) > 2 else [int(label == max(labels)) for label in labels]
+    if type(head) not in OBJECTIVES:
         raise NotAllowed(
-            f"proofs cover LogisticRegression and RidgeClassifier, not {type(head).__name__}; either of those, with "
-            "fixed settings, would get one"
+            f"proofs cover LogisticRegression, RidgeClassifier, LinearSVC and statsmodels' logit, not "
+            f"{type(head).__name__}; one of those, with fixed settings, would get one"
         )
-    scale = _common_weight(head.class_weight, labels)
-    if type(head) is RidgeClassifier:
-        if head.positive:
-            raise NotAllowed("with positive=True the fit is not linear in the labels; positive=False would get a proof")
-        loss, penalty, intercept = "ridge", float(np.ravel(head.alpha)[0]), 0.0
-    else:
-        named = getattr(head, "penalty", "deprecated")
-        if not (named == "l2" or (named == "deprecated" and not head.l1_ratio)) or math.isinf(head.C):
+    form = _weighted(OBJECTIVES[type(head)](head), head, labels)
+    if together and form.loss == "logistic":
+        if (
+            form.l1_penalty
+            or not form.penalty
+            or getattr(head, "multi_class", None) == "ovr"
+            or head.solver == "liblinear"
+        ):
             raise NotAllowed(
-                "proofs cover logistic regression with an L2 penalty only; a finite C and l1_ratio=0 would get one"
+                "a softmax is proved with an L2 penalty only; OneVsRestClassifier around it would get a proof"
             )
-        if getattr(head, "multi_class", None) == "multinomial":  # before scikit-learn 1.8; it halves the penalty
-            raise NotAllowed("multi_class='multinomial' has another objective; its default would get a proof")
-        loss, penalty = "logistic", 1 / float(head.C)
-        intercept = penalty / float(head.intercept_scaling) ** 2 if head.solver == "liblinear" else 0.0
-    threshold = 0.0
-    if cut_off is not None:
-        threshold = float(cut_off.threshold)
-        threshold = float(logit(threshold)) if cut_off.method == "predict_proba" else threshold
-        threshold = threshold if positive else -threshold
-    return Form(loss, penalty / scale, intercept / scale if head.fit_intercept else None, threshold)
+        form = replace(form, softmax=True)
+    if cut_off is None:
+        return form
+    threshold = float(logit(float(cut_off.threshold)) if cut_off.method == "predict_proba" else cut_off.threshold)
+    if cut_off.method == "predict_proba" and form.loss != "logistic":
+        raise NotAllowed(
+            "its probabilities are not its scores' sigmoid; a cut-off on decision_function would get a proof"
+        )
+    return replace(form, threshold=threshold if positive else -threshold)
 
 
-def _common_weight(class_weight: Any, labels: list[Any]) -> float:
-    if class_weight is None:
-        return 1.0
-    classes = np.unique(labels)  # scikit-learn has its own way of matching labels to the keys
-    weights = (
-        set(compute_class_weight(class_weight, classes=classes, y=classes)) if isinstance(class_weight, dict) else ()
+def _ridge(head: RidgeClassifier) -> Form:
+    if head.positive:
+        raise NotAllowed("with positive=True the fit is constrained; positive=False would get a proof")
+    if len(set(np.ravel(head.alpha))) > 1:
+        raise NotAllowed("its classes have different penalties; one alpha for all would get a proof")
+    return Form("ridge", float(np.ravel(head.alpha)[0]), 0.0 if head.fit_intercept else None, 0.0)
+
+
+def _logistic(head: LogisticRegression) -> Form:
+    if getattr(head, "multi_class", None) == "multinomial":  # before scikit-learn 1.8; it halves the penalty
+        raise NotAllowed("multi_class='multinomial' has another objective; its default would get a proof")
+    named = getattr(head, "penalty", "deprecated")
+    l1_ratio = {"l1": 1.0, "l2": 0.0}.get(named, float(head.l1_ratio or 0))
+    return _penalised(
+        "logistic", head, 0.0 if named is None else 1 / float(head.C), l1_ratio, head.solver == "liblinear"
     )
-    if len(weights) != 1 or min(weights) <= 0:
-        raise NotAllowed("with class_weight, a flip also changes the rows' weights; sample_weight would get a proof")
-    return float(min(weights))
 
 
-def _require_label_blind(step: Any) -> None:
+def _linear_svc(head: LinearSVC) -> Form:
+    if head.loss != "squared_hinge" or head.multi_class != "ovr":
+        raise NotAllowed(
+            "proofs cover LinearSVC's squared hinge, one class against the rest; its defaults would get one"
+        )
+    return _penalised("squared_hinge", head, 1 / float(head.C), float(head.penalty == "l1"), liblinear=True)
+
+
+def _penalised(loss: str, head: Any, strength: float, l1_ratio: float, liblinear: bool) -> Form:
+    """liblinear's intercept is the coefficient of a constant column, and is penalised like the others."""
+    l2, l1 = strength * (1 - l1_ratio), strength * l1_ratio
+    share = 1 / float(head.intercept_scaling) if liblinear else 0.0
+    return Form(loss, l2, l2 * share**2 if head.fit_intercept else None, 0.0, l1, l1 * share)
+
+
+OBJECTIVES: dict[type, Callable[[Any], Form]] = {
+    RidgeClassifier: _ridge,
+    LogisticRegression: _logistic,
+    LinearSVC: _linear_svc,
+    StatsmodelsLogit: lambda _: Form("logistic", 0.0, None, 0.0),
+}
+
+
+def _weighted(form: Form, head: Any, labels: list[Any]) -> Form:
+    class_weight = getattr(head, "class_weight", None)
+    if class_weight is None:
+        return form
+    if len(labels) > 2:
+        raise NotAllowed("class weights are proved for two classes; sample_weight would get a proof for more")
+    if class_weight == "balanced":
+        counts_weights = not isinstance(head, RidgeClassifier) and BALANCES_WEIGHTS
+        return replace(form, balance="weights" if counts_weights else "rows")
+    classes = np.unique(labels)  # scikit-learn has its own way of matching labels to the keys
+    by_label = dict(zip(classes.tolist(), compute_class_weight(class_weight, classes=classes, y=classes), strict=True))
+    if min(by_label.values()) <= 0:
+        raise NotAllowed("a class has no weight; a positive one would get a proof")
+    return replace(form, class_weights=tuple(float(by_label[label]) for label in labels))
+
+
+def _is_pipeline(step: Any) -> bool:
+    """imbalanced-learn's is the same as scikit-learn's but for its samplers, and no sampler ignores the labels."""
+    return type(step) is Pipeline or (type(step).__module__, type(step).__name__) == ("imblearn.pipeline", "Pipeline")
+
+
+def _require_label_blind(name: str, step: Any) -> None:
     inner = []
-    if type(step) is Pipeline:
-        inner = [part for _, part in step.steps]
+    if _is_pipeline(step):
+        inner = step.steps
     elif type(step) is FeatureUnion:
-        inner = [part for _, part in step.transformer_list]
+        inner = step.transformer_list
     elif type(step) is ColumnTransformer:
-        inner = [step.remainder, *(part for _, part, _ in step.transformers)]
+        inner = [("remainder", step.remainder), *((name, part) for name, part, _ in step.transformers)]
+    elif hasattr(step, "fit_resample"):
+        raise NotAllowed(
+            f"the step {name!r} ({type(step).__name__}) picks rows by their labels; class_weight='balanced' in its "
+            "place would get a proof"
+        )
     elif not (step is None or isinstance(step, str) or type(step) in LABEL_BLIND):
         raise NotAllowed(
-            f"{type(step).__name__} is not known to ignore the labels; fitting it once and wrapping it in "
-            "FrozenEstimator would get a proof for that fixed encoding"
+            f"the step {name!r} ({type(step).__name__}) is not known to ignore the labels; FrozenEstimator(fitted_step) "
+            "in its place would get a proof, for that encoding held fixed"
         )
     for part in inner:
-        _require_label_blind(part)
+        _require_label_blind(*part)

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter
 from flipbound._audit.estimator.samples import count, take
 from flipbound._audit.estimator.stand_in import stand_in
+from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
 from flipbound.utils.matrices import Matrix, dense
 
 SAMPLE = 16  # rows that are transformed alone, to compare
@@ -41,15 +42,16 @@ class ClassifierInput:
             head = head[-1]
         given: dict[str, Any] = {}
 
-        def recording_fit(X: Any, y: Any, sample_weight: Any = None) -> Any:
+        def recording_fit(X: Any, y: Any, **params: Any) -> Any:
             del head.fit
-            given.update(X=deepcopy(X), weights=deepcopy(sample_weight))
-            return head.fit(X, y, sample_weight=sample_weight)
+            given.update(X=deepcopy(X), weights=deepcopy(params.get("sample_weight")))
+            return head.fit(X, y, **params)
 
         head.fit = recording_fit
         fit = refitter.fit(refitter.examples.y, model)
         X, targets = _matrices(given["X"], _transformed(fit, refitter.examples.targets))
         weights = np.ones(X.shape[0]) * np.asarray(1.0 if given["weights"] is None else given["weights"], float)
+        weights *= fit.head.row_weights if isinstance(fit.head, StatsmodelsLogit) else 1
         dtype = given["X"].dtype if sparse.issparse(given["X"]) else np.asarray(given["X"]).dtype
         return fit, cls(X, targets, _names(fit, X.shape[1]), weights, dtype)
 

@@ -193,16 +193,30 @@ class FittedModel:
     def is_linear(self) -> bool:
         return hasattr(self.head, "coef_")
 
-    def hyperplane(self) -> np.ndarray:
-        """Of a linear model of two classes, for a score that favours class 1. The last entry is the intercept."""
-        sign = 1 if self.head.classes_[1] == self.refitter.examples.labels[1] else -1
-        return sign * np.append(self.head.coef_, self.head.intercept_).astype(float)
+    @cached_property
+    def _binary_heads(self) -> list[Any]:
+        """`head`, or each of its copies if a wrapper fits one for each class."""
+        model = self.model
+        while isinstance(model, Pipeline):
+            model = model[-1]
+        return list(model.estimators_) if isinstance(model, OneVsRestClassifier) else [self.head]
+
+    def hyperplanes(self, width: int) -> np.ndarray:
+        """Of a linear model: one that favours class 1, or one for each of many. An intercept follows the coefficients."""
+        labels, known = self.refitter.examples.labels.tolist(), np.asarray(self.model.classes_).tolist()
+        rows = np.vstack([_with_intercepts(head) for head in self._binary_heads])[:, :width]
+        if len(labels) == 2:
+            return rows if known[1] == labels[1] else -rows
+        return rows[[known.index(label) for label in labels]]
 
     @property
     def share_of_iterations(self) -> float:
         """How much of max_iter the solver used; 0 if it has no such limit."""
-        used, limit = getattr(self.head, "n_iter_", None), getattr(self.head, "max_iter", None)
-        return 0.0 if used is None or not limit else float(np.max(used)) / limit
+        used, limit = (
+            [getattr(head, "n_iter_", None) for head in self._binary_heads],
+            getattr(self.head, "max_iter", None),
+        )
+        return 0.0 if used[0] is None or not limit else float(np.max(used)) / limit
 
     def nearest_loss(self) -> str:
         """Of those that the surrogate can rank flips for."""
@@ -226,3 +240,8 @@ class FittedModel:
     def _setting(self, name: str) -> float:
         value = np.asarray(getattr(self.head, f"{name}_", getattr(self.head, name, np.nan)))
         return float(value.mean()) if value.dtype.kind in "iuf" else np.nan
+
+
+def _with_intercepts(head: Any) -> np.ndarray:
+    coefficients = np.atleast_2d(head.coef_).astype(float)
+    return np.column_stack([coefficients, np.broadcast_to(head.intercept_, len(coefficients))])

@@ -5,15 +5,21 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import RidgeClassifier
+from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.allowed import NotAllowed
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff
+from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.stopping import StoppingRule
 
 TESTS = {
     "lbfgs": "largest entry",
     "newton-cg": "largest entry",
     "newton-cholesky": "largest entry",
+    "newton": "largest entry",  # this and the next are statsmodels'
+    "IRLS": "largest entry",
     "liblinear": "relative gradient",
     "cholesky": "cholesky",
     "svd": "svd",
@@ -21,26 +27,52 @@ TESTS = {
 }
 DIRECT = ("cholesky", "svd")
 STALLS = {"lbfgs": 64 * float(np.finfo(np.float64).eps), "liblinear": 1e-12}  # SciPy's ftol, and TRON's limit
+LONGEST = 100  # without a penalty, fits are covered up to this many times the clean one's length
 PROBABILITY_ROUNDOFFS = 16  # in a sigmoid, its complement, and the threshold's conversion
 
 
-def stopping_rule(head: Any, rows_type: np.dtype, cut_off: CutOff | None, positive: int) -> StoppingRule:
+def stopping_rule(fit: FittedModel, form: Form, rows_type: np.dtype) -> StoppingRule:
     """Of a fitted classifier on the allow-list. Raises NotAllowed if the rule says nothing of where it stops."""
-    is_ridge = isinstance(head, RidgeClassifier)
-    solver = head.solver_ if is_ridge else head.solver
-    if solver not in TESTS or getattr(head, "dual", False):
-        name = f"the solver {solver}" if solver not in TESTS else "liblinear with dual=True"
-        cure = "dual=False" if solver in TESTS else "solver='auto'" if is_ridge else "solver='newton-cg'"
-        raise NotAllowed(f"{name} does not stop on its gradient, so a fit may end anywhere; {cure} does")
+    head, is_ridge = fit.head, form.loss == "ridge"
+    solver = _solver(head, form, len(fit.refitter.examples.y))
     # Ridge centres the rows in their own type, even where it solves in a wider one.
     types = [head.coef_.dtype, *([rows_type] if is_ridge and rows_type.kind == "f" else [])]
     epsilon = max(float(np.finfo(dtype).eps) for dtype in types)
     # In single precision, any descent ends once rounding hides its progress.
     stall = 0.0 if is_ridge else max(STALLS.get(solver, 0.0), epsilon if head.coef_.dtype == np.float32 else 0.0)
     tol = 0.0 if solver in DIRECT else float(head.tol)
-    return StoppingRule(
-        solver, TESTS[solver], tol, stall, epsilon / 2, _threshold_error(cut_off, positive, epsilon / 2)
-    )
+    if isinstance(head, StatsmodelsLogit):
+        tol, stall = head.gradient_tol_, head.stall_
+    longest = None
+    if not form.penalty:
+        longest = LONGEST * (1 + float(np.linalg.norm(fit.hyperplanes(head.coef_.shape[-1] + 1), axis=1).max()))
+    threshold_error = _threshold_error(fit.refitter.cut_off, fit.refitter.positive, epsilon / 2)
+    return StoppingRule(solver, TESTS[solver], tol, stall, epsilon / 2, threshold_error, longest)
+
+
+def _solver(head: Any, form: Form, n_rows: int) -> str:
+    if form.l1_penalty:
+        raise NotAllowed(
+            "no solver for an L1 penalty stops on its whole gradient, so a fit may end anywhere; an L2 penalty would avoid that"
+        )
+    if isinstance(head, LinearSVC):
+        solver, dual = "liblinear", n_rows < head.n_features_in_ if head.dual == "auto" else head.dual
+    else:
+        solver, dual = head.solver_ if isinstance(head, RidgeClassifier) else head.solver, getattr(head, "dual", False)
+    if dual:
+        raise NotAllowed(
+            "liblinear's dual solver does not stop on its gradient, so a fit may end anywhere; dual=False does"
+        )
+    if solver not in TESTS:
+        cure = (
+            "solver='auto'"
+            if form.loss == "ridge"
+            else "Newton's method"
+            if isinstance(head, StatsmodelsLogit)
+            else "solver='newton-cholesky'"
+        )
+        raise NotAllowed(f"the solver {solver} does not stop on its gradient, so a fit may end anywhere; {cure} does")
+    return str(solver)
 
 
 def _threshold_error(cut_off: CutOff | None, positive: int, roundoff: float) -> float:
@@ -60,19 +92,17 @@ def _threshold_error(cut_off: CutOff | None, positive: int, roundoff: float) -> 
     return float(np.abs(logit([threshold - error, threshold + error]) - logit(threshold)).max())
 
 
-def cure(rule: StoppingRule) -> str:
+def cure(rule: StoppingRule, form: Form) -> str:
     """Why a bound for this solver is under the exact minimiser's, and what would raise it."""
     causes, cures = [], []
     if rule.solver not in DIRECT:
         causes.append(f"at tol={rule.tol:g}")
-        newton = rule.solver in ("lbfgs", "liblinear")
-        cures.append("solver='newton-cg' with a small tol such as 1e-10" if newton else "a smaller tol")
+        stalls = rule.solver in STALLS and form.loss == "logistic"
+        cures.append("solver='newton-cholesky' with tol=1e-10" if stalls else "a smaller tol")
     if rule.roundoff > np.finfo(np.float64).eps:
         causes.append("in single precision")
         cures.append("float64 features")
-    cures = [" and ".join(cures)] if cures else []
-    cause = " ".join(causes) or "through rounding"
     return (
-        f"{rule.solver} may end short of the exact minimiser {cause}; "
-        f"{', or '.join([*cures, 'standardised features'])} would bring lower nearer to lower_converged"
+        f"{rule.solver} may end short of the exact minimiser {' '.join(causes) or 'through rounding'}; "
+        f"{' and '.join(cures) or 'standardised features'} would bring lower nearer to lower_converged"
     )

@@ -15,6 +15,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from flipbound._audit.estimator.statsmodels import as_pipeline, is_statsmodels
 from flipbound.errors import InputError, listing, quoted
 
 
@@ -70,6 +71,8 @@ def _one_line(estimator: Any) -> str:
 
 
 def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np.ndarray) -> Unwrapped:
+    if is_statsmodels(estimator):
+        estimator = as_pipeline(estimator, labels)
     usable = not isinstance(estimator, type) and hasattr(estimator, "fit") and hasattr(estimator, "predict")
     if not usable or _is_regressor(estimator):
         given = f"the class {estimator.__name__}" if isinstance(estimator, type) else f"a {type(estimator).__name__}"

@@ -1,17 +1,25 @@
 """What a prover does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from flipbound._audit.study import Study
-from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
-from flipbound.evidence.audit.objective import Halfspace, Objective
-from flipbound.evidence.audit.threats import Threat
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.certificate import Certificate, Established, Goal, Lemma
+from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
+
+CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on another machine
+
+# Ever stronger lemmas, each with what its check establishes. One replaces the last of its kind and coverage.
+Lemmas: TypeAlias = Iterator[tuple[Lemma, object]]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,23 +28,38 @@ class Proof:
     tipping_sets: list[np.ndarray] = field(default_factory=list)  # that it came across, the furthest past first
 
 
+class Search(Protocol):
+    """For one target. It may keep what it finds for the next coverage."""
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        """The greatest of these bounds that it can certify."""
+
+
 @dataclass(frozen=True, eq=False)
-class Prover(ABC):
-    """Looks for certificates of one kind and one coverage."""
+class Prover(ABC, Generic[Goal]):
+    """Looks for certificates of one kind."""
 
     certificate: ClassVar[type[Certificate]]
 
     study: Study
-    coverage: float
 
     @classmethod
-    def accepts(cls, objective: Objective, threat: Threat) -> bool:
-        return cls.certificate.accepts(objective, threat)
+    def accepts(cls, problem: AuditProblem) -> bool:
+        return cls.certificate.accepts(problem)
 
-    def lemmas(self, halfspaces: Sequence[Halfspace], deadline: Deadline) -> Iterator[tuple[Lemma, object]]:
-        """The work that these targets share: ever stronger lemmas, each with what its check established."""
+    def lemmas(self, goals: Sequence[Goal], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+        """The work that these targets share."""
         return iter(())
 
     @abstractmethod
-    def prove(self, halfspace: Halfspace, direction: np.ndarray, bounds: range, lemmas: Established) -> Proof:
-        """The greatest of these bounds that it can certify."""
+    def search(self, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> Search: ...
+
+
+def in_turns(streams: Iterable[Iterator[Item]]) -> Iterator[Item]:
+    """So that under a time limit each gets some way. One that fails a check just ends."""
+    waiting = deque(streams)
+    while waiting:
+        stream = waiting.popleft()
+        with suppress(VerificationError, StopIteration):
+            yield next(stream)
+            waiting.append(stream)

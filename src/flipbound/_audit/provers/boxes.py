@@ -7,16 +7,15 @@ open. See "Boxes" in docs/audit-evidence.md.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from flipbound._audit.digits import rounded
 from flipbound._audit.newton import FINE
-from flipbound._audit.provers.base import Proof, Prover
-from flipbound._audit.provers.influence import CUSHION
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, Prover, Search, in_turns
 from flipbound._audit.provers.ladder import ladder
 from flipbound._audit.study import Study
 from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
@@ -29,27 +28,49 @@ from flipbound.evidence.audit.objective import Halfspace
 from flipbound.utils.deadline import Deadline
 
 MULTIPLIER_STEPS = 10
+FEWEST_USEFUL = 40
 
 
-class BoxProver(Prover):
+class BoxProver(Prover[Halfspace]):
     certificate = BoxCertificate
 
-    def lemmas(self, halfspaces: Sequence[Halfspace], deadline: Deadline) -> Iterator[tuple[BoxLemma, object]]:
+    def lemmas(self, goals: Sequence[Halfspace], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
         """Boxes up to the largest budget that one of these targets might withstand."""
-        study, top = self.study, 0
-        for halfspace in halfspaces:
-            if deadline.passed or top == study.threat.size:
+        top = 0
+        for halfspace in goals:
+            if deadline.passed or top >= min(self.study.threat.size, self._most_useful):
                 break
-            top = max(top, study.first_order_size(halfspace))
-        reference = ReferenceFit.of(study.problem, study.exact.hyperplane, self.coverage)
-        lemma, regions = BoxLemma(self.coverage, reference.hyperplane, ()), dict[int, Region]()
+            top = min(max(top, self.study.first_order(halfspace)[0]), self._most_useful)
+        yield from in_turns(self._ladder(coverage, top, deadline) for coverage in coverages)
+
+    @property
+    def _most_useful(self) -> int:
+        """Beyond this budget the energy certificate is the stronger one. It is weakest on wide rows."""
+        return max(FEWEST_USEFUL, self.study.objective.X.shape[1] // 2)
+
+    def _ladder(self, coverage: float, top: int, deadline: Deadline) -> Lemmas:
+        study = self.study
+        reference = ReferenceFit.of(study.problem, study.exact.hyperplane, coverage)
+        lemma, regions = BoxLemma(coverage, reference.hyperplane, ()), dict[int, Region]()
         for boxes, region in ladder(reference, top, study.effort.gram_cells, study.effort.narrowing_rows, deadline):
             lemma, regions = replace(lemma, boxes=(*lemma.boxes, boxes)), regions | {boxes.budget: region}
             yield lemma, regions
 
-    def prove(self, halfspace: Halfspace, direction: np.ndarray, bounds: range, lemmas: Established) -> Proof:
-        regions = BoxLemma.regions(lemmas, self.coverage)
-        search = BoxSearch(self.study, self.coverage, regions, halfspace, direction)
+    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:
+        return BoxSearches(self.study, lemmas, goal, self.study.objective.require_hyperplane(direction))
+
+
+@dataclass(frozen=True, eq=False)
+class BoxSearches:
+    study: Study
+    lemmas: Established
+    halfspace: Halfspace
+    direction: np.ndarray
+    fits: dict[bytes, np.ndarray] = field(default_factory=dict)  # of the sets that were tried
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        regions = BoxLemma.regions(self.lemmas, coverage)
+        search = BoxSearch(self.study, coverage, regions, self.halfspace, self.direction, self.fits)
         return search.exhausted(search.by_boxes(bounds), bounds)
 
 
@@ -60,6 +81,7 @@ class BoxSearch:
     regions: Mapping[int, Region]
     halfspace: Halfspace
     direction: np.ndarray
+    fits: dict[bytes, np.ndarray]
 
     def by_boxes(self, bounds: range) -> BoxCertificate | None:
         bounds = range(bounds.start, min(max(self.regions, default=0) + 2, bounds.stop))
@@ -68,7 +90,7 @@ class BoxSearch:
 
     def exhausted(self, best: BoxCertificate | None, bounds: range) -> Proof:
         """Go on while the sets that the boxes leave open are few enough to be fitted."""
-        study, fits = self.study, dict[bytes, np.ndarray]()
+        study, fits = self.study, self.fits
         most = min(study.sets_at_once, study.effort.set_numbers // len(self.direction))
         for bound in range(best.bound + 1 if best else bounds.start, bounds.stop):
             certificate = self._attempt(bound)[0]

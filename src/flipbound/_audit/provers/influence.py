@@ -1,21 +1,68 @@
-"""The prover for ridge under flips: sort the rows' influences. See "Ridge" in docs/audit-evidence.md."""
+"""The provers for ridge under flips: sort the rows' influences. See "Ridge" in docs/audit-evidence.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from flipbound._audit.provers.base import Proof, Prover
+from flipbound._audit.provers.base import CUSHION, Proof, Prover, Search
 from flipbound.evidence.audit.certificate import Established
+from flipbound.evidence.audit.classes.lead import LeadCertificate, Leads
 from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
 from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.problem import Contest
 
-CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on another machine
+
+def _fewest(influences: Influences, solver_error: Callable[[int], float], most: int) -> int:
+    """Twice the error keeps the claim clear of the checker's own rounding on another machine."""
+    bound = min(influences.fewest(influences.error), most)
+    return min(bound, influences.fewest(influences.error + solver_error(max(bound - 1, 0)) * (1 + CUSHION)))
 
 
-class InfluenceProver(Prover):
+class InfluenceProver(Prover[Halfspace]):
     certificate = InfluenceCertificate
 
-    def prove(self, halfspace: Halfspace, direction: np.ndarray, bounds: range, lemmas: Established) -> Proof:
-        influences = Influences.of(self.study.problem, halfspace, direction)
-        bound = min(influences.fewest(influences.error), bounds[-1])
-        solver_error = influences.solver_error(self.coverage, max(bound - 1, 0)) * (1 + CUSHION)
-        bound = min(bound, influences.fewest(influences.error + solver_error))
-        return Proof(InfluenceCertificate(bound, self.coverage) if bound in bounds else None)
+    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:
+        return InfluenceSearch(
+            Influences.of(self.study.problem, goal, self.study.objective.require_hyperplane(direction))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class InfluenceSearch:
+    influences: Influences
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        bound = _fewest(self.influences, partial(self.influences.solver_error, coverage), bounds[-1])
+        return Proof(InfluenceCertificate(bound, coverage) if bound in bounds else None)
+
+
+class LeadProver(Prover[Contest]):
+    certificate = LeadCertificate
+
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
+        return LeadSearch(Leads.of(self.study.problem, goal, self.study.objective.require_hyperplane(direction)), goal)
+
+
+@dataclass(frozen=True, eq=False)
+class LeadSearch:
+    leads: Leads
+    contest: Contest
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        """Any class but the challengers may be a keeper. Each challenger gets the one that holds out longest."""
+        leads, bound, keepers = self.leads, bounds[-1], []
+        others = [c for c in range(len(leads.by_class)) if c not in self.contest.challengers]
+        for challenger in self.contest.challengers:
+            bound, keeper = max(
+                (
+                    _fewest(
+                        leads.between(challenger, c)[0], partial(leads.solver_error, challenger, c, coverage), bound
+                    ),
+                    c,
+                )
+                for c in others
+            )
+            keepers.append(keeper)
+        return Proof(LeadCertificate(bound, coverage, np.array(keepers)) if bound in bounds else None)

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from flipbound.errors import VerificationError
-from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
-from flipbound.evidence.audit.certificate import Bound, Certificate, Lemma
-from flipbound.evidence.audit.influence import InfluenceCertificate
+from flipbound.evidence.audit.binary import BINARY_CERTIFICATES, BINARY_LEMMAS
+from flipbound.evidence.audit.certificate import Bound, Certificate, Lemma, read_tagged
+from flipbound.evidence.audit.classes.lead import LeadCertificate
+from flipbound.evidence.audit.classes.rest import RestCertificate, RestLemma
+from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma
 from flipbound.evidence.reading import in_format, number, numbers, optional, whole, wholes
 
-CERTIFICATES: dict[str, type[Certificate]] = {kind.kind: kind for kind in (InfluenceCertificate, BoxCertificate)}
-LEMMAS: dict[str, type[Lemma]] = {kind.kind: kind for kind in (BoxLemma,)}
+CERTIFICATES: tuple[type[Certificate], ...] = (
+    *BINARY_CERTIFICATES,
+    LeadCertificate,
+    RestCertificate,
+    SoftmaxCertificate,
+)
+LEMMAS: tuple[type[Lemma], ...] = (*BINARY_LEMMAS, RestLemma, SoftmaxLemma)
 # How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.
 UNCONVERGED, STOPPED_SHORT = "unconverged", "stopped short"
 
-Tagged = TypeVar("Tagged", Certificate, Lemma)
+
+@dataclass(frozen=True)
+class Reached:
+    """Where any class will do: the one that an attack gave the target, and how it stood in the clean fit."""
+
+    label: int
+    score: float
+    probability: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +44,7 @@ class Attack:
     probability: float | None
     proved: bool = False  # that it also tips the exact minimiser
     hyperplane: np.ndarray | None = None  # a fit that shows it, unless the rows' influences do
+    reached: Reached | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ class Findings:
     @classmethod
     def from_json(cls, data: Any) -> Findings:
         with in_format():
-            lemmas = tuple(_tagged(LEMMAS, lemma) for lemma in data["lemmas"])
+            lemmas = tuple(read_tagged(LEMMAS, lemma) for lemma in data["lemmas"])
             return cls(data["complete"] is True, tuple(map(_finding, data["findings"])), lemmas)
 
 
@@ -80,12 +93,6 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def _tagged(kinds: Mapping[str, type[Tagged]], data: Any) -> Tagged:
-    if data["kind"] not in kinds:
-        raise VerificationError(f"the kind of proof {data['kind']!r} is unknown")
-    return kinds[data["kind"]].from_json(data)
-
-
 def _attack(data: Any) -> Attack:
     return Attack(
         rows=wholes(data["rows"]),
@@ -94,7 +101,12 @@ def _attack(data: Any) -> Attack:
         probability=optional(number, data["probability"]),
         proved=data["proved"] is True,
         hyperplane=optional(numbers, data["hyperplane"]),
+        reached=optional(_reached, data.get("reached")),
     )
+
+
+def _reached(data: Any) -> Reached:
+    return Reached(whole(data["label"]), number(data["score"]), optional(number, data["probability"]))
 
 
 def _finding(data: Any) -> Finding:
@@ -104,7 +116,7 @@ def _finding(data: Any) -> Finding:
     return Finding(
         target=whole(data["target"]),
         direction=optional(numbers, data["direction"]),
-        certificates=tuple(_tagged(CERTIFICATES, certificate) for certificate in data["certificates"]),
+        certificates=tuple(read_tagged(CERTIFICATES, certificate) for certificate in data["certificates"]),
         attack=optional(_attack, data["attack"]),
         reason=str(data["reason"]),
         refits=RefitLog(whole(log["failures"]), str(log["error"]), log["miss"]),

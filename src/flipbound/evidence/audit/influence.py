@@ -14,10 +14,8 @@ import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established
-from flipbound.evidence.audit.losses import Squared
-from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
-from flipbound.evidence.audit.problem import AuditProblem
-from flipbound.evidence.audit.threats import Flip, Threat
+from flipbound.evidence.audit.objective import SLACK, Halfspace
+from flipbound.evidence.audit.problem import BINARY, AuditProblem
 from flipbound.evidence.reading import number, whole
 
 
@@ -71,21 +69,21 @@ class Influences:
 
 
 @dataclass(frozen=True, eq=False)
-class InfluenceCertificate(Certificate):
+class InfluenceCertificate(Certificate[Halfspace]):
     """The finding's direction is all that it needs."""
 
     kind = "influence"
 
     @staticmethod
-    def accepts(objective: Objective, threat: Threat) -> bool:
-        return isinstance(objective.loss, Squared) and isinstance(threat, Flip)
+    def accepts(problem: AuditProblem) -> bool:
+        return problem.strategy == BINARY and problem.is_linear_in_labels
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(whole(data["bound"]), number(data["coverage"]))
 
-    def check(self, problem: AuditProblem, halfspace: Halfspace, direction: np.ndarray, lemmas: Established) -> None:
-        influences = Influences.of(problem, halfspace, direction)
+    def _check(self, problem: AuditProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> None:
+        influences = Influences.of(problem, goal, problem.objective.require_hyperplane(direction))
         fewest = influences.fewest(influences.solver_error(self.coverage, self.bound - 1))
         if fewest < self.bound:
             raise VerificationError(f"the rows' influences give {fewest}, not {self.bound}")

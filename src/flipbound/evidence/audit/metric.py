@@ -54,7 +54,7 @@ class Metric:
             mean = sums[:-1] / total
             # Σ curvature·(x·w + b)² >= total·(mean·w + b)² >= total·(b² r/(1 + r) - r‖mean‖²‖w‖²) for any r > 0.
             # np.minimum, unlike min, keeps the NaN of an overflow.
-            r = np.minimum(1.0, INTERCEPT_SHARE * diagonal[0] / (total * (mean @ mean) + UNDERFLOW))
+            r = np.minimum(1.0, INTERCEPT_SHARE * diagonal[:-1].min() / (total * (mean @ mean) + UNDERFLOW))
             diagonal[:-1] *= 1 - INTERCEPT_SHARE
             diagonal[-1] += total * r / (1 + r)
         if not (np.isfinite(diagonal) & (diagonal > 0)).all():

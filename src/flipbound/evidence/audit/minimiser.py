@@ -45,6 +45,8 @@ def _verdicts(
     curvature = labelling.weights * objective.loss.least_curvature(labelling.labels, low, high)
     curvature = curvature.min(axis=0) * (1 - SLACK)
 
+    objective = objective.with_penalty(labelling.penalty.min(axis=0))
+
     normal, threshold = halfspace.normal, halfspace.threshold
     leads = hyperplanes @ normal - threshold
     lead_errors = objective.rounding * (np.abs(hyperplanes) @ np.abs(normal) + abs(threshold))

@@ -6,7 +6,8 @@ intercept last.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,13 +31,23 @@ class Form:
     penalty: float  # on each coefficient
     intercept_penalty: float | None  # None if the model has no intercept
     threshold: float  # the score at which the decision changes
+    l1_penalty: float = 0.0
+    intercept_l1_penalty: float = 0.0
+    class_weights: Sequence[float] | None = None  # by which a row's weight is multiplied, for each label
+    balance: str | None = None  # instead, each class's weight is inverse to its number of "rows" or their "weights"
+    softmax: bool = False  # whether many classes are fitted together, and not each against the rest
 
     def __post_init__(self) -> None:
-        if self.loss not in LOSSES:
-            raise VerificationError(f"the loss {self.loss!r} is unknown")
-        penalties = np.array([self.penalty, self.intercept_penalty or 0], float)
+        if self.loss not in LOSSES or self.balance not in (None, "rows", "weights"):
+            raise VerificationError(f"the loss {self.loss!r} is unknown, or the balance {self.balance!r}")
+        penalties = np.array([self.penalty, self.intercept_penalty or 0, self.l1_penalty, self.intercept_l1_penalty])
         if not (np.isfinite(penalties).all() and penalties.min() >= 0 and np.isfinite(self.threshold)):
             raise VerificationError("the penalties and the threshold must be finite, and no penalty negative")
+        weights = self.class_weights
+        if self.softmax and (self.loss != "logistic" or weights or self.balance or self.l1_penalty):
+            raise VerificationError("a softmax needs the logistic loss, without class weights or an L1 penalty")
+        if weights is not None and not (len(weights) == 2 and all(0 < weight < np.inf for weight in weights)):
+            raise VerificationError("there must be two class weights, both positive and finite")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,40 +64,84 @@ class Halfspace:
 
 
 class Labelling(NamedTuple):
-    """The rows' labels and weights in each of n training sets. Both have shape (n, m)."""
+    """The rows' labels and weights in each of n training sets, and the L2 penalty there."""
 
-    labels: np.ndarray
-    weights: np.ndarray
+    labels: np.ndarray  # (n, m)
+    weights: np.ndarray  # (n, m)
+    penalty: np.ndarray  # (n, d)
+
+
+def class_sizes(labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Of the labels -1 and +1, along a new first axis."""
+    return np.array([(masses * (labels == label)).sum(axis=-1) for label in (-1, 1)])
+
+
+def balanced_weights(sizes: np.ndarray) -> np.ndarray:
+    return sizes.sum(axis=0) / (2 * sizes)
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Σ weights·loss(y, X θ) + ½ Σ penalty·θ². An intercept is the last column of X, all ones."""
+    """Σ weights·loss(y, X θ) + ½ Σ penalty·θ² + Σ l1_penalty·|θ|. An intercept is the last column of X, all ones."""
 
     loss: Loss
     X: Matrix
     y: np.ndarray  # ±1.0
-    weights: np.ndarray
+    sample_weights: np.ndarray
+    class_weights: np.ndarray  # of the labels -1 and +1, for the rows as they are
+    masses: np.ndarray | None  # under balanced class weights: what each row counts for in its class's size
     penalty: np.ndarray
+    l1_penalty: np.ndarray
     has_intercept: bool
 
     @classmethod
-    def of(cls, form: Form, X: Matrix, positive: np.ndarray, weights: np.ndarray) -> Objective:
+    def of(cls, form: Form, X: Matrix, positive: np.ndarray, sample_weights: np.ndarray) -> Objective:
         """``positive`` marks the rows whose label is +1."""
-        penalty, has_intercept = np.full(X.shape[1], form.penalty), form.intercept_penalty is not None
-        if has_intercept:
-            ones, penalty = np.ones((len(positive), 1)), np.append(penalty, form.intercept_penalty or 0.0)
+        penalty, l1_penalty = (np.full(X.shape[1], float(value)) for value in (form.penalty, form.l1_penalty))
+        if has_intercept := form.intercept_penalty is not None:
+            ones = np.ones((len(positive), 1))
             X = np.hstack([X, ones]) if isinstance(X, np.ndarray) else sparse.hstack([X, ones], format="csr")
-        return cls(LOSSES[form.loss], X, np.where(positive, 1.0, -1.0), weights, penalty, has_intercept)
+            penalty = np.append(penalty, form.intercept_penalty or 0.0)
+            l1_penalty = np.append(l1_penalty, form.intercept_l1_penalty)
+        y, class_weights, masses = np.where(positive, 1.0, -1.0), np.array(form.class_weights or (1.0, 1.0)), None
+        if form.balance is not None:
+            masses = sample_weights if form.balance == "weights" else np.ones(len(y))
+            class_weights = balanced_weights(class_sizes(y, masses))
+        return cls(LOSSES[form.loss], X, y, sample_weights, class_weights, masses, penalty, l1_penalty, has_intercept)
+
+    def relabelled(self, positive: np.ndarray) -> Objective:
+        y = np.where(positive, 1.0, -1.0)
+        weights = self.class_weights if self.masses is None else balanced_weights(class_sizes(y, self.masses))
+        other = replace(self, y=y, class_weights=weights)
+        vars(other)["magnitudes"] = self.magnitudes
+        return other
+
+    def weights_under(self, labels: np.ndarray) -> np.ndarray:
+        """The rows' weights if they had these labels, and the class weights stayed as they are."""
+        return self.sample_weights * np.where(labels > 0, self.class_weights[1], self.class_weights[0])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.weights_under(self.y)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row's weight is independent of all labels, and the penalty is smooth."""
+        return self.masses is None and self.class_weights[0] == self.class_weights[1] and not self.l1_penalty.any()
 
     @property
     def clean(self) -> Labelling:
-        return Labelling(self.y[None], self.weights[None])
+        return Labelling(self.y[None], self.weights[None], self.penalty[None])
 
     @cached_property
     def magnitudes(self) -> Matrix:
         """|X|, cell by cell."""
         return abs(self.X)
+
+    @cached_property
+    def column_lengths(self) -> np.ndarray:
+        """Weighted, and with the penalty."""
+        return np.sqrt(self.weights @ (self.X * self.X) + self.penalty)
 
     @property
     def rounding(self) -> float:
@@ -101,11 +156,18 @@ class Objective:
     def gradients(
         self, labelling: Labelling, hyperplanes: np.ndarray, scores: np.ndarray, score_errors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient at each hyperplane, and a bound on its error, both (n, d)."""
-        slopes, shrinkage = self.loss.slope(labelling.labels, scores), self.penalty * hyperplanes
+        """The least subgradient at each hyperplane, and a bound on its error, both (n, d)."""
+        slopes, shrinkage = self.loss.slope(labelling.labels, scores), labelling.penalty * hyperplanes
         slope_errors = self.rounding * np.abs(slopes) + self.loss.slope_error(slopes, score_errors)
-        errors = (labelling.weights * slope_errors) @ self.magnitudes + self.rounding * np.abs(shrinkage)
-        return (labelling.weights * slopes) @ self.X + shrinkage, errors
+        errors = (labelling.weights * slope_errors) @ self.magnitudes
+        errors += self.rounding * (np.abs(shrinkage) + self.l1_penalty)
+        smooth = (labelling.weights * slopes) @ self.X + shrinkage
+        return smooth + self.l1_slopes(hyperplanes, smooth), errors
+
+    def l1_slopes(self, hyperplanes: np.ndarray, smooth_gradients: np.ndarray) -> np.ndarray:
+        """The L1 penalty's slopes. At a coefficient of 0, the one that best cancels the rest of the gradient."""
+        cancelling = np.clip(-smooth_gradients, -self.l1_penalty, self.l1_penalty)
+        return np.where(hyperplanes == 0, cancelling, self.l1_penalty * np.sign(hyperplanes))
 
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         """Each row's weight in the Hessian, for the clean labels."""
@@ -115,6 +177,9 @@ class Objective:
         """Σ curvature·x xᵀ plus the penalty."""
         scaled = self.X * np.sqrt(curvature)[:, None]
         return dense(scaled.T @ scaled) + np.diag(self.penalty)
+
+    def with_penalty(self, penalty: np.ndarray) -> Objective:
+        return self if np.array_equal(penalty, self.penalty) else replace(self, penalty=penalty)
 
     def require_hyperplane(self, hyperplane: np.ndarray | None) -> np.ndarray:
         if hyperplane is None or hyperplane.shape != self.penalty.shape or not np.isfinite(hyperplane).all():

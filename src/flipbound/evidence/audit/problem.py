@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,19 @@ from flipbound.evidence.audit.losses import Squared
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Form, Halfspace, Objective
 from flipbound.evidence.audit.stopping import StoppingRule
-from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
 from flipbound.utils.matrices import Matrix
+
+BINARY, ONE_AGAINST_REST, SOFTMAX = "binary", "one against the rest", "softmax"
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Among many classes, a target's decision stays as long as none of the ``challengers`` has the top score."""
+
+    normal: np.ndarray  # the target's row
+    challengers: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +39,67 @@ class AuditProblem:
     weights: np.ndarray
     targets: Matrix
     desired: np.ndarray
+    predictions: np.ndarray | None = None  # the clean decisions, if any other class will do in place of the desired
+
+    @cached_property
+    def n_classes(self) -> int:
+        return max(int(self.y.max()) + 1, 2)
+
+    @property
+    def strategy(self) -> str | None:
+        """How the model tells the classes apart: BINARY, ONE_AGAINST_REST or SOFTMAX. None without a form."""
+        if self.form is None:
+            return None
+        return BINARY if self.n_classes == 2 else SOFTMAX if self.form.softmax else ONE_AGAINST_REST
 
     @cached_property
     def objective(self) -> Objective:
+        """Of class 1 against the rest, which for two classes is the model's own."""
         if self.form is None:
             raise VerificationError("it claims a proof, but the model is not one that proofs cover")
         return Objective.of(self.form, self.X, self.y == 1, self.weights)
 
     @cached_property
+    def parts(self) -> tuple[AuditProblem, ...]:
+        """For each class, the problem of it against the rest. A flip among many classes is at most a flip in each."""
+        parts = tuple(replace(self, y=(self.y == c).astype(np.int64)) for c in range(self.n_classes))
+        for part in parts:  # they share the rows, and what is computed from those alone
+            vars(part).update(objective=self.objective.relabelled(part.y == 1), constant_metric=self.constant_metric)
+        return parts
+
+    @property
+    def rounding(self) -> float:
+        return self.objective.rounding * (self.n_classes if self.strategy == SOFTMAX else 1)
+
+    @property
+    def is_linear_in_labels(self) -> bool:
+        """As plain ridge is under flips. Its Hessian is then the same in every fit."""
+        return isinstance(self.objective.loss, Squared) and self.objective.is_plain and isinstance(self.threat, Flip)
+
+    @cached_property
     def constant_metric(self) -> Metric | None:
-        """For the Hessian of a squared loss, which is the same at every fit; None for other losses."""
-        return Metric.best(self.objective, self.weights) if isinstance(self.objective.loss, Squared) else None
+        return Metric.best(self.objective, self.objective.weights) if self.is_linear_in_labels else None
+
+    def weight_drift(self, k: int) -> float:
+        return float(self._weight_drifts[k])
+
+    @cached_property
+    def _weight_drifts(self) -> np.ndarray:
+        return self.threat.weight_drifts(self.objective)
 
     def halfspace(self, target: int) -> Halfspace:
         assert self.form is not None
         return Halfspace.of(self.form, self.targets[target : target + 1], 2 * int(self.desired[target]) - 1)
+
+    def contest(self, target: int) -> Contest:
+        assert self.form is not None
+        challengers = [int(self.desired[target])]
+        if self.predictions is not None:
+            challengers = [c for c in range(self.n_classes) if c != self.predictions[target]]
+        return Contest(Halfspace.of(self.form, self.targets[target : target + 1], 1).normal, tuple(challengers))
+
+    def goal(self, target: int) -> Halfspace | Contest:
+        return self.halfspace(target) if self.n_classes == 2 else self.contest(target)
 
     def tolerance(self, coverage: float) -> Tolerance:
         """The fits that a claim with this coverage is about.
@@ -51,15 +107,16 @@ class AuditProblem:
         A coverage of 0 is the exact minimiser alone. 1 is every fit that meets the solver's stopping rule, and
         10 every fit that misses it by up to ten times.
         """
-        if coverage == 0:
-            return Tolerance.exact(self.objective)
-        if not 1 <= coverage < np.inf:
+        if not (coverage == 0 or 1 <= coverage < np.inf):
             raise VerificationError("a coverage is 0, or else 1 or more")
-        return self._solver_tolerance.widened(coverage)
+        tolerance = self._solver_tolerance.widened(coverage) if coverage else Tolerance.exact(self.objective)
+        return tolerance.repeated(self.n_classes) if self.strategy == SOFTMAX else tolerance
 
     @cached_property
     def _solver_tolerance(self) -> Tolerance:
-        if self.rule is None:
+        if (rule := self.rule) is None:
             raise VerificationError("it claims to cover the solver, but no stopping rule is known")
+        if self.strategy == SOFTMAX:  # its sums, curvature and loss at 0 are within these factors of one class's
+            rule = replace(rule, roundoff=4 * self.n_classes * rule.roundoff, stall=2 * self.n_classes * rule.stall)
         with np.errstate(all="ignore"):
-            return self.rule.tolerance(self.objective, self.threat, self.constant_metric)
+            return rule.tolerance(self.objective, self.threat, self.constant_metric)

@@ -31,11 +31,12 @@ class StoppingRule:
     stall: float  # it also stops once a step lowers the mean loss by less than this
     roundoff: float  # the unit roundoff of its floating-point type
     threshold_error: float
+    longest: float | None = None  # the coefficients' length that is covered, where no L2 penalty limits it
 
     def __post_init__(self) -> None:
         if self.test not in TESTS:
             raise VerificationError(f"the stopping rule {self.test!r} is unknown")
-        limits = np.array([self.tol, self.stall, self.roundoff, self.threshold_error], float)
+        limits = np.array([self.tol, self.stall, self.roundoff, self.threshold_error, self.longest or 0], float)
         if not (np.isfinite(limits).all() and limits.min() >= 0):
             raise VerificationError("a stopping rule's limits must be finite and not negative")
 
@@ -43,7 +44,12 @@ class StoppingRule:
         """``metric`` is for the Hessian of a squared loss, and None for any other."""
         if isinstance(objective.loss, Squared) == (self.test in DESCENT_TESTS):
             raise VerificationError(f"the stopping rule {self.test!r} is not one of this loss")
-        sizes = Sizes(objective, threat, self, metric)
+        # Changes may make a row heavier. Balanced weights are followed until they have drifted by a half.
+        heaviest = np.maximum(objective.weights, threat.changed_weights(objective))
+        steady = int((threat.weight_drifts(objective) <= 0.5).sum()) - 1
+        heaviest *= 1 if objective.masses is None else 1.5
+        heavy = replace(objective, sample_weights=heaviest, class_weights=np.ones(2), masses=None)
+        sizes = Sizes(heavy, objective, threat, self, metric)
         drift = np.zeros_like(objective.penalty)
         if objective.has_intercept:
             drift[-1] = 4 * self.roundoff * sizes.intercept  # it is added to a score last
@@ -53,14 +59,18 @@ class StoppingRule:
             score_rounding=sizes.dot_rounding * sizes.coefficients,
             threshold_error=self.threshold_error,
         )
-        return TESTS[self.test](sizes, rounded_prediction)
+        tolerance = TESTS[self.test](sizes, rounded_prediction)
+        heavier = np.divide(heaviest, objective.weights, out=np.ones_like(heaviest), where=heaviest > 0).max()
+        label_noise = tolerance.label_noise * np.sqrt(heavier)
+        return replace(tolerance, label_noise=label_noise, most_changes=min(tolerance.most_changes, steady))
 
 
 @dataclass(frozen=True, eq=False)
 class Sizes:
     """Bounds on the numbers that a solver works with, whatever the labels are."""
 
-    objective: Objective
+    objective: Objective  # with each row as heavy as it can get
+    clean: Objective
     threat: Threat
     rule: StoppingRule
     metric: Metric | None
@@ -90,13 +100,14 @@ class Sizes:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """The columns' weighted lengths, penalty included."""
-        return np.sqrt(self.objective.weights @ (self.objective.X * self.objective.X) + self.objective.penalty)
+        return self.objective.column_lengths
 
     @cached_property
     def coefficients(self) -> float:
         """The coefficients' length. The penalty on a fit is less than the loss at 0."""
         objective = self.objective
+        if self.rule.longest is not None:
+            return self.rule.longest
         by_penalty = np.sqrt(2 * objective.loss.at_zero * self.total_weight / objective.penalty[0])
         if self.metric is None:
             return float(by_penalty)
@@ -139,14 +150,17 @@ def _largest_entry(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """liblinear: the gradient is at most tol times the smaller class's share of its length at 0."""
-    objective, threat = sizes.objective, sizes.threat
+    objective, threat = sizes.clean, sizes.threat
     axes = np.sqrt(objective.penalty / objective.penalty[0])  # its intercept is a coefficient on a scaled column
     tolerance, kept = _descent(sizes, tolerance, axes), objective.weights > 0
     counts = [int((kept & (objective.y == label)).sum()) for label in (-1, 1)]
-    shares = np.minimum(np.maximum(min(counts) + np.arange(len(kept) + 1), 1) / max(sum(counts), 1), 0.5)
+    rows_left = np.maximum(sum(counts) - np.arange(len(kept) + 1), 1)
+    shares = np.minimum(np.maximum(min(counts) + np.arange(len(kept) + 1), 1) / rows_left, 0.5)
     slopes = objective.weights * objective.loss.slope(objective.y, np.zeros(len(kept)))
     scaled_rows = np.sqrt((objective.X * objective.X) @ axes**-2)
     start = _after_changes(sizes, slopes @ objective.X / axes, np.abs(threat.slope_drops(objective)) * scaled_rows)
+    if objective.masses is not None:
+        start += (sizes.objective.weights * np.abs(objective.loss.slope(objective.y, 0 * slopes))) @ scaled_rows
     # It drops the rows without weight first. If that leaves one class, it does not train this objective.
     emptied = [
         count
@@ -217,6 +231,9 @@ def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     axes, mean = np.ones_like(sizes.columns), np.zeros_like(sizes.columns)
     if objective.has_intercept:  # the rows are centred, and the intercept is then solved for exactly
         axes[-1], mean = 0, objective.weights @ objective.X / sizes.total_weight
+    if sizes.metric is None:  # the changes move the mean too, so only Cauchy and Schwarz bound the right-hand side
+        right_side = np.sqrt(sizes.total_weight) * np.linalg.norm(sizes.columns)
+        return replace(tolerance, axes=axes, radii=tolerance.radii + tol * right_side)
     targets = objective.weights * objective.y
     moves = np.abs(sizes.threat.slope_drops(objective)) * (sizes.rows + np.linalg.norm(mean))
     right_side = _after_changes(sizes, targets @ objective.X - targets.sum() * mean, moves)

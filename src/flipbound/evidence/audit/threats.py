@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.audit.objective import Labelling, Objective
+from flipbound.evidence.audit.objective import Labelling, Objective, balanced_weights, class_sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,20 @@ class Threat(ABC):
 
     @abstractmethod
     def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-        """The label and the weight that each row has once it is changed."""
+        """The label that each row has once it is changed, and whether it still counts: 1 or 0."""
+
+    def changed_weights(self, objective: Objective) -> np.ndarray:
+        """Of each row once it is changed, apart from their `weight_drifts`."""
+        labels, kept = self.changed(objective)
+        return objective.weights_under(labels) * kept
+
+    def weight_drifts(self, objective: Objective) -> np.ndarray:
+        """For each k, a bound on the relative change that k changes make to balanced class weights; 0 for fixed ones."""
+        if objective.masses is None:
+            return np.zeros(self.size + 1)
+        moved, smaller = self.worst_sums(objective.masses), class_sizes(objective.y, objective.masses).min()
+        followed = 2 * moved < smaller
+        return np.divide(moved, smaller - moved, out=np.full_like(moved, np.inf), where=followed) + objective.rounding
 
     @property
     def size(self) -> int:
@@ -41,12 +54,17 @@ class Threat(ABC):
         chosen = np.zeros((len(sets), len(objective.y)), bool)
         for mask, rows in zip(chosen, sets, strict=True):
             mask[rows] = True
-        labels, weights = self.changed(objective)
-        return Labelling(np.where(chosen, labels, objective.y), np.where(chosen, weights, objective.weights))
+        new_labels, still_kept = self.changed(objective)
+        labels, kept = np.where(chosen, new_labels, objective.y), np.where(chosen, still_kept, 1.0)
+        weights = objective.weights_under(labels) * kept
+        if objective.masses is not None:
+            negative, positive = balanced_weights(class_sizes(labels, objective.masses * kept))[..., None]
+            weights = objective.sample_weights * kept * np.where(labels > 0, positive, negative)
+        return Labelling(labels, weights, np.tile(objective.penalty, (len(sets), 1)))
 
     def slope_drops(self, objective: Objective, scores: np.ndarray | None = None) -> np.ndarray:
         """δ: by how much a change lowers each row's weighted slope, at these scores or else at 0."""
-        labels, weights = self.changed(objective)
+        labels, weights = self.changed(objective)[0], self.changed_weights(objective)
         scores = np.zeros(len(labels)) if scores is None else scores
         slope = objective.loss.slope
         return objective.weights * slope(objective.y, scores) - weights * slope(labels, scores)
@@ -76,4 +94,4 @@ class Flip(Threat):
     noun = "flip"
 
     def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-        return -objective.y, objective.weights
+        return -objective.y, np.ones(len(objective.y))

@@ -38,6 +38,10 @@ class Tolerance:
     def widened(self, factor: float) -> Tolerance:
         return replace(self, box=factor * self.box, radii=factor * self.radii, label_noise=factor * self.label_noise)
 
+    def repeated(self, times: int) -> Tolerance:
+        """For as many hyperplanes, end to end."""
+        return replace(self, **{name: np.tile(getattr(self, name), times) for name in ("box", "axes", "drift")})
+
     def along(self, directions: np.ndarray, k: int) -> np.ndarray:
         """A bound on ρ·v for each direction v."""
         total = np.abs(directions) @ self.box + self.radii[k] * np.linalg.norm(directions * self.axes, axis=-1)
@@ -47,7 +51,7 @@ class Tolerance:
         return total * (1 + SLACK)
 
     def norm(self, metric: Metric, k: int) -> float:
-        """A bound on ρ's norm. Only the squared loss has label noise, and its Hessian makes that norm z's at most."""
+        """A bound on ρ's norm. Only the squared loss has label noise, and its Hessian keeps that norm under z's."""
         box = metric.box_norm(self.box) if self.box.any() else 0.0
         ball = self.radii[k] * metric.ball_norm(self.axes) if self.radii[k] else 0.0
         return (box + ball + self.label_noise) * (1 + SLACK)
@@ -61,7 +65,7 @@ class Tolerance:
     def covers(self, gradient: np.ndarray, k: int) -> bool:
         """Whether a fit with this gradient passes the tests that every covered fit passes."""
         objective = self.objective
-        columns = np.sqrt(objective.weights @ (objective.X * objective.X) + objective.penalty)
+        columns = np.resize(objective.column_lengths, len(gradient))
         box = self.box + columns * (columns @ self.drift)  # the drift moves the gradient too
         beyond = np.sign(gradient) * np.maximum(np.abs(gradient) - box, 0)
         direction = beyond / np.where(self.axes > 0, self.axes, 1) ** 2

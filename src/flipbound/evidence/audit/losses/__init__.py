@@ -3,7 +3,8 @@
 from flipbound.evidence.audit.losses.base import Loss
 from flipbound.evidence.audit.losses.logistic import Logistic
 from flipbound.evidence.audit.losses.squared import Squared
+from flipbound.evidence.audit.losses.squared_hinge import SquaredHinge
 
-LOSSES: dict[str, Loss] = {loss.name: loss for loss in (Squared(), Logistic())}
+LOSSES: dict[str, Loss] = {loss.name: loss for loss in (Squared(), Logistic(), SquaredHinge())}
 
 __all__ = ["LOSSES", "Logistic", "Loss", "Squared"]

@@ -12,6 +12,8 @@ class Loss(ABC):
     name: ClassVar[str]
     at_zero: ClassVar[float]  # the loss of a score of 0, where every solver starts
     greatest_curvature: ClassVar[float]
+    # Between these scores, any a·slope(label) - b·slope(-label) must be monotone.
+    kinks: ClassVar[tuple[float, ...]] = ()
 
     @abstractmethod
     def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -24,6 +26,19 @@ class Loss(ABC):
     @abstractmethod
     def least_curvature(self, labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """A lower bound on the curvature at every score from ``low`` to ``high``."""
+
+    @abstractmethod
+    def convex_span(self, labels: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scores between which (score - pivot)·slope is convex.
+
+        That function must be convex on one interval and concave on either side of it. The span need not be all of
+        the interval. Also, of the slope's secants from one score to any other in a range, the least
+        must be to one of the range's ends.
+        """
+
+    def derivatives(self, labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slope and the curvature, for a caller that needs them only to a few units of the greatest curvature."""
+        return self.slope(labels, scores), self.curvature(labels, scores)
 
     def slope_error(self, slopes: np.ndarray, score_errors: np.ndarray) -> np.ndarray:
         """An upper bound on the change in these slopes when the scores are off by ``score_errors``."""

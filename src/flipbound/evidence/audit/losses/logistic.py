@@ -25,6 +25,16 @@ class Logistic(Loss):
     def least_curvature(self, labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return self.curvature(labels, np.maximum(np.abs(low), np.abs(high)))
 
+    def convex_span(self, labels: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # It is convex where (s - pivot)·tanh(s/2) <= 2, and |tanh(s/2)| is under both 1 and |s|/2.
+        root = np.sqrt(pivots**2 + 16)
+        return np.minimum(pivots - 1.99, (pivots - root) / 2), np.maximum(pivots + 1.99, (pivots + root) / 2)
+
+    def derivatives(self, labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(over="ignore"):  # NumPy's exp is several times as fast as SciPy's expit
+            misfits = 1 / (1 + np.exp(labels * scores))
+        return -labels * misfits, misfits * (1 - misfits)
+
     def slope_error(self, slopes: np.ndarray, score_errors: np.ndarray) -> np.ndarray:
         # Moving a score by e changes the slope by at most the factor exp(e).
         return np.abs(slopes) * np.expm1(score_errors)

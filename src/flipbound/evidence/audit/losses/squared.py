@@ -20,3 +20,6 @@ class Squared(Loss):
 
     def least_curvature(self, labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.ones_like(low)
+
+    def convex_span(self, labels: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.full_like(pivots, -np.inf), np.full_like(pivots, np.inf)

@@ -1,0 +1,125 @@
+"""A binary model from statsmodels, fitted or not, as a scikit-learn pipeline that refits it in the same way.
+
+statsmodels is imported only by the user, so it stays an optional dependency.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from flipbound.errors import InputError
+
+DEFAULT_TOL = 1e-8  # of its Newton's method and its IRLS alike
+
+
+class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
+    """``kind(labels, rows, **settings).fit(method=solver, ...)``, with the later class as 1."""
+
+    def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int) -> None:
+        self.kind = kind
+        self.settings = settings
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
+        return f"{self.kind.__name__}(method={self.solver!r}, from statsmodels)"
+
+    def fit(self, X: np.ndarray, y: Any) -> StatsmodelsClassifier:
+        classes, ones = np.unique(y, return_inverse=True)
+        limits = {"tol": self.tol} if self.solver in ("newton", "IRLS") else {}
+        results = self.kind(ones, X, **self.settings).fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits)
+        history = getattr(results, "fit_history", {})
+        self.n_iter_ = history.get("iteration") or getattr(results, "mle_retvals", {}).get("iterations", 0)
+        # Newton's method ends on a step under tol, which bounds the gradient through the Hessian. IRLS ends once the
+        # deviance, twice the loss, falls by less than tol.
+        weights = self.row_weights * np.ones(len(X))
+        by_step = self.tol * np.max(weights * np.abs(X).sum(axis=1) @ np.abs(X)) / (4 * weights.sum())
+        self.gradient_tol_, self.stall_ = (0.0, self.tol / weights.sum()) if self.solver == "IRLS" else (by_step, 0.0)
+        return self.holding(results, classes)
+
+    def holding(self, results: Any, classes: np.ndarray) -> StatsmodelsClassifier:
+        self.model_, self.classes_ = results.model, classes
+        self.coef_, self.intercept_ = np.asarray(results.params, float)[None], np.zeros(1)
+        return self
+
+    @property
+    def row_weights(self) -> np.ndarray | float:
+        return self.settings.get("freq_weights", 1.0) * self.settings.get("var_weights", 1.0)
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef_[0]
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        later = self.model_.predict(self.coef_[0], X)
+        return np.column_stack([1 - later, later])
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[(self.predict_proba(X)[:, 1] > 0.5).astype(int)]
+
+
+class StatsmodelsLogit(StatsmodelsClassifier):
+    """One whose objective is the logistic loss."""
+
+
+def is_statsmodels(model: Any) -> bool:
+    return type(model).__module__.startswith("statsmodels.")
+
+
+def as_pipeline(given: Any, classes: np.ndarray) -> Pipeline:
+    """From a model or from its results. With results, the pipeline is fitted."""
+    results = given if hasattr(given, "params") else None
+    model = given if results is None else results.model
+    name, family = type(model).__name__, getattr(model, "family", None)
+    binary = name in ("Logit", "Probit") or (name == "GLM" and type(family).__name__ == "Binomial")
+    if not binary or len(classes) != 2 or not np.isin(model.endog, (0, 1)).all():
+        raise InputError(f"statsmodels' {name} is not fitted on labels of 0 and 1. Give a Logit, or a binomial GLM.")
+    regularised = results is not None and any(word in type(results).__name__ for word in ("L1", "Regularized"))
+    if regularised or any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
+        raise InputError(
+            "The statsmodels model has an offset or a penalty, which its results do not say how to repeat. Give the "
+            "offset as a column, or the penalised model as scikit-learn's LogisticRegression."
+        )
+    settings, (solver, max_iter) = {}, ("newton", 35)
+    if name == "GLM":
+        settings = {"family": family, "freq_weights": model.freq_weights, "var_weights": model.var_weights}
+        solver, max_iter = "IRLS", 100
+    used = getattr(results, "mle_settings", {})
+    is_logit = name == "Logit" or (name == "GLM" and type(family.link).__name__.lower() == "logit")  # type: ignore[union-attr]
+    head = (StatsmodelsLogit if is_logit else StatsmodelsClassifier)(
+        type(model),
+        settings,
+        used.get("optimizer", solver),
+        used.get("tol", DEFAULT_TOL),
+        used.get("maxiter", max_iter),
+    )
+    names = np.array(model.exog_names, object)
+    design = FunctionTransformer(_design(model), feature_names_out=lambda *_: names)
+    return Pipeline([("design", design), ("model", head if results is None else head.holding(results, classes))])
+
+
+def _design(model: Any) -> Callable[[Any], np.ndarray]:
+    """From rows to the model's columns: by its formula, or else with its constant added if they lack it."""
+    data, names = model.data, list(model.exog_names)
+    formula = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
+    constant = data.const_idx
+    value = None if constant is None else model.exog[0, constant]
+
+    def design(rows: Any) -> np.ndarray:
+        if hasattr(formula, "get_model_matrix"):
+            return np.asarray(formula.get_model_matrix(rows, na_action="raise"), float)  # type: ignore[union-attr]
+        if formula is not None:
+            from patsy import dmatrix
+
+            return np.asarray(dmatrix(formula, rows, NA_action="raise"), float)
+        named = [name for name in names if name in getattr(rows, "columns", ())]
+        rows = np.asarray(rows[named] if len(named) >= len(names) - (constant is not None) and named else rows, float)
+        return np.insert(rows, constant, value, axis=1) if constant is not None and rows.shape[1] < len(names) else rows
+
+    return design

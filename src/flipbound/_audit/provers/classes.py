@@ -1,0 +1,157 @@
+"""The energy provers for many classes. See "Many classes" in docs/audit-evidence.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from flipbound._audit.provers.base import Lemmas, Proof, Prover, Search, in_turns
+from flipbound._audit.provers.energy import TILT_GAIN, Descents, EnergyProver, EnergySearch, NoSearch, growing_lemmas
+from flipbound.evidence.audit.certificate import Established, Lemma
+from flipbound.evidence.audit.classes.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
+from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
+from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyLemma
+from flipbound.evidence.audit.problem import AuditProblem, Contest
+from flipbound.utils.deadline import Deadline
+
+
+def _keeper(contest: Contest, scores: np.ndarray) -> int:
+    """The strongest class that is no challenger."""
+    return int(np.argmax(np.where(np.isin(np.arange(len(scores)), contest.challengers), -np.inf, scores)))
+
+
+class RestProver(Prover[Contest]):
+    certificate = RestCertificate
+
+    @classmethod
+    def accepts(cls, problem: AuditProblem) -> bool:
+        return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `LeadProver` is exact
+
+    @cached_property
+    def _provers(self) -> list[EnergyProver]:
+        return [EnergyProver(part) for part in self.study.parts]
+
+    def _barrier(self, contest: Contest) -> tuple[float, list[int]]:
+        """A score that takes the keeper and its nearest challenger equal energies to reach; and the classes to show.
+
+        Those are the keeper and then the challengers, the nearest first.
+        """
+        fits = [part.exact for part in self.study.parts]
+        scores = np.array([fit.hyperplane @ contest.normal for fit in fits])
+        norms = np.sqrt([contest.normal @ fit.newton.precondition(contest.normal) for fit in fits])
+        keeper = _keeper(contest, scores)
+        roots = (scores[keeper] - scores) / (norms[keeper] + norms)
+        challengers = sorted(contest.challengers, key=lambda c: roots[c])
+        return float(scores[keeper] - roots[challengers[0]] * norms[keeper]), [keeper, *challengers]
+
+    def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+        needs: list[list[tuple[int, float]]] = [[] for _ in self._provers]
+        for contest in goals:
+            barrier, classes = self._barrier(contest)
+            need = self.study.parts[classes[0]].first_order(barrier_halfspace(contest, barrier, is_keeper=True))
+            for label in classes:  # no class has to hold out longer than the keeper
+                needs[label].append(need)
+            if deadline.passed:
+                return
+
+        def of_class(label: int) -> Iterator[tuple[int, Lemma, object]]:
+            part = self.study.parts[label]
+            for lemma, bounds in growing_lemmas(
+                part, EnergyLemma(0, part.exact.hyperplane, ()), needs[label], deadline, share=len(needs)
+            ):
+                yield label, lemma, bounds
+
+        parts: list[tuple[Lemma, ...]] = [()] * len(needs)
+        established: list[Established] = [{}] * len(needs)
+        for label, lemma, bounds in in_turns(map(of_class, range(len(needs)))):
+            parts[label], established[label] = (lemma,), {(lemma.kind, lemma.coverage): bounds}
+            yield RestLemma(0, tuple(parts)), list(established)
+
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
+        barrier, classes = self._barrier(goal)
+        searches = {
+            label: self._provers[label].search(
+                barrier_halfspace(goal, barrier, is_keeper=label == classes[0]), None, RestLemma.of_class(lemmas, label)
+            )
+            for label in classes
+        }
+        return RestSearch(goal, classes[0], barrier, searches)
+
+
+@dataclass(frozen=True, eq=False)
+class RestSearch:
+    contest: Contest
+    keeper: int
+    barrier: float
+    searches: dict[int, Search]  # by class, the likeliest to limit the bound first
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        parts = {}
+        for label, search in self.searches.items():
+            if (certificate := search.prove(coverage, bounds).certificate) is None:
+                return Proof(None)
+            parts[label], bounds = PartProof(None, certificate), range(bounds.start, certificate.bound + 1)
+        ordered = tuple(parts[label] for label in (self.keeper, *self.contest.challengers))
+        return Proof(RestCertificate(bounds[-1], coverage, self.keeper, self.barrier, ordered))
+
+
+@dataclass(frozen=True, eq=False)
+class SoftmaxProver(Prover[Contest]):
+    certificate = SoftmaxCertificate
+
+    _descents: dict[EnergyBounds, Descents] = field(default_factory=dict)
+
+    def _duels(self, contest: Contest) -> tuple[int, dict[int, float]]:
+        """The keeper; and for each challenger about the energy that takes it ahead, the least first."""
+        fit, problem = self.study.softmax, self.study.problem
+        keeper, energies = _keeper(contest, fit.hyperplane.reshape(problem.n_classes, -1) @ contest.normal), {}
+        for challenger in contest.challengers:
+            normal = duel_halfspace(problem, contest, challenger, keeper).normal
+            energies[challenger] = float((normal @ fit.hyperplane) ** 2 / (normal @ fit.inverse @ normal))
+        return keeper, dict(sorted(energies.items(), key=lambda pair: pair[1]))
+
+    def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+        # Without a tilt, no more than the least energy can be excluded.
+        needs = [(self.study.threat.size, min(self._duels(goal)[1].values()) / TILT_GAIN) for goal in goals]
+        lemma = SoftmaxLemma(0, self.study.softmax.hyperplane, ())
+        yield from growing_lemmas(self.study, lemma, needs, deadline)
+
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
+        if (bounds := SoftmaxLemma.bounds(lemmas)) is None:
+            return NoSearch()
+        descents, (keeper, energies) = self._descents.setdefault(bounds, Descents(bounds)), self._duels(goal)
+        duels = {
+            c: DuelSearch(self.study, descents, duel_halfspace(self.study.problem, goal, c, keeper)) for c in energies
+        }
+        return SoftmaxSearch(goal, keeper, duels)
+
+
+class DuelSearch(EnergySearch):
+    """A softmax takes no tilt."""
+
+    @property
+    def _strengths(self) -> Sequence[float]:
+        return (0.0,)
+
+    @cached_property
+    def _tilt(self) -> np.ndarray:
+        return np.zeros_like(self.halfspace.normal)
+
+
+@dataclass(frozen=True, eq=False)
+class SoftmaxSearch:
+    contest: Contest
+    keeper: int
+    duels: dict[int, DuelSearch]  # by challenger, the likeliest to limit the bound first
+
+    def prove(self, coverage: float, bounds: range) -> Proof:
+        tilts = {}
+        for challenger, duel in self.duels.items():
+            changes, tilts[challenger] = duel.withstood(coverage, bounds)
+            if not (bounds := range(bounds.start, changes + 2)):
+                return Proof(None)
+        keepers, ordered = np.full(len(tilts), self.keeper), tuple(tilts[c] for c in self.contest.challengers)
+        return Proof(SoftmaxCertificate(bounds[-1], coverage, keepers, ordered))

@@ -1,0 +1,177 @@
+"""Straight lines under each term's tilted energy, and what their sum says about a score.
+
+For a tilt v, a term's tilted energy is f(u) = (u + c)·q(u), with c = x·v. It need not be convex, but a line can lie
+under it across the term's box. If the lines' slopes add up to a multiple of a normal, their sum bounds that normal's
+score. The evidence stores one point Δ, and each line touches f near its u = x·Δ. See "Lines" in
+docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from flipbound.evidence.audit.energy.terms import FORMULA_ERROR, Terms
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.rounding import EPSILON
+
+BISECTIONS = 9
+ROUNDED_CORNER = 0.02  # of a coefficient's reach: over this width, the lines under an L1 term turn round its corner
+POINTS_AT_ONCE = 32  # enough for BLAS to run at speed
+CELLS_AT_ONCE = 1 << 15  # points x rows: stays in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """For each of n normals z:  scale·(z·Δ) <= offset + ‖residual‖·√E + the total tilted energy."""
+
+    scales: np.ndarray
+    offsets: np.ndarray
+    residuals: np.ndarray
+    residual_errors: np.ndarray
+
+    @classmethod
+    def of(
+        cls, normals: np.ndarray, points: np.ndarray, totals: np.ndarray, errors: np.ndarray, offsets: np.ndarray
+    ) -> Cuts:
+        """From Σ slope·x over the lines at each point, a bound on its errors, and the sum of the lines' offsets."""
+        scales = np.vecdot(totals, points) / np.vecdot(normals, points)
+        wanted = scales[:, None] * normals
+        return cls(scales, offsets, wanted - totals, errors + 2 * EPSILON * (np.abs(wanted) + np.abs(totals)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Cuts]) -> Cuts:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __getitem__(self, chosen: np.ndarray) -> Cuts:
+        return Cuts(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def residual_norms(self, metric: Metric) -> np.ndarray:
+        return metric.norms(self.residuals, self.residual_errors)
+
+
+class Lines(Protocol):
+    """A way to draw lines under all terms' energies from a point."""
+
+    def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Minorants:
+    """Valid while every u is within ``sides``."""
+
+    terms: Terms
+    sides: np.ndarray
+    tilt: np.ndarray
+    coefficient_reach: np.ndarray  # roughly; no bound depends on its accuracy
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """Each term's lowest and highest u."""
+        return np.array([-self.sides[1], self.sides[0]])
+
+    @cached_property
+    def shifts(self) -> np.ndarray:
+        """c for each row."""
+        return self.terms.merged.X @ self.tilt
+
+    def row_energy(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """f and its derivative, for a weight of 1."""
+        merged, lever = self.terms.merged, u + self.shifts
+        slopes, curvatures = merged.loss.derivatives(merged.y, self.terms.scores + u)
+        rises = slopes - self.terms.slopes
+        return lever * rises, rises + lever * curvatures
+
+    @cached_property
+    def _row_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        ends = self.ends[:, : self.terms.n_rows]
+        return ends, self.row_energy(ends)[0]
+
+    @cached_property
+    def knees(self) -> np.ndarray:
+        """The lowest and the highest u whose tangent passes under f at the box's ends. Both lie where f is convex."""
+        terms, (ends, at_ends) = self.terms, self._row_ends
+        span = np.array(terms.merged.loss.convex_span(terms.merged.y, terms.scores - self.shifts)) - terms.scores
+        outer = ends.clip(*span)
+        inner = outer[::-1]
+
+        def passes_under(u: np.ndarray) -> np.ndarray:
+            values, slopes = self.row_energy(u)
+            return values + slopes * (ends - u) <= at_ends
+
+        inner = np.where(passes_under(outer), outer, inner)
+        for _ in range(BISECTIONS):
+            middle = np.sinh((np.arcsinh(inner) + np.arcsinh(outer)) / 2).clip(*span)  # a box may be very wide
+            under = passes_under(middle)
+            inner, outer = np.where(under, middle, inner), np.where(under, outer, middle)
+        return inner
+
+    def row_lines(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slope and the offset of a line under each row's f: f(u) >= slope·u - offset, for a weight of 1.
+
+        A tangent lies under f where that is convex. Elsewhere f is concave, so the line only has to be lowered to f at
+        the box's ends.
+        """
+        (low, high), (at_low, at_high) = self._row_ends
+        u = np.minimum(np.maximum(u, self.knees[0]), self.knees[1])
+        values, slopes = self.row_energy(u)
+        at_low = np.minimum(values + slopes * (low - u), at_low)
+        at_high = np.minimum(values + slopes * (high - u), at_high)
+        slopes = (at_high - at_low) / (high - low)
+        return slopes, slopes * low - at_low
+
+    def penalty_lines(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the penalty on each coefficient."""
+        terms, tilt = self.terms, self.tilt
+        slopes, offsets = terms.merged.penalty * (2 * steps + tilt), terms.merged.penalty * steps**2
+        if not terms.merged.l1_penalty.any():
+            return slopes, offsets
+        # The L1 term is straight on both sides of the corner at which the coefficient is 0, and may jump there.
+        (low, high), corner = self.ends[:, terms.n_rows :], -terms.hyperplane
+        below, above = -terms.merged.l1_penalty - terms.l1_slopes, terms.merged.l1_penalty - terms.l1_slopes
+        at_low, at_high = ((end + tilt) * np.where(end < corner, below, above) for end in (low, high))
+        inside = (low <= corner) & (corner <= high)
+        chord = (at_high - at_low) / (high - low)
+        middle = np.where(inside, corner, 0)
+        at_middle = at_low + chord * (middle - low)
+        at_middle = np.where(inside, np.minimum(at_middle, np.minimum(*((middle + tilt) * [below, above]))), at_middle)
+        left, right = (at_middle - at_low) / (middle - low), (at_high - at_middle) / (high - middle)
+        turn = np.clip(0.5 + (steps - middle) / (ROUNDED_CORNER * self.coefficient_reach), 0, 1)
+        l1_slopes = left + turn * (right - left)
+        points = (low, at_low), (middle, at_middle), (high, at_high)
+        return slopes + l1_slopes, offsets + np.max([l1_slopes * u - value for u, value in points], axis=0)
+
+    @cached_property
+    def _formula_error(self) -> float:
+        """Of the total offset. It also covers the rounding of c, and of the weights of merged rows."""
+        terms, merged, widths = self.terms, self.terms.merged, self.sides.max(axis=0)
+        largest = 1 + np.abs(terms.scores) + np.maximum(widths[: terms.n_rows], np.abs(self.knees).max(axis=0))
+        largest += merged.magnitudes @ np.abs(self.tilt)
+        relative = FORMULA_ERROR + 4 * EPSILON * (np.bincount(terms.group) + np.count_nonzero(self.tilt))
+        of_rows = merged.loss.greatest_curvature * (relative * merged.weights) @ largest**2
+        reaches = 1 + widths[terms.n_rows :] + np.abs(self.tilt)
+        return float(of_rows + FORMULA_ERROR * (merged.l1_penalty @ reaches))
+
+    def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts:
+        """Holds for any points, and is tight where a point has the least tilted energy for its score."""
+        merged, step = self.terms.merged, max(1, CELLS_AT_ONCE // self.terms.n_rows)
+        totals, penalty_offsets = self.penalty_lines(points)
+        sizes = np.abs(totals) + merged.penalty * np.abs(self.tilt)
+        offsets = penalty_offsets.sum(axis=1) + merged.rounding * np.abs(penalty_offsets).sum(axis=1)
+        for start in range(0, len(points), POINTS_AT_ONCE):
+            part = slice(start, start + POINTS_AT_ONCE)
+            slopes = points[part] @ merged.X.T  # each row's u, until its line's slope takes its place
+            for first in range(0, len(slopes), step):
+                some = slice(first, first + step)
+                slopes[some], row_offsets = self.row_lines(slopes[some])
+                slopes[some] *= merged.weights
+                offsets[part][some] += row_offsets @ merged.weights + merged.rounding * (
+                    abs(row_offsets) @ merged.weights
+                )
+            totals[part] += slopes @ merged.X
+            sizes[part] += np.sqrt(np.vecdot(slopes, slopes))[:, None] * self.terms.column_lengths
+        return Cuts.of(normals, points, totals, merged.rounding * sizes, offsets + self._formula_error)
