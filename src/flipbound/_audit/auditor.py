@@ -94,7 +94,7 @@ class Auditor:
         direction = study.direction(goal.normal) if problem.strategy == BINARY or problem.is_linear_in_labels else None
         exact = None if direction is None else exact_attack(study, goal, direction)
         attack = None if exact else self._refitting.confirmed(trials)
-        size = exact.size if exact else attack and len(attack.rows)
+        size = exact.size if exact else len(attack.rows) if attack else None
         most = problem.threat.size + 1 if size is None else size
         certificates, tipping_sets = self._certified(goal, direction, most, lemmas)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)

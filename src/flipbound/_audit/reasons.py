@@ -8,7 +8,10 @@ LARGE_SOFTMAX = (
     "a softmax is proved for up to 2,500 coefficients, and 50 million rows times coefficients; fewer features, or "
     "OneVsRestClassifier around it, would get a proof"
 )
-ILL_CONDITIONED = "the objective is too ill-conditioned for a proof; standardised features, a stronger penalty or dropping collinear columns would allow one"
+ILL_CONDITIONED = (
+    "the objective is too ill-conditioned for a proof; standardised features, "
+    "a stronger penalty or dropping collinear columns would allow one"
+)
 NEAR_THRESHOLD = (
     "one flip takes the exact minimiser's score to the cut-off or past it, so no proof can give more; only a model "
     "that decides this target more firmly would"

@@ -17,7 +17,7 @@ from flipbound._audit.run import AuditRun
 from flipbound._audit.words import explanation, summary
 from flipbound.errors import counted
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
-from flipbound.evidence.audit.findings import Finding
+from flipbound.evidence.audit.findings import Finding, Reached
 from flipbound.report.content import ReportWords
 from flipbound.runs.results import Results
 from flipbound.runs.verification import Verification
@@ -69,6 +69,7 @@ class AuditResults(Results[Decision, Case]):
             return decision
         return replace(
             decision,
+            **_as_reached(case, attack.reached),
             upper=conclusion.upper,
             score_after=attack.score,
             probability_after=attack.probability,
@@ -124,6 +125,13 @@ class AuditResults(Results[Decision, Case]):
             "Refits are recorded in the folder, with the clean decisions; verify does not repeat them."
         )
         return Verification(len(self), sets[BOTH], of_minimiser, sets[CONFIRMED], words)
+
+
+def _as_reached(case: Case, reached: Reached | None) -> dict[str, Any]:
+    """Where any class will do, the one that the flips reach is the desired one."""
+    if reached is None:
+        return {}
+    return {"desired": case.classes[reached.label], "score": reached.score, "probability": reached.probability}
 
 
 def _row(item: Decision, columns: tuple[str, ...]) -> tuple[Any, ...]:

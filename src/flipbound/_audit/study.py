@@ -66,7 +66,7 @@ class Study:
         return rounded(self.exact.direction(normal, 1e-6), 7)
 
     def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
-        """If influences added up: how many changes would fall just short of tipping the target, and with what energy."""
+        """To first order: how many changes fall just short of tipping the target, and the energy that it takes."""
         scores, direction = self.objective.X @ self.exact.hyperplane, self.exact.direction(halfspace.normal, 0.05)
         sums = self.threat.worst_sums(self.threat.slope_drops(self.objective, scores) * (self.objective.X @ direction))
         distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane

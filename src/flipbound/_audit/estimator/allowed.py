@@ -189,8 +189,8 @@ def _require_label_blind(name: str, step: Any) -> None:
         )
     elif not (step is None or isinstance(step, str) or type(step) in LABEL_BLIND):
         raise NotAllowed(
-            f"the step {name!r} ({type(step).__name__}) is not known to ignore the labels; FrozenEstimator(fitted_step) "
-            "in its place would get a proof, for that encoding held fixed"
+            f"the step {name!r} ({type(step).__name__}) is not known to ignore the labels; "
+            "FrozenEstimator(fitted_step) in its place would get a proof, for that encoding held fixed"
         )
     for part in inner:
         _require_label_blind(*part)

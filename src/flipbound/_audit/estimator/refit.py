@@ -202,7 +202,7 @@ class FittedModel:
         return list(model.estimators_) if isinstance(model, OneVsRestClassifier) else [self.head]
 
     def hyperplanes(self, width: int) -> np.ndarray:
-        """Of a linear model: one that favours class 1, or one for each of many. An intercept follows the coefficients."""
+        """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
         labels, known = self.refitter.examples.labels.tolist(), np.asarray(self.model.classes_).tolist()
         rows = np.vstack([_with_intercepts(head) for head in self._binary_heads])[:, :width]
         if len(labels) == 2:
@@ -216,7 +216,7 @@ class FittedModel:
             [getattr(head, "n_iter_", None) for head in self._binary_heads],
             getattr(self.head, "max_iter", None),
         )
-        return 0.0 if used[0] is None or not limit else float(np.max(used)) / limit
+        return 0.0 if used[0] is None or not limit else float(np.max(np.array(used))) / limit
 
     def nearest_loss(self) -> str:
         """Of those that the surrogate can rank flips for."""

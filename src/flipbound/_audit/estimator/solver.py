@@ -53,7 +53,8 @@ def stopping_rule(fit: FittedModel, form: Form, rows_type: np.dtype) -> Stopping
 def _solver(head: Any, form: Form, n_rows: int) -> str:
     if form.l1_penalty:
         raise NotAllowed(
-            "no solver for an L1 penalty stops on its whole gradient, so a fit may end anywhere; an L2 penalty would avoid that"
+            "no solver for an L1 penalty stops on its whole gradient, so a fit may end anywhere; "
+            "an L2 penalty would avoid that"
         )
     if isinstance(head, LinearSVC):
         solver, dual = "liblinear", n_rows < head.n_features_in_ if head.dual == "auto" else head.dual

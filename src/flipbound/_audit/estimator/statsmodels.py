@@ -21,6 +21,9 @@ DEFAULT_TOL = 1e-8  # of its Newton's method and its IRLS alike
 class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
     """``kind(labels, rows, **settings).fit(method=solver, ...)``, with the later class as 1."""
 
+    gradient_tol_: float
+    stall_: float
+
     def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int) -> None:
         self.kind = kind
         self.settings = settings
@@ -109,7 +112,7 @@ def _design(model: Any) -> Callable[[Any], np.ndarray]:
     data, names = model.data, list(model.exog_names)
     formula = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
     constant = data.const_idx
-    value = None if constant is None else model.exog[0, constant]
+    value = 1.0 if constant is None else model.exog[0, constant]
 
     def design(rows: Any) -> np.ndarray:
         if hasattr(formula, "get_model_matrix"):

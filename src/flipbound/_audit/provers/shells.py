@@ -99,7 +99,7 @@ class ShellSearch:
 
 
 def _furthest(energy: Function, reach: Reach, normals: np.ndarray, enough: np.ndarray) -> np.ndarray:
-    """For each normal, about the point of the shell that takes its score furthest. Under ``enough``, roughly will do."""
+    """For each normal, the point of the shell that takes its score furthest; only roughly, if under ``enough``."""
     T, aim = reach.metric.T, AIM * reach.energy
 
     def rescaled(points: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Threat(ABC):
         return objective.weights_under(labels) * kept
 
     def weight_drifts(self, objective: Objective) -> np.ndarray:
-        """For each k, a bound on the relative change that k changes make to balanced class weights; 0 for fixed ones."""
+        """For each k, a bound on how much k changes alter balanced class weights, as a share; 0 for fixed ones."""
         if objective.masses is None:
             return np.zeros(self.size + 1)
         moved, smaller = self.worst_sums(objective.masses), class_sizes(objective.y, objective.masses).min()

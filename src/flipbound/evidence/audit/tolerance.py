@@ -40,7 +40,9 @@ class Tolerance:
 
     def repeated(self, times: int) -> Tolerance:
         """For as many hyperplanes, end to end."""
-        return replace(self, **{name: np.tile(getattr(self, name), times) for name in ("box", "axes", "drift")})
+        return replace(
+            self, box=np.tile(self.box, times), axes=np.tile(self.axes, times), drift=np.tile(self.drift, times)
+        )
 
     def along(self, directions: np.ndarray, k: int) -> np.ndarray:
         """A bound on ρ·v for each direction v."""

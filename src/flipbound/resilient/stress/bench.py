@@ -14,14 +14,13 @@ from sklearn.utils import _safe_indexing
 from flipbound._audit.estimator.refit import RefitError, Refitter
 from flipbound.data.cells import text
 from flipbound.data.dataset import Dataset, numeric_columns
-from flipbound.utils.matrices import compact
 from flipbound.errors import InputError, quoted
 from flipbound.resilient.guarantees import worst_class_error
 from flipbound.resilient.stress.attacks import ATTACKS, Attacker, Tampering
 from flipbound.resilient.stress.learners import LEARNERS, Learners
 from flipbound.resilient.stress.results import StressOutcome
 from flipbound.runs.settings import Settings
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, compact
 
 
 @dataclass(frozen=True, eq=False)
