@@ -14,6 +14,7 @@ from flipbound.evidence.audit.certificate import Established, Lemma
 from flipbound.evidence.audit.classes.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
 from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
 from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyLemma
+from flipbound.evidence.audit.energy.supply import Level
 from flipbound.evidence.audit.problem import AuditProblem, Contest
 from flipbound.utils.deadline import Deadline
 
@@ -133,11 +134,13 @@ class DuelSearch(EnergySearch):
     """A softmax takes no tilt."""
 
     @property
-    def _strengths(self) -> Sequence[float]:
-        return (0.0,)
+    def _most_cuts(self) -> int:
+        return 1
 
-    @cached_property
-    def _tilt(self) -> np.ndarray:
+    def _likely_limit(self, most: int) -> Level:
+        return self.descents.bounds.levels[-1]  # its lines hold on every level alike
+
+    def _first_tilt(self) -> np.ndarray:
         return np.zeros_like(self.halfspace.normal)
 
 

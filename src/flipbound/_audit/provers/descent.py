@@ -1,6 +1,6 @@
 """The points of least energy, from which the checker draws its lines.
 
-Each is the minimum of a convex function on a plane z·Δ = constant. Thousands are needed, so they are found side by
+Each is the minimum of a convex function. Thousands are needed, so they are found side by
 side in single precision, by L-BFGS (Nocedal and Wright, "Numerical Optimization", chapter 7) from one shared
 preconditioner. SciPy's takes one problem at a time, and would spend its time outside BLAS.
 """
@@ -15,10 +15,10 @@ import numpy as np
 from flipbound.evidence.audit.classes.softmax import SoftmaxTerms, Tangents, class_moves, divergences, row_sums
 from flipbound.evidence.audit.energy.minorants import Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
-from flipbound.evidence.audit.metric import Metric
 from flipbound.utils.matrices import Matrix
 
 MEMORY = 8
+HOMOGENEITY = 1.7  # an energy grows about as this power of the step
 CELLS_AT_ONCE = 1 << 16  # points x rows: stays in the cache
 
 # From points to their values and gradients.
@@ -62,6 +62,20 @@ class Envelope:
         return totals, gradients + moves @ self.X
 
 
+def resistance(minorants: Minorants, point: np.ndarray) -> np.ndarray:
+    """How the least tilted energy grows with the tilt, at its point: Σ q·x, and the same for the penalty.
+
+    Beyond a knee, a line stands for a mixture of the knee and the box's end.
+    """
+    terms, merged = minorants.terms, minorants.terms.merged
+    u, (low, high) = merged.X @ point, minorants.ends[:, : terms.n_rows]
+    knees = np.minimum(np.maximum(u, minorants.knees[0]), minorants.knees[1])
+    ends = np.where(u > knees, high, low)
+    shares = np.divide(u - knees, ends - knees, out=np.zeros_like(u), where=ends != knees).clip(0, 1)
+    at_knees, at_ends = merged.loss.derivatives(merged.y, terms.scores + np.array([knees, ends]))[0] - terms.slopes
+    return (merged.weights * (at_knees + shares * (at_ends - at_knees))) @ merged.X + merged.penalty * point
+
+
 @dataclass(frozen=True, eq=False)
 class SoftmaxEnergy:
     """The checker's energy for a softmax, in single precision."""
@@ -92,50 +106,75 @@ def energy_under(lines: Lines, single_X: Matrix) -> Function:
     return Envelope.of(lines, single_X)
 
 
-def least_on_planes(
-    function: Function,
+def nearest_point(
+    energy: Function, normal: np.ndarray, start: np.ndarray, T: Matrix, accuracy: float, steps: int
+) -> np.ndarray:
+    """A point near the energy's minimum, among those whose product with the normal is the start's."""
+    unit = normal @ T / np.linalg.norm(normal @ T)
+
+    def on_plane(points: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values, gradients = energy(points)
+        across = (whitened := gradients @ T) @ unit
+        along = whitened - across[:, None] * unit
+        return values, along, np.linalg.norm(along, axis=1) <= accuracy * np.abs(across)
+
+    return _lbfgs(on_plane, start[None], T, steps)[0]
+
+
+def furthest_points(
+    energy: Function,
     normals: np.ndarray,
-    starts: np.ndarray,
-    metric: Metric,
-    accuracy: float | np.ndarray,
+    T: Matrix,
+    aim: float,
+    is_done: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     steps: int,
 ) -> np.ndarray:
-    """For each start, a point near the function's minimum among those with the same product with its normal.
+    """For each normal, a point with an energy of about ``aim`` that takes its score furthest.
 
-    A search ends when the gradient along the plane is ``accuracy`` times that across it, in the metric.
+    That is the minimum of the energy less a multiple of the score's logarithm. ``is_done`` is given the positions of
+    some normals, their scores, and the gradients there, in units of the score.
     """
-    T = metric.T
+    weight = HOMOGENEITY * aim
 
-    def along_plane(gradients: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        whitened = gradients @ T
-        across = np.vecdot(whitened, units)
-        return whitened - across[:, None] * units, across
+    def rewarded(points: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        (values, gradients), scores = energy(points), np.vecdot(normals[which], points)
+        positive = np.maximum(scores, 1e-12)[:, None]
+        gradients -= weight * normals[which] / positive
+        values = np.where(scores > 0, values - weight * np.log(positive[:, 0]), np.inf)
+        return values, gradients @ T, is_done(which, scores, gradients * positive / weight)
 
-    units = normals @ T
-    units /= np.linalg.norm(units, axis=1, keepdims=True)
-    points, waiting = starts.copy(), np.arange(len(starts))
-    values, gradients = function(points)
-    gradients, across = along_plane(gradients, units)
+    whitened = normals @ T
+    return _lbfgs(rewarded, whitened @ T.T * (np.sqrt(aim) / np.linalg.norm(whitened, axis=1, keepdims=True)), T, steps)
+
+
+def _lbfgs(
+    function: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]],
+    starts: np.ndarray,
+    T: Matrix,
+    steps: int,
+) -> np.ndarray:
+    """``function`` takes points and their positions, and gives values, gradients times T, and which may stop."""
+    points, waiting, lengths = starts.copy(), np.arange(len(starts)), np.ones(len(starts))
+    values, gradients, done = function(points, waiting)
     history: list[tuple[np.ndarray, np.ndarray]] = []
-    lengths = np.ones(len(points))
     for _ in range(steps):
-        going = np.linalg.norm(gradients, axis=1) > np.broadcast_to(accuracy, len(points))[waiting] * np.abs(across)
-        if not going.any():
+        if not (going := ~done).any():
             break
-        waiting, units, values, gradients, across, lengths = (
-            part[going] for part in (waiting, units, values, gradients, across, lengths)
-        )
+        waiting, values, gradients, lengths = (part[going] for part in (waiting, values, gradients, lengths))
         history = [(step[going], change[going]) for step, change in history[-MEMORY:]]
         step = -lengths[:, None] * _quasi_newton(gradients, history)
         trials = points[waiting] + step @ T.T
-        trial_values, trial_gradients = function(trials)
-        trial_gradients, trial_across = along_plane(trial_gradients, units)
-        history.append((step, trial_gradients - gradients))  # a step that fails still shows the curvature
+        trial_values, trial_gradients, done = function(trials, waiting)
+        finite = np.isfinite(trial_values)
+        history.append((step, (trial_gradients - gradients) * finite[:, None]))  # a failed step shows curvature too
         # Single precision hides small gains, but a convex function has fallen if it still falls at the step's end.
-        better = (trial_values < values) | (np.vecdot(trial_gradients, step) < 0)
-        points[waiting[better]], values[better] = trials[better], trial_values[better]
-        gradients[better], across[better] = trial_gradients[better], trial_across[better]
-        lengths = np.where(better, np.minimum(2 * lengths, 1), lengths / 2)
+        better = finite & ((trial_values < values) | (np.vecdot(trial_gradients, step) < 0))
+        points[waiting[better]], values[better], gradients[better] = (
+            trials[better],
+            trial_values[better],
+            trial_gradients[better],
+        )
+        lengths, done = np.where(better, np.minimum(2 * lengths, 1), lengths / 2), done & better
     return points
 
 

@@ -1,12 +1,13 @@
 """The prover for any convex loss: cap the energy, then tilt it toward the target.
 
 A tilt trades the energy's convexity for the rows' first-order influences. A strong one is nearly exact while the boxes
-are narrow, and useless once they are wide, so a few strengths are tried in the shell that limits the bound. See
+are narrow, and useless once they are wide, so the tilt takes a few steps up its gradient, on the level that limits the bound. See
 "Energy" in docs/audit-evidence.md.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,23 +16,25 @@ import numpy as np
 
 from flipbound._audit.digits import rounded
 from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, Prover, Search
-from flipbound._audit.provers.descent import Function, energy_under, least_on_planes, single_precision
+from flipbound._audit.provers.descent import Function, energy_under, nearest_point, resistance, single_precision
 from flipbound._audit.provers.shells import ShellSearch
 from flipbound._audit.study import Study
 from flipbound.evidence.audit.certificate import Established
 from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyCertificate, EnergyLemma, Tilt
 from flipbound.evidence.audit.energy.exclusion import TiltedCut, Withstood, distance
+from flipbound.evidence.audit.energy.minorants import Minorants
 from flipbound.evidence.audit.energy.reach import Reach
+from flipbound.evidence.audit.energy.supply import Level
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix
 
 SHELL_RATIO = 3.0  # between the energies of neighbouring shells
-TILT_GAIN = 4.0  # a tilt typically excludes this many times the least energy that tips the target
+TILT_GAIN = 3.0  # a tilt typically excludes this many times the least energy that tips the target
 LEAST_GROWTH = 1.2  # of the changes that a shell caps, for a further one to be worth its time
-TILT_LENGTH = 12.0  # by which the first tilt would move the target's score
-STRENGTHS = (1.0, 2.0, 0.5, 4.0, 0.25)  # of that tilt, in the order in which they are tried
+TILT_LENGTH = 6.5  # by which the first tilt would move the target's score
+TILT_SCALING, TILT_TURN = 1.35, 0.12  # the first step's factor on the tilt, and its turn in the Hessian's metric
 ACCURACY = 0.003
 
 
@@ -49,12 +52,13 @@ def growing_lemmas(
     energy = float(np.clip(min(energies), 1e-3 * max(energies), None))
     most_points = int(study.effort.point_numbers / (len(lemma.hyperplane) + 50) / np.sqrt(share))
     while not deadline.passed:
-        shell, reach = search.shell(energy, reaches[-1] if reaches else None, most_points)
+        importance = min(1.0, energy / np.median(energies))  # few targets rest on the small shells
+        shell, reach = search.shell(energy, reaches[-1] if reaches else None, int(most_points * importance))
         reaches.append(reach)
         lemma = replace(lemma, shells=(*lemma.shells, shell))
         yield lemma, (bounds := lemma.established(problem, reaches))
         capped, before = len(bounds.levels[-1].supply_sums) - 1, capped
-        if capped >= most_changes or energy > TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
+        if capped >= most_changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
             break
         energy *= SHELL_RATIO
 
@@ -68,6 +72,11 @@ class Descents:
     @cached_property
     def single_X(self) -> Matrix:
         return single_precision(self.bounds.reaches[0].terms)
+
+    @cached_property
+    def preconditioner(self) -> Matrix:
+        terms = self.bounds.reaches[0].terms
+        return terms.metric(np.array([1e-3 * terms.widest] * 2)).T
 
     @cached_property
     def untilted(self) -> Function:
@@ -99,12 +108,15 @@ class NoSearch:
         return Proof(None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class EnergySearch:
     study: Study
     descents: Descents
     halfspace: Halfspace
-    cuts: dict[tuple[int, float], tuple[Tilt, TiltedCut]] = field(default_factory=dict)  # by shell and strength
+    tilts: list[Tilt] = field(default_factory=list)
+    cuts: list[TiltedCut] = field(default_factory=list)
+    next_tilt: np.ndarray | None = None
+    scaling: float = TILT_SCALING  # the factor of the last step; under 1 if it weakened the tilt
 
     def prove(self, coverage: float, bounds: range) -> Proof:
         changes, tilts = self.withstood(coverage, bounds)
@@ -112,69 +124,84 @@ class EnergySearch:
 
     def withstood(self, coverage: float, bounds: range) -> tuple[int, tuple[Tilt, ...]]:
         """The most changes, under the last of these bounds, that the target is shown to withstand; and by what."""
-        levels, most = self.descents.bounds.levels, bounds[-1] - 1
+        levels, normal = self.descents.bounds.levels, self.halfspace.normal
         room = distance(self.study.problem, self.descents.bounds.hyperplane, self.halfspace, coverage) * (1 - CUSHION)
 
         def with_cuts_so_far(k: int) -> Withstood:
-            return Withstood.of(
-                levels, [cut for _, cut in self.cuts.values()], self.halfspace.normal, room, k, coverage
-            )
+            return Withstood.of(levels, self.cuts, normal, room, k, coverage)
 
+        most = min(bounds[-1], max(len(level.supply_sums) for level in levels)) - 1
+        if room <= 0 or most < bounds.start - 1:
+            return 0, ()
         # Some allowances grow with the changes that are asked about, so it pays to ask about few more than can be had.
-        most = min(most, len(levels[-1].supply_sums) - 1)
+        most = max(bisect_left(range(most + 1), True, key=lambda k: not self._is_capped(k, coverage)) - 1, 0)
         best = with_cuts_so_far(most)
-        hopeless = room <= 0 or most < bounds.start - 1
-        while best.changes < most and not hopeless and self._add_cut(best, most):
+        while best.limit and len(self.cuts) < self._most_cuts and not self.study.deadline.passed:
+            self._add_cut(
+                best.limit if self.cuts else self._likely_limit(most), best.changes + 1 if self.cuts else most
+            )
             best = with_cuts_so_far(most)
-        for _ in range(3 if self._allowances_grow(coverage) else 0):
+        for _ in range(4 if best.changes < most and self._allowances_grow(coverage) else 0):
             middle = (max(best.changes, 0) + most + 1) // 2
             if (nearer := with_cuts_so_far(middle)).changes < middle:
                 most = middle
             best = max(best, nearer, key=lambda result: result.changes)
-        tilts = [tilt for tilt, _ in self.cuts.values()]
-        return best.changes, tuple(tilts[i] for i in sorted(best.used))
+        return best.changes, tuple(self.tilts[i] for i in sorted(best.used))
+
+    def _is_capped(self, k: int, coverage: float) -> bool:
+        tops = (level for level in self.descents.bounds.levels[::-1] if level.top is None)
+        return any(level.most_capped(k, coverage) == k for level in tops)
 
     def _allowances_grow(self, coverage: float) -> bool:
         radii = self.study.problem.tolerance(coverage).radii
         return self.study.problem.weight_drift(1) > 0 or radii[-1] > radii[0]
 
-    def _add_cut(self, so_far: Withstood, most: int) -> bool:
-        """In the shell that limits the bound; at first, in the one that is likely to. False if there is none to add."""
-        reaches = self.descents.bounds.reaches
-        if len(self.cuts) >= self.study.effort.tilts or self.study.deadline.passed or (self.cuts and not so_far.limit):
-            return False
-        if self.cuts and so_far.limit:
-            shell = reaches.index(so_far.limit.reach)
-        else:
-            caps = [level.energy for level in self.descents.bounds.levels if len(level.supply_sums) > most]
-            likely = min([TILT_GAIN * self._nearest[1], *caps[:1]])
-            shell = min(int(np.searchsorted([reach.energy for reach in reaches], likely)), len(reaches) - 1)
-        strength = next((strength for strength in self._strengths if (shell, strength) not in self.cuts), None)
-        if strength is None:
-            return False
-        reach, normal, vector = reaches[shell], self.halfspace.normal, rounded(strength * self._tilt, 4)
-        lines = reach.minorants(vector)
-        energy = energy_under(lines, self.descents.single_X)
-        point = rounded(least_on_planes(energy, normal[None], self._nearest[0][None], reach.metric, ACCURACY, 40)[0], 5)
-        self.cuts[shell, strength] = Tilt(shell, vector, point), TiltedCut.of(reach, lines, vector, normal, point)
-        return True
-
     @property
-    def _strengths(self) -> Sequence[float]:
-        return STRENGTHS
+    def _most_cuts(self) -> int:
+        """A cut costs about the same at any width, so beside a fit it is cheap on wide rows."""
+        return round(self.study.effort.tilts * np.clip(len(self.halfspace.normal) / 40, 0.6, 2))
+
+    def _likely_limit(self, most: int) -> Level:
+        levels, energy = self.descents.bounds.levels, TILT_GAIN * self._nearest[1]
+        return next((level for level in levels if level.energy >= energy or len(level.supply_sums) > most), levels[-1])
+
+    def _add_cut(self, level: Level, k: int) -> None:
+        bounds, normal = self.descents.bounds, self.halfspace.normal
+        reach = bounds.holding(level.energy)
+        assert reach is not None
+        vector = rounded(self._first_tilt() if self.next_tilt is None else self.next_tilt, 4)
+        lines, start = reach.minorants(vector), self.tilts[-1].point if self.tilts else self._nearest[0]
+        point = nearest_point(
+            energy_under(lines, self.descents.single_X), normal, start, self.descents.preconditioner, ACCURACY, 30
+        )
+        self.tilts.append(Tilt(reach.energy, vector, rounded(point, 5)))
+        self.cuts.append(TiltedCut.of(reach, lines, vector, normal, self.tilts[-1].point))
+        if isinstance(lines, Minorants) and (shifts := self.cuts[-1].shifts) is not None:
+            worst = self.study.threat.worst_set(level.drops.times(shifts) + level.supplies, k)
+            drops = np.where(shifts > 0, level.drops.greatest, level.drops.least)[worst]
+            self._step(vector, resistance(lines, point) - drops @ self.study.objective.X[worst])
+
+    def _step(self, vector: np.ndarray, gradient: np.ndarray) -> None:
+        """Scale the tilt, by a factor that shrinks whenever the gradient turns back; and turn it a little."""
+        exact, objective = self.study.exact, self.study.objective
+        if (gradient @ vector > 0) != (self.scaling > 1):
+            self.scaling = self.scaling ** (-0.5 if len(self.cuts) > 1 else -1)
+        size = exact.curvature @ (objective.X @ vector) ** 2 + objective.penalty @ vector**2
+        turn = exact.newton.precondition(gradient) * ((exact.hyperplane != 0) | (objective.l1_penalty == 0))
+        turn -= vector * (gradient @ vector) / size
+        self.next_tilt = self.scaling * (vector + TILT_TURN * turn * np.sqrt(size / (abs(turn @ gradient) + 1e-300)))
 
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, float]:
         """Roughly the point of least energy that tips the target, and that energy."""
-        reach, normal = self.descents.bounds.reaches[0], self.halfspace.normal
-        start = normal @ reach.metric.T @ reach.metric.T.T
+        T, normal = self.descents.preconditioner, self.halfspace.normal
+        start = normal @ T @ T.T
         start *= (self.halfspace.threshold - normal @ self.descents.bounds.hyperplane) / (start @ normal)
-        point = least_on_planes(self.descents.untilted, normal[None], start[None], reach.metric, 0.03, 10)
-        return point[0], float(self.descents.untilted(point)[0][0])
+        point = nearest_point(self.descents.untilted, normal, start, T, 0.03, 10)
+        return point, float(self.descents.untilted(point[None])[0][0])
 
-    @cached_property
-    def _tilt(self) -> np.ndarray:
-        """H⁻¹t, for the mean curvature on the way to the nearest point."""
+    def _first_tilt(self) -> np.ndarray:
+        """Along H⁻¹t, for the mean curvature on the way to the nearest point."""
         exact, objective, normal = self.study.exact, self.study.objective, self.halfspace.normal
         curvature = (exact.curvature + objective.curvature(objective.X @ (exact.hyperplane + self._nearest[0]))) / 2
         direction = exact.newton.direction(curvature, exact.hyperplane, normal, 0.01)

@@ -10,24 +10,32 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from flipbound._audit.digits import rounded
-from flipbound._audit.provers.descent import Function, energy_under, least_on_planes, single_precision
+from flipbound._audit.provers.descent import Function, energy_under, furthest_points, single_precision
 from flipbound.errors import VerificationError
+from flipbound.evidence.audit.classes.softmax import SoftmaxTerms
 from flipbound.evidence.audit.energy.certificate import EnergyLemma
 from flipbound.evidence.audit.energy.minorants import Cuts
-from flipbound.evidence.audit.energy.reach import NARROWEST, Reach, Shell
+from flipbound.evidence.audit.energy.reach import NARROWEST, Reach, Round, Shell
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, dense
 
-ROUNDS, HEADROOM = 14, 1.12  # of the widths, which converge as Lewis weights do
+WIDENINGS, HEADROOM = 14, 1.12  # of the widths, which converge as Lewis weights do
 BATCH = 128
 AIM = 0.8  # of a shell's energy: where its cuts are tight, since they serve the levels below it too
-ROUGH, FINE = 0.05, 0.008  # accuracies of a point
-WORTHWHILE = 1.06  # a point that narrows a side by less is not stored
-RELEVANT = 0.45  # of the least supply that counts toward the cap: rows under this are left to the ellipsoid
+ACCURACY, ROUGH = 0.015, 0.25  # the share of a side that an inexact point may add; and where the side matters little
+TYPICAL_MOVE = 0.03  # of its side, by which a row moves at a point. The curvature there preconditions the search
+SPREAD = 8  # a batch is drawn from this many times its size
+SHARE_WEIGHT = 0.3  # in choosing a partner: of how narrow it is, beside how near
+LEAST_KEPT = 0.2  # of a batch, for another to be tried
+WORTHWHILE = 1.04  # a point that narrows a side by less is not stored
+# For each round: its share of the points; and of the mean supply that counts toward the cap, the share under which a
+# row is left as it is.
+ROUNDS = ((0.85, 0.5), (0.15, 0.75))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +51,21 @@ class ShellSearch:
 
     def shell(self, energy: float, smaller: Reach | None, most_points: int) -> tuple[Shell, Reach]:
         """Raises VerificationError if no ellipsoid holds this energy."""
-        widths, reach = self._ellipsoid(energy, smaller)
-        ends, points, cuts = self._points(reach, most_points)
-        return Shell(energy, widths, ends, points), reach.with_cuts(ends, cuts)
+        (widths, reach), rounds = self._ellipsoid(energy, smaller), []
+        for share, relevant in ROUNDS[: 1 if isinstance(self.terms, SoftmaxTerms) else None]:  # its lines need no boxes
+            one, cuts = self._round(reach, int(share * most_points), relevant)
+            if not len(one.ends):
+                break
+            rounds.append(one)
+            reach = reach.after(one, cuts)
+        return Shell(energy, widths, tuple(rounds)), reach
 
     def _ellipsoid(self, energy: float, smaller: Reach | None) -> tuple[np.ndarray, Reach]:
         """Widen the widths to what they imply, until they imply no more."""
         terms, wanted = self.terms, 1e-4 * self.terms.widest
         if smaller is not None:
             wanted = smaller.norms * np.sqrt(smaller.energy) * (energy / smaller.energy) ** 0.8
-        for _ in range(ROUNDS):
+        for _ in range(WIDENINGS):
             widths = np.minimum(rounded(np.maximum(HEADROOM * wanted, 2 * NARROWEST), 2), terms.widest / 2)
             wanted = terms.norms(terms.metric(np.array([widths, widths]))) * np.sqrt(energy)
             if (wanted * 1.001 < widths).all():
@@ -61,36 +74,39 @@ class ShellSearch:
                 break
         raise VerificationError("the widths do not close")
 
-    def _points(self, reach: Reach, most: int) -> tuple[np.ndarray, np.ndarray, Cuts]:
+    def _round(self, reach: Reach, most: int, relevant: float) -> tuple[Round, Cuts]:
         """For the box ends that bound the greatest supplies, as long as that lowers them."""
         supplies, ends_of_rows = self.lemma.level_type(self.problem, reach, 0, reach.energy).supplies_by_side()
-        supplies, sides = supplies * self.problem.threat.editable, reach.sides(reach.energy).ravel()
-        by_end = np.zeros_like(sides)
-        np.maximum.at(by_end, ends_of_rows, supplies)
-        order = np.argsort(-by_end, kind="stable")[: min(most, (by_end > 1e-6 * by_end.max()).sum())]
+        neighbours = Neighbours(reach)
+        rates = (
+            supplies * self.problem.threat.editable / neighbours.sides[ends_of_rows]
+        )  # supply for each unit of a side
+        open_rates = np.zeros_like(neighbours.sides)  # by end, until it has had a point
+        np.maximum.at(open_rates, ends_of_rows, rates)
+        open_rates[open_rates < 1e-6 * open_rates.max()] = 0
 
-        lines, shares = (
-            reach.lasting_minorants(),
-            np.zeros_like(sides),
-        )  # of each side that is left, once it has a point
-        energy = energy_under(lines, self._single_X)
-        found = [(order[:0], reach.cuts.residuals[:0], reach.cuts[order[:0]])]
-        for start in range(0, len(order), BATCH):
-            ends = order[start : start + BATCH]
-            relevant = RELEVANT * self._least_that_counts((supplies * shares[ends_of_rows]).max(axis=0), reach.energy)
-            if self.deadline.passed or by_end[ends[0]] < relevant:
+        lines, settled = reach.next_minorants(), np.zeros_like(open_rates)
+        energy, T = energy_under(lines, self._single_X), self.terms.metric(TYPICAL_MOVE * reach.sides(reach.energy)).T
+        found = [(np.arange(0), reach.cuts.residuals[:0], reach.cuts[np.arange(0)])]
+        for _ in range(0, most, BATCH):
+            least = self._least_that_counts((rates * settled[ends_of_rows]).max(axis=0), reach.energy)
+            waiting = open_rates * neighbours.sides
+            # Rows of equal supply are often neighbours, and one point among them will serve the others.
+            ends = np.argsort(-waiting, kind="stable")[: min(SPREAD * BATCH, (waiting > relevant * least).sum())]
+            if self.deadline.passed or not len(ends := ends[:: -(-len(ends) // BATCH) or 1]):
                 break
             normals = reach.normals(ends)
-            points = _furthest(energy, reach, normals, enough=relevant * sides[ends] / by_end[ends])
+            points = _furthest(energy, T, reach, normals, enough=relevant * least / open_rates[ends])
             cuts = lines.cuts(normals, points)
             bounds = cuts.offsets + cuts.residual_norms(reach.metric) * np.sqrt(reach.energy) + reach.energy
-            kept = WORTHWHILE * bounds < cuts.scales * sides[ends]
-            shares[ends] = np.where(kept, bounds / cuts.scales / sides[ends], 1)
+            kept = WORTHWHILE * bounds < cuts.scales * neighbours.sides[ends]
+            neighbours.narrow(ends[kept], (bounds / cuts.scales)[kept])
+            settled[ends], open_rates[ends] = neighbours.sides[ends], 0
             found.append((ends[kept], points[kept], cuts[kept]))
-            if kept.mean() < 0.1:
+            if kept.mean() < LEAST_KEPT:
                 break
         all_ends, all_points, all_cuts = zip(*found, strict=True)
-        return np.concatenate(all_ends), np.concatenate(all_points), Cuts.joined(all_cuts)
+        return Round(np.concatenate(all_ends), np.concatenate(all_points), neighbours.partners), Cuts.joined(all_cuts)
 
     def _least_that_counts(self, supplies: np.ndarray, energy: float) -> float:
         """The mean of the greatest supplies that add up to the energy; 0 if they do not yet."""
@@ -98,15 +114,42 @@ class ShellSearch:
         return energy / count if count <= self.problem.threat.size else 0.0
 
 
-def _furthest(energy: Function, reach: Reach, normals: np.ndarray, enough: np.ndarray) -> np.ndarray:
+def _furthest(energy: Function, T: Matrix, reach: Reach, normals: np.ndarray, enough: np.ndarray) -> np.ndarray:
     """For each normal, the point of the shell that takes its score furthest; only roughly, if under ``enough``."""
-    T, aim = reach.metric.T, AIM * reach.energy
 
-    def rescaled(points: np.ndarray) -> np.ndarray:
-        return points * np.clip(aim / np.maximum(energy(points)[0], 1e-9), 1e-3, 1e3)[:, None] ** 0.65
+    def is_done(which: np.ndarray, scores: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        losses = np.linalg.norm(residuals @ reach.metric.T, axis=1) * np.sqrt(reach.energy)
+        return losses < np.maximum(ACCURACY * scores, np.minimum(ROUGH * scores, enough[which] - scores))
 
-    whitened = normals @ T
-    points = whitened @ T.T * (0.6 * np.sqrt(aim) / np.linalg.norm(whitened, axis=1, keepdims=True))
-    points = rescaled(least_on_planes(energy, normals, points, reach.metric, 2 * ROUGH, 6))
-    accuracy = np.where(np.vecdot(normals, points) < enough, ROUGH, FINE)
-    return rounded(least_on_planes(energy, normals, points, reach.metric, accuracy, 30), 4)
+    return rounded(furthest_points(energy, normals, T, AIM * reach.energy, is_done, 40), 4)
+
+
+class Neighbours:
+    """The sides of a shell as points are added. A point narrows its own end, and those that point the same way."""
+
+    def __init__(self, reach: Reach) -> None:
+        T = reach.metric.T
+        images = reach.terms.merged.X @ T
+        images = sparse.vstack([images, T], format="csr") if sparse.issparse(images) else np.vstack([images, dense(T)])
+        norms = np.sqrt((images * images).sum(axis=1))
+        self.units = (images * (1 / np.maximum(norms, 1e-300))[:, None]).astype(np.float32)
+        self.units = self.units.tocsr() if sparse.issparse(self.units) else self.units
+        self.by_ellipsoid = np.tile(norms * np.sqrt(reach.energy), 2)
+        self.sides = reach.sides(reach.energy).ravel()
+        self.partners = np.full(len(self.sides), -1)
+
+    def narrow(self, ends: np.ndarray, sides: np.ndarray) -> None:
+        if not len(ends):
+            return
+        self.sides[ends] = sides
+        n_terms, shares = self.units.shape[0], np.minimum(sides / self.by_ellipsoid[ends], 1)
+        falls, terms = np.divmod(ends, n_terms)
+        cosines = dense(self.units @ self.units[terms].T) * (1 - 2 * falls).astype(np.float32)
+        for side, signed in enumerate((cosines, -cosines)):
+            best = (signed - (SHARE_WEIGHT * shares).astype(np.float32)).argmax(axis=1)
+            angles = np.arccos(signed[np.arange(n_terms), best].clip(-1, 1))
+            part = slice(side * n_terms, (side + 1) * n_terms)
+            # The furthest point of a ball that a plane has cut lies on the cut's rim.
+            bounds = self.by_ellipsoid[part] * np.cos(np.maximum(np.arccos(shares[best]) - angles, 0))
+            better = 1.01 * bounds < self.sides[part]
+            self.sides[part][better], self.partners[part][better] = bounds[better], ends[best[better]]

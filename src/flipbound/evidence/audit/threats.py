@@ -74,6 +74,11 @@ class Threat(ABC):
         rows = np.flatnonzero(self.editable)
         return rows[np.argsort(-values[rows], kind="stable")]
 
+    def worst_set(self, values: np.ndarray, k: int) -> np.ndarray:
+        """The rows whose values make up `worst_sum`."""
+        rows = np.flatnonzero(self.editable & (values > 0))
+        return rows if len(rows) <= k else rows[np.argpartition(-values[rows], k)[:k]]
+
     def worst_sum(self, values: np.ndarray, k: int) -> np.ndarray:
         """The greatest sum of the rows' values, along the last axis, over k changes or fewer."""
         return self._ranked(values)[..., :k].sum(axis=-1)

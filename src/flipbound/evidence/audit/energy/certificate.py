@@ -11,7 +11,7 @@ import numpy as np
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma, step
 from flipbound.evidence.audit.energy.exclusion import TiltedCut, Withstood, distance
-from flipbound.evidence.audit.energy.reach import Reach, Shell
+from flipbound.evidence.audit.energy.reach import INNER_RATIO, Reach, Round, Shell
 from flipbound.evidence.audit.energy.supply import Level, levels
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.objective import Halfspace
@@ -30,23 +30,30 @@ class EnergyBounds:
     def hyperplane(self) -> np.ndarray:
         return self.reaches[0].terms.hyperplane
 
+    def holding(self, energy: float) -> Reach | None:
+        """The narrowest reach that does: of the smallest shell, or of one of the two just inside that."""
+        reach = next((reach for reach in self.reaches if energy <= reach.energy), None)
+        for _ in range(2):
+            reach = reach.inner if reach and energy <= reach.energy / INNER_RATIO else reach
+        return reach
+
 
 @dataclass(frozen=True, eq=False)
 class Tilt:
     """The evidence for one `TiltedCut`."""
 
-    shell: int  # its position in the lemma
+    energy: float  # up to which it holds
     vector: np.ndarray
     point: np.ndarray
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Tilt:
-        return cls(whole(data["shell"]), numbers(data["vector"]), numbers(data["point"]))
+        return cls(number(data["energy"]), numbers(data["vector"]), numbers(data["point"]))
 
     def cut(self, bounds: EnergyBounds, normal: np.ndarray) -> TiltedCut:
-        if not (0 <= self.shell < len(bounds.reaches) and self.vector.shape == self.point.shape == normal.shape):
-            raise VerificationError("a tilt needs a shell of the lemma, and a number for each column")
-        reach = bounds.reaches[self.shell]
+        reach = bounds.holding(self.energy)
+        if reach is None or not self.vector.shape == self.point.shape == normal.shape:
+            raise VerificationError("a tilt needs an energy that a shell holds, and a number for each column")
         return TiltedCut.of(reach, reach.minorants(self.vector), self.vector, normal, self.point)
 
 
@@ -94,10 +101,12 @@ class EnergyLemma(Lemma):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        shells = (
-            Shell(number(one["energy"]), numbers(one["widths"]), wholes(one["ends"]), table(one["points"]))
-            for one in data["shells"]
-        )
+        def rounds(shell: Mapping[str, Any]) -> tuple[Round, ...]:
+            return tuple(
+                Round(wholes(one["ends"]), table(one["points"]), wholes(one["partners"])) for one in shell["rounds"]
+            )
+
+        shells = (Shell(number(shell["energy"]), numbers(shell["widths"]), rounds(shell)) for shell in data["shells"])
         return cls(number(data["coverage"]), numbers(data["hyperplane"]), tuple(shells))
 
     def terms(self, problem: AuditProblem) -> Terms:

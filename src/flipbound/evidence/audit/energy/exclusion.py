@@ -15,7 +15,7 @@ from flipbound.evidence.audit.objective import SLACK, Halfspace
 from flipbound.evidence.audit.problem import AuditProblem
 
 # By how much the fact that the changed rows must supply the energy is weighed. Any that works will do.
-MULTIPLIERS = (0.0, 1.0, 3.0)
+MULTIPLIERS = (0.0, 1.0, 2.0)
 
 
 def distance(problem: AuditProblem, hyperplane: np.ndarray, halfspace: Halfspace, coverage: float) -> float:
@@ -27,9 +27,9 @@ def distance(problem: AuditProblem, hyperplane: np.ndarray, halfspace: Halfspace
 
 @dataclass(frozen=True, eq=False)
 class TiltedCut:
-    """scale·(t·Δ) <= offset + residual·√E + E + Σ c·δ over the changed rows + extras, within one shell."""
+    """scale·(t·Δ) <= offset + residual·√E + E + Σ c·δ over the changed rows + extras, while E <= ``energy``."""
 
-    reach: Reach
+    energy: float
     tilt: np.ndarray
     shifts: np.ndarray | None  # c for each training row; None without a tilt
     scale: float
@@ -42,11 +42,11 @@ class TiltedCut:
         """``lines`` are the reach's minorants for this tilt."""
         cuts, terms = lines.cuts(normal[None], point[None]), reach.terms
         shifts = (terms.merged.X @ tilt)[terms.group] if tilt.any() else None
-        return cls(reach, tilt, shifts, cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0])
+        return cls(reach.energy, tilt, shifts, cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0])
 
     def most_excluded(self, level: Level, k: int, coverage: float, distance: float, multiplier: float) -> int:
         """The most changes, up to k, after which no fit on the level has the target's score risen by ``distance``."""
-        if not (self.scale > 0 and level.energy <= self.reach.energy):
+        if not (self.scale > 0 and level.energy <= self.energy):
             return -1
         fixed = self.offset + self.residual * np.sqrt(level.energy)
         if self.shifts is not None:

@@ -10,21 +10,30 @@ import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.energy.minorants import Cuts, Lines, Minorants
-from flipbound.evidence.audit.energy.terms import Terms
+from flipbound.evidence.audit.energy.terms import CELLS_AT_ONCE, Terms
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
 
 NARROWEST = 1e-3
+INNER_RATIO = 1.45
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """Points that narrow some box ends. An end is a term for its rise, or that plus their number for its fall."""
+
+    ends: np.ndarray
+    points: np.ndarray  # (ends, d)
+    partners: np.ndarray  # for every box end, another whose direction is near its own, or -1
 
 
 @dataclass(frozen=True, eq=False)
 class Shell:
-    """The evidence for energies up to ``energy``."""
+    """The evidence for energies up to ``energy``. Each round starts from the boxes that the one before it leaves."""
 
     energy: float
     widths: np.ndarray  # for each term, a claimed bound on |u|
-    ends: np.ndarray  # the box ends that have a point: a term for its rise, or that plus their number for its fall
-    points: np.ndarray  # (ends, d)
+    rounds: tuple[Round, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +46,8 @@ class Reach:
     norms: np.ndarray  # of the terms' x
     ends: np.ndarray  # the box ends that have a cut, from this shell or a smaller one
     cuts: Cuts
+    n_lasting: int = 0  # so many of the first cuts hold in every shell
+    partners: np.ndarray | None = None  # None before the first round
 
     @classmethod
     def by_ellipsoid(cls, terms: Terms, energy: float, widths: np.ndarray, smaller: Reach | None) -> Self:
@@ -47,19 +58,36 @@ class Reach:
         reach = cls(terms, energy, metric, terms.norms(metric), np.arange(0), Cuts(none[:, 0], none[:, 0], none, none))
         if not (inside := reach.sides(energy).max(axis=0) < widths).all():
             raise VerificationError(f"term {np.argmin(inside)} is not shown to stay within its width")
-        return reach if smaller is None else reach.with_cuts(smaller.ends, smaller.cuts)
+        if smaller is None or not smaller.n_lasting:
+            return reach
+        lasting = np.arange(smaller.n_lasting)
+        return replace(
+            reach, ends=smaller.ends[lasting], cuts=smaller.cuts[lasting], n_lasting=len(lasting)
+        )._remeasured()
 
     @classmethod
     def checked(cls, terms: Terms, shell: Shell, smaller: Reach | None) -> Self:
         if not shell.energy > (smaller.energy if smaller else 0):
             raise VerificationError("the shells' energies must be positive and rising")
         reach = cls.by_ellipsoid(terms, shell.energy, shell.widths, smaller)
-        if not len(shell.ends):
-            return reach
-        exist = ((shell.ends >= 0) & (shell.ends < 2 * len(reach.norms))).all()
-        if not exist or shell.points.shape != (len(shell.ends), len(terms.hyperplane)):
-            raise VerificationError("each point needs a term's end, and a number for each column")
-        return reach.with_cuts(shell.ends, reach.lasting_minorants().cuts(reach.normals(shell.ends), shell.points))
+        for one in shell.rounds:
+            n_ends, named = 2 * len(reach.norms), np.append(one.ends, one.partners[one.partners != -1])
+            shapes = one.points.shape, one.partners.shape
+            if (
+                shapes != ((len(one.ends), len(terms.hyperplane)), (n_ends,))
+                or not ((named >= 0) & (named < n_ends)).all()
+            ):
+                raise VerificationError("a round needs a point for each of its box ends, and a partner or -1 for all")
+            reach = reach.after(one, reach.next_minorants().cuts(reach.normals(one.ends), one.points))
+        return reach
+
+    def next_minorants(self) -> Lines:
+        """The first round's cuts hold in every greater shell too. Later ones gain from this shell's boxes."""
+        return (
+            self.minorants(np.zeros_like(self.terms.hyperplane))
+            if self.partners is not None
+            else self.lasting_minorants()
+        )
 
     def lasting_minorants(self) -> Lines:
         """Without a tilt, and on the widest boxes, so that their cuts hold in every shell."""
@@ -76,23 +104,56 @@ class Reach:
         falls, terms = np.divmod(ends, len(self.norms))
         return self.terms.normals(terms) * (1 - 2 * falls)[:, None]
 
-    def with_cuts(self, ends: np.ndarray, cuts: Cuts) -> Self:
-        """With these cuts too. The narrower boxes that they give also give a better metric."""
+    def after(self, one: Round, cuts: Cuts) -> Self:
+        """With the cuts that `next_minorants` gave for a round."""
         if not (cuts.scales > 0).all():
             raise VerificationError("a point does not move its term in the right direction")
-        if not len(ends):
-            return self
-        narrowed = replace(self, ends=np.append(self.ends, ends), cuts=Cuts.joined([self.cuts, cuts]))
-        metric = self.terms.metric(narrowed.sides(self.energy))
-        return replace(narrowed, metric=metric, norms=np.minimum(self.norms, self.terms.norms(metric)))
+        ends, cuts = np.append(self.ends, one.ends), Cuts.joined([self.cuts, cuts])
+        if self.partners is None:
+            return replace(self, ends=ends, cuts=cuts, partners=one.partners, n_lasting=len(ends))._remeasured()
+        partners = np.where(one.partners < 0, self.partners, one.partners)
+        return replace(self, ends=ends, cuts=cuts, partners=partners)._remeasured()
+
+    @cached_property
+    def inner(self) -> Self:
+        """The same for a somewhat smaller energy, with the better metric that its narrower boxes give."""
+        return replace(self, energy=self.energy / INNER_RATIO)._remeasured()
+
+    def _remeasured(self) -> Self:
+        """Narrower boxes give a better metric."""
+        metric = self.terms.metric(self.sides(self.energy))
+        return replace(self, metric=metric, norms=np.minimum(self.norms, self.terms.norms(metric)))
 
     @cached_property
     def _residual_norms(self) -> np.ndarray:
         return self.cuts.residual_norms(self.metric)
 
-    def sides(self, energy: float) -> np.ndarray:
-        """How far each term's score can rise and fall, for an energy no greater than this shell's."""
+    @cached_property
+    def _by_partner(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The ends that have a partner, and those partners. Each end's x is a share of its partner's, plus a rest."""
+        partners = np.arange(0) if self.partners is None else self.partners
+        ends = np.flatnonzero(partners >= 0)
+        shares, rests = np.zeros((2, len(ends)))
+        reaches = self._own_sides(self.energy) / np.sqrt(self.energy)
+        step = max(1, CELLS_AT_ONCE // len(self.terms.hyperplane))
+        for part in (slice(start, start + step) for start in range(0, len(ends), step)):
+            ours, our_errors, _ = self.metric.whitened(self.normals(ends[part]))
+            theirs, their_errors, norms = self.metric.whitened(self.normals(partners[ends[part]]))
+            # Any share that is not negative will do. This one gives the least bound at the shell's energy.
+            along, narrowing = np.vecdot(ours, theirs) / norms, np.minimum(reaches[partners[ends[part]]] / norms, 0.999)
+            across = np.sqrt(np.maximum(np.vecdot(ours, ours) - along**2, 0))
+            shares[part] = share = np.maximum(along - across * narrowing / np.sqrt(1 - narrowing**2), 0) / norms
+            rests[part] = np.linalg.norm(ours - share[:, None] * theirs, axis=1) + our_errors + share * their_errors
+        return ends, partners[ends], shares, rests
+
+    def _own_sides(self, energy: float) -> np.ndarray:
         sides = np.tile(self.norms * np.sqrt(energy), 2)
         by_cuts = (self.cuts.offsets + self._residual_norms * np.sqrt(energy) + energy) / self.cuts.scales
         np.minimum.at(sides, self.ends, by_cuts)
+        return sides
+
+    def sides(self, energy: float) -> np.ndarray:
+        """How far each term's score can rise and fall, for an energy no greater than this shell's."""
+        sides, (ends, partners, shares, rests) = self._own_sides(energy), self._by_partner
+        sides[ends] = np.minimum(sides[ends], shares * sides[partners] + rests * np.sqrt(energy))
         return np.maximum(sides * (1 + SLACK), NARROWEST).reshape(2, -1)
