@@ -9,7 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from flipbound._audit.provers.base import Lemmas, Proof, Prover, Search, in_turns
-from flipbound._audit.provers.energy import TILT_GAIN, Descents, EnergyProver, EnergySearch, NoSearch, growing_lemmas
+from flipbound._audit.provers.energy import (
+    TILT_GAIN,
+    Descents,
+    EnergyProver,
+    EnergySearch,
+    Needs,
+    NoSearch,
+    growing_lemmas,
+)
 from flipbound.evidence.audit.certificate import Established, Lemma
 from flipbound.evidence.audit.classes.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
 from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
@@ -60,9 +68,8 @@ class RestProver(Prover[Contest]):
 
         def of_class(label: int) -> Iterator[tuple[int, Lemma, object]]:
             part = self.study.parts[label]
-            for lemma, bounds in growing_lemmas(
-                part, EnergyLemma(0, part.exact.hyperplane, ()), needs[label], deadline, share=len(needs)
-            ):
+            empty, effort = EnergyLemma(0, part.exact.hyperplane, ()), 2 / len(needs)
+            for lemma, bounds in growing_lemmas(part, empty, Needs.of(part, needs[label]), deadline, effort):
                 yield label, lemma, bounds
 
         parts: list[tuple[Lemma, ...]] = [()] * len(needs)
@@ -115,10 +122,17 @@ class SoftmaxProver(Prover[Contest]):
         return keeper, dict(sorted(energies.items(), key=lambda pair: pair[1]))
 
     def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
-        # Without a tilt, no more than the least energy can be excluded.
-        needs = [(self.study.threat.size, min(self._duels(goal)[1].values()) / TILT_GAIN) for goal in goals]
-        lemma = SoftmaxLemma(0, self.study.softmax.hyperplane, ())
-        yield from growing_lemmas(self.study, lemma, needs, deadline)
+        fit = self.study.softmax
+        lemma = SoftmaxLemma(0, fit.hyperplane, ())
+        pairs, weights = (
+            lemma.terms(self.study.problem).merged.X,
+            self.study.problem.weights * self.study.threat.editable,
+        )
+        leverages = (pairs * (pairs @ fit.inverse)).sum(axis=1).reshape(-1, len(weights))
+        # Without a tilt, no more than the least energy can be excluded, and that is about half the Hessian's.
+        energies = [min(self._duels(goal)[1].values()) / (2 * TILT_GAIN) for goal in goals]
+        needs = Needs(self.study.threat.size, energies, float((weights**2 * leverages).max()))
+        yield from growing_lemmas(self.study, lemma, needs, deadline, effort=1.5)
 
     def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
         if (bounds := SoftmaxLemma.bounds(lemmas)) is None:

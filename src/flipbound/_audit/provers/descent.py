@@ -86,9 +86,9 @@ class SoftmaxEnergy:
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs, weights = (part.astype(np.float32) for part in (self.terms.log_probabilities, self.terms.rows.weights))
         penalty, moves = self.terms.merged.penalty, class_moves(self.X, points.astype(np.float32))
-        totals = points**2 @ penalty
+        totals, probabilities = points**2 @ penalty, np.exp(logs)
         for i, move in enumerate(moves):
-            values, slopes = divergences(logs, move)
+            values, slopes = divergences(logs, probabilities, move)
             totals[i] += values @ weights
             np.multiply(slopes, weights, out=move)
         return totals, 2 * penalty * points + row_sums(self.X, moves)

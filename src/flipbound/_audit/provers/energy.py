@@ -1,8 +1,8 @@
 """The prover for any convex loss: cap the energy, then tilt it toward the target.
 
 A tilt trades the energy's convexity for the rows' first-order influences. A strong one is nearly exact while the boxes
-are narrow, and useless once they are wide, so the tilt takes a few steps up its gradient, on the level that limits the bound. See
-"Energy" in docs/audit-evidence.md.
+are narrow, and useless once they are wide, so the tilt takes a few steps up its gradient, on the level that
+limits the bound. See "Energy" in docs/audit-evidence.md.
 """
 
 from __future__ import annotations
@@ -38,19 +38,32 @@ TILT_SCALING, TILT_TURN = 1.35, 0.12  # the first step's factor on the tilt, and
 ACCURACY = 0.003
 
 
-def growing_lemmas(
-    study: Study, lemma: EnergyLemma, needs: Sequence[tuple[int, float]], deadline: Deadline, share: int = 1
-) -> Lemmas:
-    """Add shells to an empty lemma while they can help. The effort is for ``share`` such lemmas.
+@dataclass(frozen=True)
+class Needs:
+    """Estimates, by which the shells of a lemma are chosen."""
 
-    Each of the ``needs`` has about the changes, and the least energy, that tip one target.
-    """
-    if not needs or not (most_changes := max(changes for changes, _ in needs)):
+    changes: int  # the most that any target withstands
+    energies: Sequence[float]  # the least that tips each target
+    one_change: float  # the most energy that a single change brings; no smaller energy is a cap
+
+    @classmethod
+    def of(cls, study: Study, estimates: Sequence[tuple[int, float]]) -> Needs:
+        """From each target's `Study.first_order`."""
+        X, exact = study.objective.X, study.exact
+        leverages = (X * exact.newton.precondition(X)).sum(axis=1)
+        drops = study.threat.slope_drops(study.objective, X @ exact.hyperplane) * study.threat.editable
+        changes = max((changes for changes, _ in estimates), default=0)
+        return cls(changes, [energy for _, energy in estimates], float((drops**2 * leverages).max()))
+
+
+def growing_lemmas(study: Study, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:
+    """Add shells to an empty lemma while they can help, with this multiple of the study's effort."""
+    if not needs.changes or not needs.energies:
         return
-    problem, terms, energies = study.problem, lemma.terms(study.problem), [energy for _, energy in needs]
-    search, reaches, capped = ShellSearch(problem, lemma, terms, deadline), list[Reach](), 0
-    energy = float(np.clip(min(energies), 1e-3 * max(energies), None))
-    most_points = int(study.effort.point_numbers / (len(lemma.hyperplane) + 50) / np.sqrt(share))
+    problem, energies = study.problem, needs.energies
+    search, reaches, capped = ShellSearch(problem, lemma, lemma.terms(problem), deadline), list[Reach](), 0
+    energy = max(1.2 * needs.one_change, min(energies), 1e-3 * max(energies))
+    most_points = effort * study.effort.point_numbers / (len(lemma.hyperplane) + 50)
     while not deadline.passed:
         importance = min(1.0, energy / np.median(energies))  # few targets rest on the small shells
         shell, reach = search.shell(energy, reaches[-1] if reaches else None, int(most_points * importance))
@@ -58,7 +71,7 @@ def growing_lemmas(
         lemma = replace(lemma, shells=(*lemma.shells, shell))
         yield lemma, (bounds := lemma.established(problem, reaches))
         capped, before = len(bounds.levels[-1].supply_sums) - 1, capped
-        if capped >= most_changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
+        if capped >= needs.changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
             break
         energy *= SHELL_RATIO
 
@@ -94,7 +107,7 @@ class EnergyProver(Prover[Halfspace]):
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
     def lemmas(self, goals: Sequence[Halfspace], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
-        needs = [self.study.first_order(halfspace) for halfspace in goals if not deadline.passed]
+        needs = Needs.of(self.study, [self.study.first_order(goal) for goal in goals if not deadline.passed])
         yield from growing_lemmas(self.study, EnergyLemma(0, self.study.exact.hyperplane, ()), needs, deadline)
 
     def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:

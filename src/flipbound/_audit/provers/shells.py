@@ -15,10 +15,9 @@ from scipy import sparse
 from flipbound._audit.digits import rounded
 from flipbound._audit.provers.descent import Function, energy_under, furthest_points, single_precision
 from flipbound.errors import VerificationError
-from flipbound.evidence.audit.classes.softmax import SoftmaxTerms
 from flipbound.evidence.audit.energy.certificate import EnergyLemma
 from flipbound.evidence.audit.energy.minorants import Cuts
-from flipbound.evidence.audit.energy.reach import NARROWEST, Reach, Round, Shell
+from flipbound.evidence.audit.energy.reach import NARROWEST, Reach, Shell
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
@@ -33,9 +32,7 @@ SPREAD = 8  # a batch is drawn from this many times its size
 SHARE_WEIGHT = 0.3  # in choosing a partner: of how narrow it is, beside how near
 LEAST_KEPT = 0.2  # of a batch, for another to be tried
 WORTHWHILE = 1.04  # a point that narrows a side by less is not stored
-# For each round: its share of the points; and of the mean supply that counts toward the cap, the share under which a
-# row is left as it is.
-ROUNDS = ((0.85, 0.5), (0.15, 0.75))
+RELEVANT = 0.5  # of the mean supply that counts toward the cap: a row under this is left as it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +48,10 @@ class ShellSearch:
 
     def shell(self, energy: float, smaller: Reach | None, most_points: int) -> tuple[Shell, Reach]:
         """Raises VerificationError if no ellipsoid holds this energy."""
-        (widths, reach), rounds = self._ellipsoid(energy, smaller), []
-        for share, relevant in ROUNDS[: 1 if isinstance(self.terms, SoftmaxTerms) else None]:  # its lines need no boxes
-            one, cuts = self._round(reach, int(share * most_points), relevant)
-            if not len(one.ends):
-                break
-            rounds.append(one)
-            reach = reach.after(one, cuts)
-        return Shell(energy, widths, tuple(rounds)), reach
+        widths, reach = self._ellipsoid(energy, smaller)
+        ends, points, cuts, partners = self._points(reach, most_points)
+        shell = Shell(energy, widths, ends, points, partners if len(ends) else ends)
+        return shell, reach.with_cuts(ends, cuts, partners)
 
     def _ellipsoid(self, energy: float, smaller: Reach | None) -> tuple[np.ndarray, Reach]:
         """Widen the widths to what they imply, until they imply no more."""
@@ -74,8 +67,8 @@ class ShellSearch:
                 break
         raise VerificationError("the widths do not close")
 
-    def _round(self, reach: Reach, most: int, relevant: float) -> tuple[Round, Cuts]:
-        """For the box ends that bound the greatest supplies, as long as that lowers them."""
+    def _points(self, reach: Reach, most: int) -> tuple[np.ndarray, np.ndarray, Cuts, np.ndarray]:
+        """For the box ends that bound the greatest supplies, as long as that lowers them; and the partners."""
         supplies, ends_of_rows = self.lemma.level_type(self.problem, reach, 0, reach.energy).supplies_by_side()
         neighbours = Neighbours(reach)
         rates = (
@@ -85,18 +78,18 @@ class ShellSearch:
         np.maximum.at(open_rates, ends_of_rows, rates)
         open_rates[open_rates < 1e-6 * open_rates.max()] = 0
 
-        lines, settled = reach.next_minorants(), np.zeros_like(open_rates)
+        lines, settled = reach.lasting_minorants(), np.zeros_like(open_rates)
         energy, T = energy_under(lines, self._single_X), self.terms.metric(TYPICAL_MOVE * reach.sides(reach.energy)).T
         found = [(np.arange(0), reach.cuts.residuals[:0], reach.cuts[np.arange(0)])]
         for _ in range(0, most, BATCH):
             least = self._least_that_counts((rates * settled[ends_of_rows]).max(axis=0), reach.energy)
             waiting = open_rates * neighbours.sides
             # Rows of equal supply are often neighbours, and one point among them will serve the others.
-            ends = np.argsort(-waiting, kind="stable")[: min(SPREAD * BATCH, (waiting > relevant * least).sum())]
+            ends = np.argsort(-waiting, kind="stable")[: min(SPREAD * BATCH, (waiting > RELEVANT * least).sum())]
             if self.deadline.passed or not len(ends := ends[:: -(-len(ends) // BATCH) or 1]):
                 break
             normals = reach.normals(ends)
-            points = _furthest(energy, T, reach, normals, enough=relevant * least / open_rates[ends])
+            points = _furthest(energy, T, reach, normals, enough=RELEVANT * least / open_rates[ends])
             cuts = lines.cuts(normals, points)
             bounds = cuts.offsets + cuts.residual_norms(reach.metric) * np.sqrt(reach.energy) + reach.energy
             kept = WORTHWHILE * bounds < cuts.scales * neighbours.sides[ends]
@@ -106,7 +99,7 @@ class ShellSearch:
             if kept.mean() < LEAST_KEPT:
                 break
         all_ends, all_points, all_cuts = zip(*found, strict=True)
-        return Round(np.concatenate(all_ends), np.concatenate(all_points), neighbours.partners), Cuts.joined(all_cuts)
+        return np.concatenate(all_ends), np.concatenate(all_points), Cuts.joined(all_cuts), neighbours.partners
 
     def _least_that_counts(self, supplies: np.ndarray, energy: float) -> float:
         """The mean of the greatest supplies that add up to the energy; 0 if they do not yet."""

@@ -24,16 +24,21 @@ from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.matrices import Matrix, dense
 
-CELLS_AT_ONCE = 1 << 18  # points x classes x rows
+CELLS_AT_ONCE = 1 << 17  # points x classes x rows
 
 
-def divergences(log_probabilities: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's Bregman divergence, and its gradient. Classes are on the last axis but one, and rows on the last."""
-    clean, shifted = np.exp(log_probabilities), log_probabilities + moves
-    top = shifted.max(axis=-2, keepdims=True)
-    shares = np.exp(shifted - top)
-    totals = shares.sum(axis=-2, keepdims=True)
-    return (top + np.log(totals))[..., 0, :] - (clean * moves).sum(axis=-2), shares / totals - clean
+def divergences(logs: np.ndarray, probabilities: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's Bregman divergence and its gradient, from the clean probabilities and their logarithms.
+
+    Classes are on the last axis but one, and rows on the last.
+    """
+    shares = logs + moves
+    top = shares.max(axis=-2, keepdims=True)
+    shares -= top
+    totals = np.exp(shares, out=shares).sum(axis=-2, keepdims=True)
+    shares /= totals
+    shares -= probabilities
+    return (top + np.log(totals))[..., 0, :] - np.einsum("cr,...cr->...r", probabilities, moves), shares
 
 
 def class_moves(X: Matrix, steps: np.ndarray) -> np.ndarray:
@@ -112,18 +117,19 @@ class Tangents:
     def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts:
         rows, logs, penalty = self.terms.rows, self.terms.log_probabilities, self.terms.merged.penalty
         totals, offsets = 2 * penalty * points, points**2 @ penalty * (1 + SLACK)
+        probabilities, column_sums = np.exp(logs), np.tile(rows.weights @ rows.magnitudes, len(logs))
         errors, step = rows.rounding * np.abs(totals), max(1, CELLS_AT_ONCE // logs.size)
         for start in range(0, len(points), step):
             part = slice(start, start + step)
             moves = class_moves(rows.X, points[part])
-            values, slopes = divergences(logs, moves)
+            values, slopes = divergences(logs, probabilities, moves)
             totals[part] += row_sums(rows.X, rows.weights * slopes)
             # Each value and slope is off by a few roundings of the largest number that went into it.
             largest = 1 + np.abs(moves).max(axis=(1, 2)) + np.abs(logs).max()
             relative = (len(logs) * FORMULA_ERROR + rows.rounding) * largest
             offsets[part] += ((slopes * moves).sum(axis=1) - values) @ rows.weights
             offsets[part] += 4 * relative * largest * rows.weights.sum()
-            errors[part] += relative[:, None] * np.tile(rows.weights @ rows.magnitudes, len(logs))
+            errors[part] += relative[:, None] * column_sums
         return Cuts.of(normals, points, totals, errors, offsets)
 
 

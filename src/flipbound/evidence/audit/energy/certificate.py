@@ -11,7 +11,7 @@ import numpy as np
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma, step
 from flipbound.evidence.audit.energy.exclusion import TiltedCut, Withstood, distance
-from flipbound.evidence.audit.energy.reach import INNER_RATIO, Reach, Round, Shell
+from flipbound.evidence.audit.energy.reach import INNER_RATIO, Reach, Shell
 from flipbound.evidence.audit.energy.supply import Level, levels
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.objective import Halfspace
@@ -101,12 +101,16 @@ class EnergyLemma(Lemma):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        def rounds(shell: Mapping[str, Any]) -> tuple[Round, ...]:
-            return tuple(
-                Round(wholes(one["ends"]), table(one["points"]), wholes(one["partners"])) for one in shell["rounds"]
+        shells = (
+            Shell(
+                energy=number(shell["energy"]),
+                widths=numbers(shell["widths"]),
+                ends=wholes(shell["ends"]),
+                points=table(shell["points"]),
+                partners=wholes(shell["partners"]),
             )
-
-        shells = (Shell(number(shell["energy"]), numbers(shell["widths"]), rounds(shell)) for shell in data["shells"])
+            for shell in data["shells"]
+        )
         return cls(number(data["coverage"]), numbers(data["hyperplane"]), tuple(shells))
 
     def terms(self, problem: AuditProblem) -> Terms:

@@ -19,21 +19,14 @@ INNER_RATIO = 1.45
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
-    """Points that narrow some box ends. An end is a term for its rise, or that plus their number for its fall."""
-
-    ends: np.ndarray
-    points: np.ndarray  # (ends, d)
-    partners: np.ndarray  # for every box end, another whose direction is near its own, or -1
-
-
-@dataclass(frozen=True, eq=False)
 class Shell:
-    """The evidence for energies up to ``energy``. Each round starts from the boxes that the one before it leaves."""
+    """The evidence for energies up to ``energy``. A box end is a term for its rise, or that plus their number."""
 
     energy: float
     widths: np.ndarray  # for each term, a claimed bound on |u|
-    rounds: tuple[Round, ...]
+    ends: np.ndarray  # the box ends that have a point
+    points: np.ndarray  # (ends, d)
+    partners: np.ndarray  # for every box end, another whose direction is near its own, or -1; or else empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +39,7 @@ class Reach:
     norms: np.ndarray  # of the terms' x
     ends: np.ndarray  # the box ends that have a cut, from this shell or a smaller one
     cuts: Cuts
-    n_lasting: int = 0  # so many of the first cuts hold in every shell
-    partners: np.ndarray | None = None  # None before the first round
+    partners: np.ndarray | None = None
 
     @classmethod
     def by_ellipsoid(cls, terms: Terms, energy: float, widths: np.ndarray, smaller: Reach | None) -> Self:
@@ -58,36 +50,21 @@ class Reach:
         reach = cls(terms, energy, metric, terms.norms(metric), np.arange(0), Cuts(none[:, 0], none[:, 0], none, none))
         if not (inside := reach.sides(energy).max(axis=0) < widths).all():
             raise VerificationError(f"term {np.argmin(inside)} is not shown to stay within its width")
-        if smaller is None or not smaller.n_lasting:
-            return reach
-        lasting = np.arange(smaller.n_lasting)
-        return replace(
-            reach, ends=smaller.ends[lasting], cuts=smaller.cuts[lasting], n_lasting=len(lasting)
-        )._remeasured()
+        return reach if smaller is None else reach.with_cuts(smaller.ends, smaller.cuts)
 
     @classmethod
     def checked(cls, terms: Terms, shell: Shell, smaller: Reach | None) -> Self:
         if not shell.energy > (smaller.energy if smaller else 0):
             raise VerificationError("the shells' energies must be positive and rising")
         reach = cls.by_ellipsoid(terms, shell.energy, shell.widths, smaller)
-        for one in shell.rounds:
-            n_ends, named = 2 * len(reach.norms), np.append(one.ends, one.partners[one.partners != -1])
-            shapes = one.points.shape, one.partners.shape
-            if (
-                shapes != ((len(one.ends), len(terms.hyperplane)), (n_ends,))
-                or not ((named >= 0) & (named < n_ends)).all()
-            ):
-                raise VerificationError("a round needs a point for each of its box ends, and a partner or -1 for all")
-            reach = reach.after(one, reach.next_minorants().cuts(reach.normals(one.ends), one.points))
-        return reach
-
-    def next_minorants(self) -> Lines:
-        """The first round's cuts hold in every greater shell too. Later ones gain from this shell's boxes."""
-        return (
-            self.minorants(np.zeros_like(self.terms.hyperplane))
-            if self.partners is not None
-            else self.lasting_minorants()
-        )
+        if not len(shell.ends):
+            return reach
+        n_ends, named = 2 * len(reach.norms), np.append(shell.ends, shell.partners[shell.partners != -1])
+        fitting = shell.points.shape == (len(shell.ends), len(terms.hyperplane)) and shell.partners.shape == (n_ends,)
+        if not fitting or not ((named >= 0) & (named < n_ends)).all():
+            raise VerificationError("it needs a point for each of its box ends, and a partner or -1 for all")
+        cuts = reach.lasting_minorants().cuts(reach.normals(shell.ends), shell.points)
+        return reach.with_cuts(shell.ends, cuts, shell.partners)
 
     def lasting_minorants(self) -> Lines:
         """Without a tilt, and on the widest boxes, so that their cuts hold in every shell."""
@@ -104,14 +81,12 @@ class Reach:
         falls, terms = np.divmod(ends, len(self.norms))
         return self.terms.normals(terms) * (1 - 2 * falls)[:, None]
 
-    def after(self, one: Round, cuts: Cuts) -> Self:
-        """With the cuts that `next_minorants` gave for a round."""
+    def with_cuts(self, ends: np.ndarray, cuts: Cuts, partners: np.ndarray | None = None) -> Self:
         if not (cuts.scales > 0).all():
             raise VerificationError("a point does not move its term in the right direction")
-        ends, cuts = np.append(self.ends, one.ends), Cuts.joined([self.cuts, cuts])
-        if self.partners is None:
-            return replace(self, ends=ends, cuts=cuts, partners=one.partners, n_lasting=len(ends))._remeasured()
-        partners = np.where(one.partners < 0, self.partners, one.partners)
+        if not len(ends):
+            return self
+        ends, cuts = np.append(self.ends, ends), Cuts.joined([self.cuts, cuts])
         return replace(self, ends=ends, cuts=cuts, partners=partners)._remeasured()
 
     @cached_property
