@@ -13,11 +13,11 @@ ILL_CONDITIONED = (
     "a stronger penalty or dropping collinear columns would allow one"
 )
 NEAR_THRESHOLD = (
-    "one flip takes the exact minimiser's score to the cut-off or past it, so no proof can give more; only a model "
-    "that decides this target more firmly would"
+    "one change takes the exact minimiser to the cut-off or past it, so no proof can give more; only a model "
+    "that is further from it would"
 )
 WEAK_PENALTY = (
-    "with this penalty, one flip can move some rows' scores too far for the proof to follow; a stronger penalty "
+    "with this penalty, one change can move some rows' scores too far for the proof to follow; a stronger penalty "
     "(a smaller C), fewer features or more effort would raise the bound"
 )
 CUT_SHORT = "the time ran out before a proof was found; resuming the run would raise the bound"

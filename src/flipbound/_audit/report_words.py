@@ -4,9 +4,10 @@ from functools import partial
 
 from flipbound._audit.case import Case
 from flipbound._audit.decision import Decision
-from flipbound._audit.words import QUESTION, Decisions, findings_lines, model_lines
+from flipbound._audit.wording import Wording
+from flipbound._audit.words import Decisions, findings_lines, model_lines
 from flipbound.report.content import ItemColumn, ReportWords, UserText
-from flipbound.report.flips import FLIP_ASSUMPTIONS, FLIPS
+from flipbound.report.flips import one_at_a_time
 from flipbound.report.headline import headline
 
 CAVEAT = "This is about one model and its training procedure. Another model on the same rows may differ widely."
@@ -22,22 +23,23 @@ REFITS = "Refits are recorded, not repeated, by the checker. Other library versi
 
 
 def report_words(results: Decisions, refit_errors: list[str], values: bool) -> ReportWords[Decision]:
-    case = results.dataset
-    assumptions = [*FLIP_ASSUMPTIONS, RETRAINING, STOPPING_RULE, REFITS]
+    case, wording = results.dataset, Wording.of(results.dataset)
+    threat, subject, nouns = wording.threat, wording.subject, wording.nouns
+    assumptions = [threat.assumption, one_at_a_time(nouns), RETRAINING, STOPPING_RULE, REFITS]
     if results.run.format == 1:  # its bounds are for the exact minimiser alone
         assumptions.remove(STOPPING_RULE)
     if values:  # a model's settings can hold cell values, such as an encoder's categories
         assumptions.append(f"The model in full: {case.record.description}")
     return ReportWords(
-        title="Label-flip audit of a model",
+        title=f"{threat.title} of {subject.title}",
         headline=headline(
-            results, FLIPS, "decision", "change", "the model already gives every target its desired class"
+            results, nouns, subject.noun, subject.verb, "the model already gives every target its desired class"
         ),
-        question=QUESTION,
+        question=wording.question,
         caveat=CAVEAT,
         details=[*model_lines(case), *findings_lines(results, refit_errors)],
         assumptions=assumptions,
-        nouns=FLIPS,
+        nouns=nouns,
         columns=[
             ItemColumn("Decision", lambda item: item.prediction),
             ItemColumn("Desired", lambda item: item.desired),

@@ -14,6 +14,7 @@ from flipbound._audit.case import Case
 from flipbound._audit.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
 from flipbound._audit.report_words import report_words
 from flipbound._audit.run import AuditRun
+from flipbound._audit.wording import Wording
 from flipbound._audit.words import explanation, summary
 from flipbound.errors import counted
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
@@ -116,19 +117,20 @@ class AuditResults(Results[Decision, Case]):
         sets = Counter(item.upper_basis for item in searched)
         of_solver = sum(item.lower_basis == PROVED for item in searched)
         of_minimiser = sum(item.lower_converged > 1 for item in searched)
+        nouns = Wording.of(self.dataset).nouns
         words = (
-            f"Verified: every number for {counted(len(self), 'target')} follows from the evidence.\n"
+            f"Verified: every number for {counted(len(self), nouns.item)} follows from the evidence.\n"
             f"Proved of every fit that meets the solver's stopping rule: {counted(of_solver, 'lower bound')}.\n"
             f"Proved of the objective's exact minimiser: {counted(of_minimiser, 'lower bound')} and "
-            f"{counted(sets[BOTH], 'set')} of flips. A refit confirmed each of those sets too.\n"
-            f"Confirmed by refit only: {counted(sets[CONFIRMED], 'set')} of flips.\n"
+            f"{counted(sets[BOTH], 'set')} of {nouns.change}s. A refit confirmed each of those sets too.\n"
+            f"Confirmed by refit only: {counted(sets[CONFIRMED], 'set')} of {nouns.change}s.\n"
             "Refits are recorded in the folder, with the clean decisions; verify does not repeat them."
         )
         return Verification(len(self), sets[BOTH], of_minimiser, sets[CONFIRMED], words)
 
 
 def _as_reached(case: Case, reached: Reached | None) -> dict[str, Any]:
-    """Where any class will do, the one that the flips reach is the desired one."""
+    """Where any class will do, the one that the changes reach is the desired one."""
     if reached is None:
         return {}
     return {"desired": case.classes[reached.label], "score": reached.score, "probability": reached.probability}

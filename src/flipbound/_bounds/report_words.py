@@ -6,11 +6,12 @@ from flipbound._bounds.interval import Interval
 from flipbound._bounds.words import CAVEAT, QUESTION, findings_lines
 from flipbound.data.dataset import Dataset
 from flipbound.report.content import ItemColumn, ReportWords
-from flipbound.report.flips import FLIP_ASSUMPTIONS, FLIPS
+from flipbound.report.flips import FLIPS, ONLY_LABELS, one_at_a_time
 from flipbound.report.headline import headline
 
 ASSUMPTIONS = (
-    *FLIP_ASSUMPTIONS,
+    ONLY_LABELS,
+    one_at_a_time(FLIPS),
     "r counts the flips after which some plane fits every label, so it includes the errors of any plane.",
     "The bounds hold for the features as they were encoded here. Other features give other bounds.",
 )

@@ -64,7 +64,10 @@ class Nouns:
     changing: str  # "flipping", as in "flipping 3 labels"
     changed: str  # "label"
     remedy: str  # "relabel", as in "the rows to relabel"
+    participle: str = "flipped"  # as in "3 labels flipped"
+    heading: str = "flips"  # over a column of counts, and on an axis
     item: str = "target"
+    aim: str = "give it its desired class"  # what the changes are to do to an item
 
 
 @dataclass(frozen=True)

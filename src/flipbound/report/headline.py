@@ -31,7 +31,7 @@ def headline(items: Sequence[Item], nouns: Nouns, subject: str, verb: str, if_no
         return f"No {nouns.change} is needed: {if_none_needed}."
     if all(item.status == "impossible" for item in needy):
         which = "this" if len(needy) == 1 else "any"
-        return f"No {nouns.change}s of the rows that can be edited change {which} {subject}."
+        return f"No {nouns.change}s that are allowed can {verb} {which} {subject}."
 
     weakest = min(needy, key=lambda item: (item.upper is None, item.upper or item.lower))
     if len(needy) == 1:
