@@ -1,4 +1,4 @@
-"""`flipbound.audit`."""
+"""`flipbound.audit` and `flipbound.audit_coefficients`."""
 
 import os
 import warnings
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flipbound._audit.case import Case
+from flipbound._audit.estimator.coefficients import Features
 from flipbound._audit.results import AuditResults
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
@@ -19,6 +20,8 @@ def audit(
     targets: Any,
     desired: Any = None,
     *,
+    threat: str = "flip",
+    sources: Any = None,
     threshold: float | None = None,
     pos_label: Any = None,
     sample_weight: Any = None,
@@ -31,10 +34,10 @@ def audit(
     out: str | os.PathLike[str] | None = None,
     client: Any = None,
 ) -> AuditResults:
-    """Bound the label flips needed before this model, trained again, gives a target its desired class.
+    """Bound the changes to the training set that make this model, trained again, give a target its desired class.
 
-    Every set of flips is confirmed by a fresh fit of the whole estimator. Lower bounds are proven for ridge
-    and L2 logistic regression behind transformers that ignore the labels; other models get 1 and the reason.
+    Every set of changes is confirmed by a fresh fit of the whole estimator. Lower bounds are proven for logistic
+    regression, ridge and LinearSVC behind transformers that ignore the labels; other models get 1 and the reason.
 
     Parameters
     ----------
@@ -48,7 +51,12 @@ def audit(
     targets : array-like of length n
         The rows whose decisions are audited, in the same form as X.
     desired : label or array-like of length n, optional
-        The class to reach, for all targets or for each. By default, the model's second choice.
+        The class to reach, for all targets or for each. By default, any class but the model's decision.
+    threat : {"flip", "remove"}, default="flip"
+        Whether an attacker changes rows' labels, or takes rows out of the training set.
+    sources : array-like of length m, optional
+        Where each row comes from, such as its branch or annotator. The bounds then count sources, and whoever owns
+        one may change any of its rows.
     threshold : float, optional
         ``pos_label`` is predicted from this probability up; from this score up if the model gives none.
         By default the model's own ``predict`` decides.
@@ -96,17 +104,54 @@ def audit(
     deadline = Deadline.after(time_limit)
     from flipbound._audit.entry import run_audit
     from flipbound._audit.estimator.examples import in_memory
+    from flipbound._audit.estimator.samples import first_row
     from flipbound._audit.prepare import AuditOptions
 
     def warn(case: Case) -> None:
         for warning in case.record.warnings:
             warnings.warn(warning, stacklevel=4)
 
-    examples, options = (
-        in_memory(X, y, targets, desired, sample_weight, flippable),
-        AuditOptions(threshold, pos_label, fit_params),
-    )
+    features = targets if isinstance(targets, Features) else None
+    options = AuditOptions(threshold, pos_label, fit_params, threat, features)
+    roles = {"weight": sample_weight, "flippable": flippable, "sources": sources}
+    examples = in_memory(X, y, first_row(X) if features else targets, desired, **roles)
     folder = None if out is None else Path(out)
     results = run_audit(estimator, examples, options, settings, deadline, folder, on_prepared=warn)
     results.warn_if_interrupted(stacklevel=3)
     return results
+
+
+def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **options: Any) -> AuditResults:
+    """Bound the changes to the training set that reverse the sign of each of a linear model's coefficients.
+
+    A positive coefficient favours the later of the two classes, in sorted order.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A linear classifier of two classes, or a Pipeline that ends in one.
+    X : array-like of length m
+        Training rows, as the estimator takes them.
+    y : array-like of length m
+        Their labels.
+    features : list of str or int, optional
+        Names or positions among the columns that the classifier is given. By default, all of them.
+    **options : dict
+        Any keyword of `audit` that is not about targets, such as ``threat``, ``sources`` or ``out``.
+
+    Returns
+    -------
+    Results
+        A `Decision` for each feature, with its name as the id and its coefficient as the score. A coefficient of 0
+        has no sign, and gets bounds of 0.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, y = [[0], [1], [2], [3], [4], [6]], ["yes", "yes", "yes", "no", "no", "no"]
+    >>> (item,) = flipbound.audit_coefficients(RidgeClassifier(), X, y)
+    >>> item.id, item.prediction, item.lower, item.upper
+    ('x0', 'negative', 2, 2)
+    """
+    return audit(estimator, X, y, Features(features), **options)

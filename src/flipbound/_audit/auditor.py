@@ -30,7 +30,7 @@ from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import BINARY, SOFTMAX, AuditProblem, Contest
 from flipbound.utils.deadline import Deadline
 
-NEGLIGIBLE = 1e-3  # of a typical flip: a tolerance that moves the fit less needs no proof of its own
+NEGLIGIBLE = 1e-3  # of a typical change: a tolerance that moves the fit less needs no proof of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +94,12 @@ class Auditor:
         direction = study.direction(goal.normal) if problem.strategy == BINARY or problem.is_linear_in_labels else None
         exact = None if direction is None else exact_attack(study, goal, direction)
         attack = None if exact else self._refitting.confirmed(trials)
-        size = exact.size if exact else len(attack.rows) if attack else None
+        size = exact.size if exact else problem.threat.count(attack.rows) if attack else None
         most = problem.threat.size + 1 if size is None else size
         certificates, tipping_sets = self._certified(goal, direction, most, lemmas)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)
-        reason = "" if certificates else reasons.NEAR_THRESHOLD if near else reasons.WEAK_PENALTY
+        limit = reasons.WEAK_PENALTY if problem.tolerance(0).most_changes else reasons.RARE_LEVEL
+        reason = "" if certificates else reasons.NEAR_THRESHOLD if near else limit
         attack = exact.confirmed(trials, tipping_sets) if exact else attack
         return Finding(trials.target, direction, certificates, attack, reason)
 
@@ -131,7 +132,8 @@ def _coverages(study: Study, solver_coverage: float) -> tuple[float, ...]:
     if metric is None:
         return 0.0, solver_coverage
     objective, tolerance = study.objective, problem.tolerance(solver_coverage)
-    typical_flip = np.median(metric.norms(objective.X) * np.abs(study.threat.slope_drops(objective)))
+    typical_change = np.median(metric.norms(objective.X) * np.abs(study.threat.slope_drops(objective)))
     size = tolerance.norm(metric, study.threat.size) + tolerance.threshold_error
-    negligible = size < NEGLIGIBLE * typical_flip and tolerance.most_changes >= study.threat.size
+    covers_as_many = tolerance.most_changes >= min(problem.tolerance(0).most_changes, study.threat.size // 2)
+    negligible = size < NEGLIGIBLE * typical_change and covers_as_many
     return (solver_coverage,) if negligible else (0.0, solver_coverage)

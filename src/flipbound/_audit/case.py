@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from flipbound._audit.estimator.coefficients import SIGNS
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.format1 import upgraded_form
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.stopping import StoppingRule
-from flipbound.evidence.audit.threats import Flip
+from flipbound.evidence.audit.threats import THREATS
 from flipbound.runs.archive import Archive
 from flipbound.utils.matrices import Matrix
 
@@ -41,6 +42,8 @@ class ModelRecord:
     solver_reason: str = ""  # why bounds for its solver are under those for the exact minimiser
     fit_params: dict[str, str] = field(default_factory=dict)  # a hash of each
     any_class: bool = False  # whether a decision among many classes may change to any of them
+    threat: str = "flip"  # a key of THREATS
+    coefficients: bool = False  # whether the targets are its coefficients, and their classes are signs
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -83,6 +86,8 @@ class Case:
     notes: tuple[str, ...]
     encoding: dict[str, Any]
     source: dict[str, Any] | None
+    sources: np.ndarray | None = None  # each row's position in source_ids, if sources are counted in place of rows
+    source_ids: tuple[Any, ...] = ()
 
     @cached_property
     def record(self) -> ModelRecord:
@@ -90,10 +95,16 @@ class Case:
 
     @cached_property
     def problem(self) -> AuditProblem:
-        record, threat = self.record, Flip(self.flippable)
+        record, threat = self.record, THREATS[self.record.threat](self.flippable, self.sources)
         rows = self.X, self.y, self.weights
         predictions = self.prediction if record.any_class else None
-        return AuditProblem(record.form, record.rule, threat, *rows, self.targets, self.desired, predictions)
+        question = self.targets, self.desired, predictions
+        return AuditProblem(record.form, record.rule, threat, *rows, *question, of_coefficients=record.coefficients)
+
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        """What a target's prediction can be."""
+        return SIGNS if self.record.coefficients else self.classes
 
     @property
     def open(self) -> np.ndarray:
@@ -103,6 +114,7 @@ class Case:
     @classmethod
     def read(cls, archive: Archive, manifest: dict[str, Any]) -> Case:
         codes = range(len(archive.names["classes"]))
+        source_ids = archive.names.get("source_ids", ())
         case = cls(
             archive.matrix("X", "row_ids"),
             archive.matrix("targets", "target_ids"),
@@ -120,6 +132,8 @@ class Case:
             notes=tuple(manifest["notes"]),
             encoding=manifest["encoding"],
             source=manifest["inputs"],
+            sources=archive.vector("sources", "row_ids", np.int64, range(len(source_ids))) if source_ids else None,
+            source_ids=source_ids,
         )
         if not (np.isfinite(case.weights).all() and case.weights.min() >= 0):
             raise ValueError("weights must be finite and not negative")
@@ -127,6 +141,8 @@ class Case:
             form = case.record.form
         except VerificationError as error:
             raise ValueError(error) from None
+        if case.record.threat not in THREATS or (case.record.coefficients and len(codes) != 2):
+            raise ValueError("the threat is unknown, or coefficients are audited among many classes")
         if form and case.problem.n_classes != len(codes):
             raise ValueError("a proof needs rows of every class")
         return case

@@ -15,24 +15,27 @@ CONFIRMED, BOTH = "confirmed by refit", "proved and confirmed by refit"
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """Bounds on the label flips that give one target its desired class when the model is trained again.
+    """Bounds on the changes that give one target its desired class when the model is trained again.
+
+    A change is a flipped label, a removed row or a whole source, as the audit was asked. In an audit of coefficients
+    the target is a feature, its score is its coefficient, and its classes are "negative" and "positive".
 
     Attributes
     ----------
     id, desired : object
         The target's id and the label desired for it.
     lower : int
-        No fewer flips will do, in any fit that the model's solver brings to convergence.
+        No fewer changes will do, in any fit that the model's solver brings to convergence.
     lower_converged : int
         The same bound for the objective's exact minimiser. It is never under ``lower``.
     upper : int or None
-        This many flips are enough; None if no way was found.
+        This many changes are enough; None if no way was found.
     status : str
         One of "exact", "bounded", "impossible", "not found", "cut short" and "not reproduced".
     prediction : object
         The model's decision on the clean labels.
     score, score_after : float
-        Its decision function before and after the flips. With more than two classes, the desired class's lead
+        Its decision function before and after the changes. With more than two classes, the desired class's lead
         over its best rival.
     probability, probability_after : float or None
         Of the positive class, or of the desired one of many; None if the model gives none.
@@ -43,9 +46,9 @@ class Decision:
     failed_refits : int
         How many fits raised an exception in the search for this target's flips.
     flips : ndarray of int
-        Positions in X of the rows to relabel.
+        Positions in X of the rows to relabel or remove.
     new_labels : list
-        The label that each of those rows gets.
+        The label that each of those rows gets; None for a row that is removed.
 
     Examples
     --------
@@ -83,10 +86,16 @@ class Decision:
 
     @property
     def flip_ids(self) -> list[Any]:
-        """The ids of the rows to relabel."""
+        """The ids of the rows to change."""
         return [self._case.row_ids[i] for i in self.flips]
 
     @property
     def old_labels(self) -> list[Any]:
-        """The label that each row to relabel has now."""
+        """The label that each row to change has now."""
         return [self._case.classes[code] for code in self._case.y[self.flips]]
+
+    @property
+    def sources(self) -> list[Any]:
+        """The ids of the sources that those rows come from; empty unless the audit counts sources."""
+        case = self._case
+        return [] if case.sources is None else [case.source_ids[code] for code in np.unique(case.sources[self.flips])]

@@ -2,26 +2,32 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from flipbound._audit.case import Case, ModelRecord
 from flipbound._audit.estimator.allowed import NotAllowed, provable_form
+from flipbound._audit.estimator.coefficients import Coefficients, Features
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.features import ClassifierInput
 from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound._audit.estimator.removal import under_removal
+from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
 from flipbound._audit.estimator.units import own_units
 from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
-from flipbound.errors import InputError, VerificationError
+from flipbound.errors import InputError, VerificationError, quoted
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.threats import THREATS, Removal, Threat
+from flipbound.utils.matrices import dense
 
 STRAY = 0.05  # of a typical score: more than a solver's tolerance accounts for
 UNSTABLE = (
@@ -37,8 +43,12 @@ class AuditOptions:
     threshold: float | None = None
     pos_label: Any = None
     fit_params: Mapping[str, Any] | None = None
+    threat: str = "flip"
+    features: Features | None = None  # if their coefficients are audited in place of the targets
 
     def __post_init__(self) -> None:
+        if not isinstance(self.threat, str) or self.threat not in THREATS:
+            raise InputError(f"The threat {quoted(self.threat)} is unknown. Choose one of {', '.join(THREATS)}.")
         if not isinstance(self.fit_params, Mapping | None):
             raise InputError("fit_params is not a dict. Give the keywords of fit, as in {'groups': groups}.")
 
@@ -56,6 +66,9 @@ class CleanFit:
 
 
 def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int) -> tuple[Case, FittedModel]:
+    if options.features is not None:  # the steps before the model are tried on some row
+        examples = replace(examples, targets=take(examples.X, [0]))
+    threat = THREATS[options.threat](examples.flippable, examples.sources[0])
     model = unwrap(estimator, seed, options.threshold, options.pos_label, examples.labels)
     fit_params = dict(options.fit_params or {})
     if model.searches:
@@ -65,9 +78,10 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            clean = _clean_fit(model, refitter)
-            refitted = clean.fit.predict(examples.targets)
-            given = _given_predictions(model, refitter) or refitted
+            clean = _clean_fit(model, refitter, threat)
+            clean = clean if options.features is None else _of_coefficients(clean, options.features)
+            refitted = clean.fit.predict_targets()
+            given = _given_predictions(model, clean.fit.refitter) or refitted
         except RefitError as error:
             words = " ".join(str(error.__cause__).split())[:400]
             raise InputError(
@@ -89,14 +103,20 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         solver_reason=clean.solver_reason,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
         any_class=len(examples.labels) > 2 and bool((examples.desired < 0).all()),
+        threat=threat.name,
+        coefficients=options.features is not None,
     )
+    if (coefficients := clean.fit.refitter.coefficients) is not None:
+        # A coefficient of 0 has no sign to reverse, so it counts as settled.
+        desired = np.where(given.scores[:, 1] == 0, given.classes, 1 - given.classes)
+        examples = replace(examples, target_ids=coefficients.names, desired=desired)
     notes = [f"Auditing the best estimator of the {name}; the search is not repeated." for name in model.searches]
     if model.seeded:
         notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(model.seeded)}.")
     return _case(examples, clean.features, record, given, refitted, notes), clean.fit
 
 
-def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
+def _clean_fit(model: Unwrapped, refitter: Refitter, threat: Threat) -> CleanFit:
     try:
         form = provable_form(model.template, refitter.examples.labels.tolist(), model.cut_off, refitter.positive)
     except NotAllowed as refusal:
@@ -113,12 +133,36 @@ def _clean_fit(model: Unwrapped, refitter: Refitter) -> CleanFit:
     fit, features = ClassifierInput.recorded(refitter, model.template)
     if features.depends_on_batch(fit):
         return CleanFit(fit, features, reason=UNSTABLE)
+    if isinstance(threat, Removal):
+        try:
+            form = under_removal(form, fit, features.X, threat)
+        except NotAllowed as refusal:
+            return CleanFit(fit, features, reason=str(refusal))
     try:
         rule = stopping_rule(fit, form, features.dtype)
         _require_fixed_features(model, refitter, features)
     except NotAllowed as refusal:
         return CleanFit(fit, features, form, solver_reason=str(refusal))
     return CleanFit(fit, features, form, rule=rule, solver_reason=cure(rule, form))
+
+
+def _of_coefficients(clean: CleanFit, asked: Features) -> CleanFit:
+    """With a unit vector as each coefficient's target."""
+    fit, features, n_classes = clean.fit, clean.features, len(clean.fit.refitter.examples.labels)
+    if n_classes > 2:
+        raise InputError(
+            f"With {n_classes} classes a feature has a coefficient for each. Audit one class against the rest."
+        )
+    if not fit.is_linear or fit.head.coef_.size != len(features.names):
+        raise InputError(f"{type(fit.head).__name__} has no coefficient for each feature. Give a linear model.")
+    positions = asked.positions(features.names)
+    coefficients = Coefficients(features.names, positions, (fit.hyperplanes()[0, positions] > 0).astype(np.int64))
+    units = sparse.eye_array(len(features.names), format="csr")[positions]
+    return replace(
+        clean,
+        fit=FittedModel(fit.model, replace(fit.refitter, coefficients=coefficients)),
+        features=replace(features, targets=units if sparse.issparse(features.X) else dense(units)),
+    )
 
 
 def _require_fixed_features(model: Unwrapped, refitter: Refitter, features: ClassifierInput) -> None:
@@ -134,7 +178,7 @@ def _require_fixed_features(model: Unwrapped, refitter: Refitter, features: Clas
 def _given_predictions(model: Unwrapped, refitter: Refitter) -> Predictions | None:
     """Those of the model as the user gave it, if it is fitted."""
     try:
-        return None if model.fitted is None else FittedModel(model.fitted, refitter).predict(refitter.examples.targets)
+        return None if model.fitted is None else FittedModel(model.fitted, refitter).predict_targets()
     except RefitError:
         if getattr(model.fitted, "classes_", None) is not None:
             raise
@@ -185,4 +229,6 @@ def _case(
         notes=(*examples.notes, *notes),
         encoding=examples.encoding,
         source=examples.source,
+        sources=examples.sources[0],
+        source_ids=examples.sources[1],
     )

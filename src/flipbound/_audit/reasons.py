@@ -20,6 +20,10 @@ WEAK_PENALTY = (
     "with this penalty, one change can move some rows' scores too far for the proof to follow; a stronger penalty "
     "(a smaller C), fewer features or more effort would raise the bound"
 )
+RARE_LEVEL = (
+    "one change can take away a level that an encoder relies on, or most of a scaled column's variance; fixed "
+    "categories and unscaled one-hot columns, or FrozenEstimator(fitted_step), would get a proof"
+)
 CUT_SHORT = "the time ran out before a proof was found; resuming the run would raise the bound"
 NOT_REPRODUCED = "a clean refit does not give the fitted model's decision"
 FORMAT_1 = (

@@ -19,6 +19,7 @@ from flipbound._audit.words import explanation, summary
 from flipbound.errors import counted
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
 from flipbound.evidence.audit.findings import Finding, Reached
+from flipbound.evidence.audit.threats import REMOVED
 from flipbound.report.content import ReportWords
 from flipbound.runs.results import Results
 from flipbound.runs.verification import Verification
@@ -45,14 +46,14 @@ class AuditResults(Results[Decision, Case]):
                 if asked[finding.target]:
                     self._findings[finding.target].append(finding)
                     finished |= {finding.target} if run.ledger[name].complete else set()
-        self._miss = solver_miss(self._findings.values())
+        self._miss = solver_miss(self._findings.values(), case.problem.threat)
         self._items = tuple(
             self._searched(i, i in finished) if asked[i] else _settled(case, i) for i in range(len(case.desired))
         )
 
     def _searched(self, i: int, complete: bool) -> Decision:
         case, findings = self.dataset, self._findings[i]
-        conclusion = Conclusion.of(findings, solver_kept_its_rule=not self._miss)
+        conclusion = Conclusion.of(findings, case.problem.threat, solver_kept_its_rule=not self._miss)
         if self.run.format == 1:  # which showed the exact minimiser's bound as the only one
             lower = conclusion.lower_converged
             conclusion = replace(conclusion, lower=lower if lower <= (conclusion.upper or lower) else 1)
@@ -76,7 +77,7 @@ class AuditResults(Results[Decision, Case]):
             probability_after=attack.probability,
             upper_basis=BOTH if attack.proved else CONFIRMED,
             flips=attack.rows,
-            new_labels=[case.classes[code] for code in attack.labels],
+            new_labels=[None if code == REMOVED else case.classes[code] for code in attack.labels],
         )
 
     def _reason(self, conclusion: Conclusion, findings: list[Finding], complete: bool) -> str:
@@ -143,12 +144,12 @@ def _row(item: Decision, columns: tuple[str, ...]) -> tuple[Any, ...]:
 def _unsearched(case: Case, i: int) -> Decision:
     return Decision(
         id=case.target_ids[i],
-        desired=case.classes[case.desired[i]],
+        desired=case.outcomes[case.desired[i]],
         lower=0,
         lower_converged=0,
         upper=None,
         status="not reproduced",
-        prediction=case.classes[case.prediction[i]],
+        prediction=case.outcomes[case.prediction[i]],
         score=float(case.score[i]),
         score_after=None,
         probability=None if math.isnan(case.probability[i]) else float(case.probability[i]),
@@ -168,6 +169,8 @@ def _settled(case: Case, i: int) -> Decision:
     decision = _unsearched(case, i)
     if case.prediction[i] != case.refit_prediction[i]:
         return decision
+    if case.record.coefficients:
+        decision = replace(decision, prediction="zero", desired="zero")
     return replace(
         decision,
         upper=0,

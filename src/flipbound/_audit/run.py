@@ -45,7 +45,9 @@ class AuditRun(Run[Case, AuditEntry]):
         return self.ledger["shared"].lemmas if "shared" in self.ledger else {}
 
     def archive(self) -> Archive:
-        return Archive.of(self.dataset, ARRAYS, NAMES)
+        if self.dataset.sources is None:
+            return Archive.of(self.dataset, ARRAYS, NAMES)
+        return Archive.of(self.dataset, (*ARRAYS, "sources"), (*NAMES, "source_ids"))
 
     @staticmethod
     def read(archive: Archive, manifest: dict[str, Any]) -> Case:
@@ -85,6 +87,7 @@ class AuditRun(Run[Case, AuditEntry]):
         heads = [record.name.rpartition(", then ")[2].partition("(")[0] for record in (new_model, old_model)]
         return (
             same_rows
+            and (new_model.threat, new_model.coefficients, ours.source_ids) == (old_model.threat, False, ())
             and (heads[0], new_model.threshold) == (heads[1], old_model.threshold)
             and old_model.form in (None, new_model.form)
             and np.allclose(ours.score, theirs.score, rtol=0.05, atol=0.05)

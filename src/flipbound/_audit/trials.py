@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from flipbound._audit.estimator.features import classifier_rows
 from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError
 from flipbound._audit.softmax import softmax_gradient
 from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, Reached, RefitLog
 from flipbound.evidence.audit.problem import BINARY, SOFTMAX, AuditProblem
+from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.deadline import Deadline
 
-PROBES, MORE_PROBES = 2, 24  # fits with a few random flips; more if the solver uses half of its iterations
+PROBES, MORE_PROBES = 2, 24  # fits with a few random changes; more if the solver uses half of its iterations
 ROOM_TO_SPARE = 10.0  # after a miss, certificates cover this many times what would have been enough
 WIDEST_COVERAGE = 1e9
 
@@ -37,7 +39,7 @@ class SolverRecord:
                 return cls(0)
             y = problem.y.copy()
             rows = rng.permutation(editable)[: probe and 1 + 2 * (probe % 2)]
-            y[rows] = (y[rows] + 1) % problem.n_classes
+            y[rows] = problem.threat.new_classes((y[rows] + 1) % problem.n_classes)
             try:
                 fit = clean.refitter.refit(y) if probe else clean
             except RefitError:
@@ -54,7 +56,9 @@ class SolverRecord:
 
 def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage: float) -> str:
     """How this fit of the classes ``y`` falls outside the coverage, or "" if it is inside."""
-    objective, changes = problem.objective, int((y != problem.y).sum())
+    objective, changes = problem.objective, problem.threat.count(np.flatnonzero(y != problem.y))
+    if (y == REMOVED).any():
+        return solver_miss(_as_refitted(problem, fit, np.flatnonzero(y != REMOVED)), fit, y[y != REMOVED], coverage)
     hyperplanes, longest = fit.hyperplanes(len(objective.penalty)), problem.rule and problem.rule.longest
     if problem.strategy == SOFTMAX:
         covered = problem.tolerance(coverage).covers(softmax_gradient(objective, y, hyperplanes.ravel()), changes)
@@ -71,12 +75,25 @@ def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage
     return UNCONVERGED if fit.share_of_iterations >= 1 else STOPPED_SHORT
 
 
+def _as_refitted(problem: AuditProblem, fit: FittedModel, kept: np.ndarray) -> AuditProblem:
+    """The rows that were left, as this fit's own steps gave them to its solver."""
+    assert problem.form is not None
+    return replace(
+        problem,
+        form=replace(problem.form, standardised=(), most_changes=None),
+        threat=Removal(np.zeros(len(kept), bool)),
+        X=classifier_rows(fit, kept) if fit.transformers else problem.X[kept],
+        y=problem.y[kept],
+        weights=problem.weights[kept],
+    )
+
+
 def _is_covered(problem: AuditProblem, rows: np.ndarray, hyperplane: np.ndarray, coverage: float) -> bool:
-    objective, tolerance = problem.objective, problem.tolerance(coverage)
-    if len(rows) > tolerance.most_changes:
+    objective, tolerance, changes = problem.objective, problem.tolerance(coverage), problem.threat.count(rows)
+    if changes > tolerance.most_changes:
         return True  # no certificate speaks of so many
     scores, labelling = hyperplane[None] @ objective.X.T, problem.threat.applied(objective, [rows])
-    return tolerance.covers(objective.gradients(labelling, hyperplane[None], scores, 0 * scores)[0][0], len(rows))
+    return tolerance.covers(objective.gradients(labelling, hyperplane[None], scores, 0 * scores)[0][0], changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +118,9 @@ class Trials:
         self.log = RefitLog(miss=self.solver.miss)
 
     def run(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Trial | None:
-        """None if the model cannot be trained so. Without ``labels``, each row gets the other one of two classes."""
+        """None if the model cannot be trained so. Without ``labels``, a flip is to the other one of two classes."""
         y = self.problem.y.copy()
-        y[rows] = 1 - y[rows] if labels is None else labels
+        y[rows] = self.problem.threat.new_classes(1 - y[rows] if labels is None else labels)
         try:
             if (fit := self.clean.refitter.refit(y)) is None:
                 return None

@@ -111,7 +111,10 @@ class Wording:
 
     @classmethod
     def of(cls, case: Case) -> Wording:
-        return cls(THREATS[case.problem.threat.name, False], DECISIONS)
+        return cls(
+            THREATS[case.record.threat, case.sources is not None],
+            COEFFICIENTS if case.record.coefficients else DECISIONS,
+        )
 
     @property
     def nouns(self) -> Nouns:

@@ -42,6 +42,18 @@ def audit(
     desired: Annotated[
         str | None, Option(metavar="LABEL", help="Class for every target. Default: the model's second choice.")
     ] = None,
+    threat: Annotated[str, Option(metavar="flip|remove", help="Whether labels are flipped or rows removed.")] = "flip",
+    sources: Annotated[
+        str | None, Option(metavar="COL", help="Column of each row's source. Count sources, not rows.")
+    ] = None,
+    only_source: Annotated[Names, Option(metavar="ID", help="Only this source's rows can be changed.")] = None,
+    only_from: Annotated[
+        str | None, Option(metavar="LABEL", help="Only rows that have this label can be changed.")
+    ] = None,
+    coefficients: Annotated[
+        bool, Option("--coefficients", help="Audit the signs of the coefficients, in place of targets.")
+    ] = False,
+    feature: Annotated[Names, Option(metavar="NAME", help="Audit only this feature's coefficient.")] = None,
     threshold: Annotated[
         float | None,
         Option(metavar="P", help="Predict --pos-label from this probability up (or score, if it has none)."),
@@ -66,6 +78,7 @@ def audit(
         raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
     from flipbound._audit.case import Case
     from flipbound._audit.entry import run_audit
+    from flipbound._audit.estimator.coefficients import Features
     from flipbound._audit.estimator.presets import Preset, load_model, rows_for
     from flipbound._audit.prepare import AuditOptions
     from flipbound.data.files import read_files
@@ -77,13 +90,16 @@ def audit(
 
     require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
-    options = replace(table, desired=desired, limit=limit, weight=weight, groups=groups, flippable=flippable)
-    parts = read_files(train, targets, options, for_model=True)
-    require_targets(parts.target_ids, targets or train)
+    table = replace(table, weight=weight, groups=groups, flippable=flippable, sources=sources)
+    parts = read_files(train, targets, replace(table, desired=desired, limit=limit), for_model=True)
+    features = Features(feature or None) if coefficients or feature else None
+    if features is None:
+        require_targets(parts.target_ids, targets or train)
     estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, scale)
+    examples = examples.only(only_from, only_source or ())
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     fit_params = {"groups": parts.roles["groups"].tolist()} if groups else {}
-    asked = AuditOptions(threshold, positive, fit_params)
+    asked = AuditOptions(threshold, positive, fit_params, threat, features)
     with progress_bar() as progress:
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress

@@ -48,6 +48,7 @@ class TableOptions:
     header: bool | None = None
     date_order: str | None = None
     groups: str | None = None
+    sources: str | None = None
 
     def checked(self) -> "TableOptions":
         """With one spelling for the separator and the encoding."""

@@ -36,10 +36,17 @@ def _answer(cell: object) -> bool | None:
     return ANSWERS.get(text(cell).lower().removesuffix(".0"))
 
 
+def _source(cell: object) -> object:
+    if text(cell) == "" or cell in (np.inf, -np.inf):
+        return None
+    return text(cell) if isinstance(cell, tuple) else plain(cell)
+
+
 NO_WEIGHT = "is no weight. Give a finite number, 0 or more."
 NO_ANSWER = "does not say whether the row can be edited. Give true or false, yes or no, or 1 or 0."
 ROLES = {  # by the field of TableOptions that names the column
     "weight": Role("sample_weight", "weight", _weight, float, NO_WEIGHT),
     "flippable": Role("flippable", "True or False", _answer, bool, NO_ANSWER),
+    "sources": Role("sources", "source", _source, object, "names no source. Give every row one."),
     "groups": Role("groups", "group", text, object),
 }

@@ -91,7 +91,7 @@ def stress(
     if taken := set(estimators) & set(learners):
         raise InputError(f"{min(taken)!r} is also the name of a built-in learner. Give your estimator another.")
     rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")  # attacks pick rows out and move them
-    examples = estimators and in_memory(rows, y, rows[:1] if X_test is None else X_test, None, None, None)
+    examples = estimators and in_memory(rows, y, rows[:1] if X_test is None else X_test, None)
     own = {str(name): (model, examples) for name, model in estimators.items()}
     return run_stress(data, own, options, settings)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from flipbound._audit.attack.exchange import Candidate, Exchange
 from flipbound._audit.attack.prefix import TRIES, shortest
+from flipbound._audit.attack.sources import SourceExchange
 from flipbound._audit.digits import rounded
 from flipbound._audit.newton import FINE
 from flipbound._audit.study import Study
@@ -38,6 +39,8 @@ def exact_attack(study: Study, goal: Halfspace | Contest, direction: np.ndarray)
     if isinstance(goal, Halfspace):
         if problem.is_linear_in_labels:
             return SortedAttack.of(study, Influences.of(problem, goal, direction), 1 - problem.y)
+        if problem.threat.sources is not None:
+            return SourceAttack(study, goal, SourceExchange(study, goal).search(), 0.0)
         solver_gap = abs(goal.normal @ (study.solver_hyperplanes[0] - study.exact.hyperplane))
         return ExchangeAttack(study, goal, Exchange(study, goal).search(), solver_gap)
     if not problem.is_linear_in_labels or problem.predictions is None:
@@ -66,14 +69,14 @@ class SortedAttack:
 
     @property
     def size(self) -> int | None:
-        return int(self.crossing[0]) if len(self.crossing) else None
+        return self.study.threat.count(self.order[: self.crossing[0]]) if len(self.crossing) else None
 
     def confirmed(self, trials: Trials, smaller: list[np.ndarray]) -> Attack | None:
         if self.size is None:
             return None
-        sizes = range(self.size, self.crossing[-1] + 1)
+        sizes, deadline = range(self.crossing[0], self.crossing[-1] + 1), self.study.deadline
         attack = shortest(
-            lambda n: trials.confirmed(self.order[:n], self.labels[:n]), sizes, self.size, 1, TRIES, self.study.deadline
+            lambda n: trials.confirmed(self.order[:n], self.labels[:n]), sizes, sizes[0], 1, TRIES, deadline
         )
         return attack and replace(attack, proved=self.study.problem.n_classes == 2)
 
@@ -87,7 +90,7 @@ class ExchangeAttack:
 
     @property
     def size(self) -> int | None:
-        return len(self.candidate.rows) if self.candidate.tips else None
+        return self.study.threat.count(self.candidate.rows) if self.candidate.tips else None
 
     def confirmed(self, trials: Trials, smaller: list[np.ndarray]) -> Attack | None:
         for rows in smaller[:SMALLEST_TRIES]:
@@ -125,3 +128,18 @@ class ExchangeAttack:
         if verdicts(study.problem, self.halfspace, [rows], hyperplanes, coverage=0)[0] != TIPS:
             return attack  # the refit is evidence enough for an upper bound
         return replace(attack, proved=True, hyperplane=hyperplanes[0])
+
+
+class SourceAttack(ExchangeAttack):
+    def _extended(self, trials: Trials) -> Attack | None:
+        """The set, with as few further sources as the user's solver needs."""
+        candidate, threat = self.candidate, self.study.threat
+        assert threat.sources is not None
+        taken = np.isin(threat.sources, threat.sources[candidate.rows])
+        others = threat.ranking(np.where(taken, 0, candidate.influences))
+        lengths = np.append(0, threat.prefixes(others))
+
+        def trial(more: int) -> Attack | None:
+            return self._proved(trials, np.append(candidate.rows, others[: lengths[more]]), candidate.hyperplane)
+
+        return shortest(trial, range(len(lengths)), 0, 1, TRIES, self.study.deadline)

@@ -55,7 +55,7 @@ class Exchange:
         """The smallest set found that tips the target or, failing that, the one that came closest."""
         return self._pruned(self._grown(self._exchanged()))
 
-    def _best_of(self, sets: list[np.ndarray], start: np.ndarray) -> Candidate:
+    def best_of(self, sets: list[np.ndarray], start: np.ndarray) -> Candidate:
         """Of these sets, the one that takes the target furthest."""
         newton, objective, threat = self.study.exact.newton, self.study.objective, self.study.threat
         labelling, normal = threat.applied(objective, sets), self.halfspace.normal
@@ -72,7 +72,7 @@ class Exchange:
         return Candidate(sets[best], hyperplanes[best], lead, np.where(threat.editable, influences, -np.inf))
 
     def _exchanged(self) -> Candidate:
-        current = self._best_of([np.arange(0)], self.study.exact.hyperplane)
+        current = self.best_of([np.arange(0)], self.study.exact.hyperplane)
         best, radius, seen = current, len(current.influences), {frozenset[int]()}
         for _ in range(self.study.effort.exchanges):
             if self.study.deadline.passed or (best.tips and len(best.rows) <= 1):
@@ -83,7 +83,7 @@ class Exchange:
             if frozenset(rows.tolist()) in seen:
                 break
             seen.add(frozenset(rows.tolist()))
-            trial = self._best_of([rows], current.hyperplane)
+            trial = self.best_of([rows], current.hyperplane)
             best = min(best, trial, key=_rank)
             # Rows interact, so a large exchange may undo itself. Progress is measured in score at a price per row.
             resized = abs(len(rows) - len(current.rows)) > max(1, swaps // 2)
@@ -99,13 +99,13 @@ class Exchange:
             if best.tips or self.study.deadline.passed or not len(best.outside()):
                 break
             extra = max(least_extra, len(_proposal(best, 0)[0]) - len(best.rows))
-            best = self._best_of([np.append(best.rows, best.outside()[:extra])], best.hyperplane)
+            best = self.best_of([np.append(best.rows, best.outside()[:extra])], best.hyperplane)
         return best
 
     def _pruned(self, best: Candidate) -> Candidate:
         neighbours = min(self.study.sets_at_once, MOST_NEIGHBOURS)
         while best.tips and len(best.rows) > 1 and neighbours and not self.study.deadline.passed:
-            trial = self._best_of(_smaller(best, neighbours), best.hyperplane)
+            trial = self.best_of(_smaller(best, neighbours), best.hyperplane)
             if not trial.tips:
                 break
             best = trial

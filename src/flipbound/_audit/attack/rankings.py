@@ -1,4 +1,4 @@
-"""Rank label changes among many classes by their influence under the model's own objective."""
+"""Rank changes among many classes by their influence under the model's own objective."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from flipbound._audit.study import Study
 from flipbound.evidence.audit.classes.softmax import class_moves
+from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.matrices import Matrix
 
 ACCURACY = 0.02
@@ -20,7 +21,7 @@ class Ranker(Protocol):
         """How far giving each training row each class would move the target's scores the right way: (classes, rows).
 
         It is taken at a fit with the labels ``y`` and these training scores, and is relative to the clean label. With
-        ``afresh``, it may take another view of that fit.
+        ``afresh``, it may take another view of that fit. Under removal there is one choice for a row: (1, rows).
         """
 
 
@@ -56,10 +57,12 @@ class RestRanker:
             part, own = self.study.parts[label], scores[:, label]
             objective, exact = part.objective, part.exact
             curvature = objective.weights * objective.loss.curvature(np.where(y == label, 1.0, -1.0), own)
-            direction = exact.newton.direction(curvature, exact.hyperplane, normal, ACCURACY)
-            joining = -objective.y * part.threat.slope_drops(objective, own)
-            effects[label] = priorities[label] * joining * (objective.X @ direction)
-        return from_clean_labels(effects, self.study.problem.y)
+            direction = exact.newton.direction(curvature * (y != REMOVED), exact.hyperplane, normal, ACCURACY)
+            effects[label] = priorities[label] * part.threat.slope_drops(objective, own) * (objective.X @ direction)
+        if isinstance(self.study.threat, Removal):
+            return effects.sum(axis=0, keepdims=True)
+        clean = self.study.problem.y
+        return from_clean_labels(np.where(clean == np.arange(len(effects))[:, None], -effects, effects), clean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,4 +75,7 @@ class SoftmaxRanker:
         problem, fit = self.study.problem, self.study.softmax
         normal = np.kron(priorities - priorities.mean(), problem.contest(target).normal)
         effects = class_moves(fit.rows.X, fit.solve(scores.T, normal, ACCURACY)[None])[0]
-        return from_clean_labels(effects * fit.rows.weights, problem.y)
+        flips = from_clean_labels(effects * fit.rows.weights, problem.y)
+        if isinstance(problem.threat, Removal):  # it is a mixture of flips, in the shares of the row's probabilities
+            return (flips * softmax(scores.T, axis=0)).sum(axis=0, keepdims=True)
+        return flips

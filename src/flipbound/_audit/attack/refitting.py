@@ -39,7 +39,7 @@ class RefittingAttack:
         search = PrefixSearch(trials, self.deadline, problem.threat.editable.copy(), self.effort.detours)
         for desired, influences, gap in self._aims(target):
             self._improve(search, desired, influences, gap)
-        if search.best is None or not self.clean.is_linear:
+        if (search.best is None or not self.clean.is_linear) and not problem.of_coefficients:
             row = dense(problem.targets[[target]])[0]
             search.along(nearness(problem.X, row, problem.y, int(problem.desired[target])), gap=0.0)
         return search.best.attack if search.best else None
@@ -93,28 +93,28 @@ class PrefixSearch:
 
     @property
     def size(self) -> int | None:
-        return len(self.best.attack.rows) if self.best and self.best.attack else None
+        return self.trials.problem.threat.count(self.best.attack.rows) if self.best and self.best.attack else None
 
     def along(self, influences: np.ndarray, gap: float) -> Trial | None:
         """Look for a prefix that beats the best set. Returns the best trial so far, or else one that fell short."""
-        worth, y = influences.max(axis=0) * self.usable, self.trials.problem.y
-        order, self.labels = np.argsort(-worth, kind="stable")[: (worth > 0).sum()], influences.argmax(axis=0)
+        worth, y, threat = influences.max(axis=0) * self.usable, self.trials.problem.y, self.trials.problem.threat
+        order, self.labels = threat.ranking(worth)[: (worth > 0).sum()], influences.argmax(axis=0)
         for label, count in enumerate(np.bincount(y)):  # each class must keep a row
             if len(taken := np.flatnonzero(y[order] == label)) == count:
                 order = np.delete(order, taken[-1])
-        self.order, fell_short = order, list[Trial]()
+        self.order, lengths, fell_short = order, threat.prefixes(order), list[Trial]()
 
         def tipping(size: int) -> Trial | None:
-            trial = self._trainable_prefix(size)
+            trial = self._trainable_prefix(lengths[size - 1])
             if trial is not None and trial.attack is None:
                 fell_short[:] = [trial]
             return trial if trial and trial.attack else None
 
         if self.size is None:
-            most, first_order = len(order), int(np.searchsorted(worth[order].cumsum(), gap)) + 1
+            most, first_order = len(lengths), int(np.searchsorted(worth[order].cumsum()[lengths - 1], gap)) + 1
             start = min(first_order, max(1, most // 4))
         else:
-            start = most = min(len(order), self.size - 1)
+            start = most = min(len(lengths), self.size - 1)
         stride = max(1, start // (3 if self.best is None else 10))
         self.best = shortest(tipping, range(1, most + 1), start, stride, TRIES, self.deadline) or self.best
         return self.best or next(iter(fell_short), None)

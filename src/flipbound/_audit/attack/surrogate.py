@@ -1,4 +1,4 @@
-"""Rank label changes for any classifier, by their first-order influence on a smooth linear surrogate.
+"""Rank changes for any classifier, by their first-order influence on a smooth linear surrogate.
 
 The surrogate has the nearest loss that is known, and is linearised at the scores of the user's own fit. It only
 orders the rows: fresh fits decide what works. See "Finding flips" in docs/methods.md.
@@ -15,6 +15,7 @@ from flipbound._audit.attack.rankings import ACCURACY, from_clean_labels
 from flipbound._audit.newton import Newton
 from flipbound.evidence.audit.objective import Form, Objective
 from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.matrices import dense
 
 HINGE_SHARPNESS = 4.0  # of the softened hinge: its corner is about half a margin wide
@@ -66,11 +67,16 @@ class Surrogate:
     ) -> np.ndarray:
         """As `Ranker.influences`. Afresh, it takes the smoother logistic loss."""
         objective, classes, loss = self.newton.objective, scores.shape[1], "logistic" if afresh else self.loss
-        row, against = np.append(dense(self.problem.targets[[target]]), 1), _against_rest(loss, scores)
-        slope_jumps = _misfit_and_curvature(loss, against)[0] + _misfit_and_curvature(loss, -against)[0]
-        curvature = objective.weights * _misfit_and_curvature(loss, _signs(y, classes) * against)[1]
+        problem, against = self.problem, _against_rest(loss, scores)
+        row = np.append(dense(problem.targets[[target]]), not problem.of_coefficients)
+        curvature = objective.weights * (y != REMOVED) * _misfit_and_curvature(loss, _signs(y, classes) * against)[1]
         relevant = np.flatnonzero(priorities)[: 1 if classes == 2 else None]
         directions = self.newton.solve(curvature[relevant], np.tile(row, (len(relevant), 1)), ACCURACY)
         effects = np.zeros((classes, len(y)))
         effects[relevant] = directions @ objective.X.T
-        return from_clean_labels(effects * priorities[:, None] * slope_jumps * objective.weights, self.problem.y)
+        effects *= priorities[:, None] * objective.weights
+        if isinstance(problem.threat, Removal):
+            signs = _signs(problem.y, classes)
+            return -(effects * signs * _misfit_and_curvature(loss, signs * against)[0]).sum(axis=0, keepdims=True)
+        slope_jumps = _misfit_and_curvature(loss, against)[0] + _misfit_and_curvature(loss, -against)[0]
+        return from_clean_labels(effects * slope_jumps, problem.y)

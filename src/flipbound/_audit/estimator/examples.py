@@ -1,8 +1,10 @@
 """Rows as the user's own model takes them, from memory or from files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +31,27 @@ class Examples(Dataset[Any]):
     def flippable(self) -> np.ndarray:
         return self.roles.get("flippable", np.ones(len(self.y), bool))
 
+    @cached_property
+    def sources(self) -> tuple[np.ndarray | None, tuple[Any, ...]]:
+        """Each row's source as a position among the sources' ids; and those ids."""
+        if "sources" not in self.roles:
+            return None, ()
+        codes, ids = pd.factorize(self.roles["sources"])
+        return codes.astype(np.int64), tuple(ids)
+
+    def only(self, label: str | None, sources: Sequence[str]) -> Self:
+        """With only the rows of this label and of these sources open to change, as the command line names them."""
+        editable, (codes, ids) = self.flippable.copy(), self.sources
+        if label is not None:
+            editable &= self.labels[self.y] == self.label(label, "--only-from")
+        if sources:
+            if codes is None:
+                raise InputError("--only-source needs the column of sources. Name it with --sources.")
+            if unknown := [name for name in sources if name not in ids]:
+                raise InputError(f"--only-source {quoted(unknown[0])} is not a source. Use one of {listing(ids)}.")
+            editable &= np.isin(codes, [ids.index(name) for name in sources])
+        return replace(self, roles=self.roles | {"flippable": editable})
+
     @property
     def columns(self) -> tuple[str, ...] | None:
         """Names for an X that has none of its own."""
@@ -48,11 +71,11 @@ class Examples(Dataset[Any]):
         raise InputError(f"{option} {quoted(name)} is not a class. Use one of {listing(self.classes)}.")
 
 
-def in_memory(X: Any, y: Any, targets: Any, desired: Any, sample_weight: Any, flippable: Any) -> Examples:
-    """X is kept as it is, for the model to judge."""
+def in_memory(X: Any, y: Any, targets: Any, desired: Any, **roles: Any) -> Examples:
+    """X is kept as it is, for the model to judge. ``roles`` are by their keys in `ROLES`."""
     rows, targets = indexed(X, "X"), targets_for(X, targets)
     target_rows = indexed(targets, "targets")
-    data = read_memory(rows, y, target_rows, desired, for_model=True, weight=sample_weight, flippable=flippable)
+    data = read_memory(rows, y, target_rows, desired, for_model=True, **roles)
     if len({isinstance(label, str) for label in data.classes}) > 1:
         raise InputError("y mixes text and numbers. Convert it, for example with y.astype(str).")
     labels = np.array(pd.Series(data.classes))

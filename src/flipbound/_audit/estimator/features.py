@@ -123,11 +123,9 @@ def _matrices(X: Any, targets: Any) -> tuple[Matrix, Matrix]:
 
 
 def _names(fit: FittedModel, width: int) -> tuple[str, ...]:
-    examples = fit.refitter.examples
-    with suppress(RefitError), fit.refitter.running():  # naming features is optional for a transformer
-        names = getattr(examples.X, "columns", examples.columns)
-        for step in fit.transformers:
-            names = step.get_feature_names_out(names)
-        if names is not None and len(names) == width:
-            return tuple(map(str, names))
-    return tuple(f"x{j}" for j in range(width))
+    return fit.feature_names(width) or tuple(f"x{j}" for j in range(width))
+
+
+def classifier_rows(fit: FittedModel, positions: np.ndarray) -> Matrix:
+    """These training rows as this fit's classifier sees them."""
+    return _matrix(_transformed(fit, take(fit.refitter.examples.X, positions)))

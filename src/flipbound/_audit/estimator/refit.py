@@ -1,10 +1,10 @@
-"""Fit the user's whole model afresh on other labels, and read its decisions."""
+"""Fit the user's whole model afresh on other labels or fewer rows, and read its decisions."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,10 +17,12 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC, NuSVC
 
+from flipbound._audit.estimator.coefficients import Coefficients
 from flipbound._audit.estimator.examples import Examples
-from flipbound._audit.estimator.samples import take
+from flipbound._audit.estimator.samples import has_rows, take
 from flipbound._audit.estimator.unwrap import CutOff, parts
 from flipbound.errors import quoted
+from flipbound.evidence.audit.threats import REMOVED
 
 # liblinear and libsvm keep one random generator for the whole process, so their fits must take turns.
 ONE_GENERATOR = threading.Lock()
@@ -59,6 +61,7 @@ class Refitter:
     positive: int  # the class whose probability is reported
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=sklearn.get_config)  # scikit-learn's is local to a thread
+    coefficients: Coefficients | None = None  # if these are the targets
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -72,18 +75,22 @@ class Refitter:
             raise RefitError(type(error).__name__) from error
 
     def fit(self, y: np.ndarray, model: Any = None) -> FittedModel:
-        """Fit ``model``, by default a clone of the template. ``y`` holds positions in the classes."""
+        """Fit ``model``, by default a clone of the template. ``y`` holds positions in the classes, or REMOVED."""
         examples, params = self.examples, dict(self.fit_params)
         if examples.weights is not None:
             params[self._weight_name] = examples.weights
         with self.running(), ONE_GENERATOR if self._takes_turns else nullcontext():
+            X, labels, kept = examples.X, examples.as_given(y), np.flatnonzero(y != REMOVED)
+            if len(kept) < len(y):
+                X, labels = take(X, kept), take(labels, kept)
+                params = {name: take(v, kept) if has_rows(v, len(y)) else v for name, v in params.items()}
             model = clone(self.template, safe=False) if model is None else model
-            model.fit(deepcopy(examples.X), examples.as_given(y), **deepcopy(params))  # it may change them in place
+            model.fit(deepcopy(X), labels, **deepcopy(params))  # it may change them in place
         return FittedModel(model, self)
 
     def refit(self, y: np.ndarray) -> FittedModel | None:
         """None if a class is left without a row."""
-        return self.fit(y) if np.bincount(y, minlength=len(self.examples.labels)).all() else None
+        return self.fit(y) if np.bincount(y[y != REMOVED], minlength=len(self.examples.labels)).all() else None
 
     @cached_property
     def _takes_turns(self) -> bool:
@@ -114,7 +121,29 @@ class FittedModel:
     refitter: Refitter
 
     def predict_target(self, target: int) -> Predictions:
-        return self.predict(take(self.refitter.examples.targets, [target]))
+        if self.refitter.coefficients is None:
+            return self.predict(take(self.refitter.examples.targets, [target]))
+        every = self.predict_targets()
+        return Predictions(every.classes[[target]], every.scores[[target]], None)
+
+    def predict_targets(self) -> Predictions:
+        """A coefficient's score is its value, and its class is its sign."""
+        if (coefficients := self.refitter.coefficients) is None:
+            return self.predict(self.refitter.examples.targets)
+        with self.refitter.running():
+            values, signs = coefficients.read(self.hyperplanes()[0], self.feature_names(self.head.coef_.size))
+        return Predictions(signs, np.outer(values, [-0.5, 0.5]), None)
+
+    def feature_names(self, width: int) -> tuple[str, ...] | None:
+        """Of the columns that `head` is given. None if the steps do not say, as naming them is optional."""
+        examples = self.refitter.examples
+        with suppress(RefitError), self.refitter.running():
+            names = getattr(examples.X, "columns", examples.columns)
+            for step in self.transformers:
+                names = step.get_feature_names_out(names)
+            if names is not None and len(names) == width:
+                return tuple(map(str, names))
+        return None
 
     def predict(self, rows: Any) -> Predictions:
         cut_off, chosen = self.refitter.cut_off, self.refitter.positive
@@ -201,7 +230,7 @@ class FittedModel:
             model = model[-1]
         return list(model.estimators_) if isinstance(model, OneVsRestClassifier) else [self.head]
 
-    def hyperplanes(self, width: int) -> np.ndarray:
+    def hyperplanes(self, width: int | None = None) -> np.ndarray:
         """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
         labels, known = self.refitter.examples.labels.tolist(), np.asarray(self.model.classes_).tolist()
         rows = np.vstack([_with_intercepts(head) for head in self._binary_heads])[:, :width]

@@ -29,10 +29,20 @@ def indexed(rows: Any, name: str) -> Any:
     return rows if isinstance(rows, pd.DataFrame | pd.Series) else np.empty((n, 0))
 
 
-def take(rows: Any, positions: Sequence[int]) -> Any:
+def has_rows(value: Any, n: int) -> bool:
+    """Whether a parameter of ``fit`` has an entry for each of n rows, as scikit-learn's cross-validation decides it."""
+    return len(value) == n if isinstance(value, list | tuple) else getattr(value, "shape", ())[:1] == (n,)
+
+
+def take(rows: Any, positions: Sequence[int] | np.ndarray) -> Any:
     if isinstance(rows, np.ndarray) or sparse.issparse(rows):
-        return (rows.tocsr() if sparse.issparse(rows) else rows)[list(positions)]
-    return _safe_indexing(rows, list(positions))
+        return (rows.tocsr() if sparse.issparse(rows) else rows)[np.asarray(positions, int)]
+    return _safe_indexing(rows, np.asarray(positions, int))
+
+
+def first_row(X: Any) -> Any:
+    count(X, "X")
+    return take(X, [0])
 
 
 def targets_for(X: Any, given: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The prover for logistic regression near the threshold.
+"""The prover for a smooth loss near the threshold.
 
 It takes the highest bound that the boxes give a target, and raises that by fitting the few sets which they leave
 open. See "Boxes" in docs/audit-evidence.md.
@@ -25,14 +25,20 @@ from flipbound.evidence.audit.boxes.survivors import Sieve
 from flipbound.evidence.audit.certificate import Established
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
 from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
 
 MULTIPLIER_STEPS = 10
 FEWEST_USEFUL = 40
+FEW_EDITABLE = 0.2  # of the rows
 
 
 class BoxProver(Prover[Halfspace]):
     certificate = BoxCertificate
+
+    @classmethod
+    def accepts(cls, problem: AuditProblem) -> bool:
+        return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
     def lemmas(self, goals: Sequence[Halfspace], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
         """Boxes up to the largest budget that one of these targets might withstand."""
@@ -41,12 +47,19 @@ class BoxProver(Prover[Halfspace]):
             if deadline.passed or top >= min(self.study.threat.size, self._most_useful):
                 break
             top = min(max(top, self.study.first_order(halfspace)[0]), self._most_useful)
+        top = min(top, self.study.problem.tolerance(0).most_changes)
         yield from in_turns(self._ladder(coverage, top, deadline) for coverage in coverages)
 
     @property
     def _most_useful(self) -> int:
         """Beyond this budget the energy certificate is the stronger one. It is weakest on wide rows."""
-        return max(FEWEST_USEFUL, self.study.objective.X.shape[1] // 2)
+        (m, d), threat, cells = self.study.objective.X.shape, self.study.threat, self.study.effort.gram_cells
+        every_product = m * threat.editable.sum() <= cells
+        if threat.sources is not None and not every_product:
+            return 0
+        # Where few rows can be edited, boxes around all of them may show that no set will do.
+        few = every_product and threat.editable.sum() <= FEW_EDITABLE * m
+        return threat.size if few else max(FEWEST_USEFUL, d // 2)
 
     def _ladder(self, coverage: float, top: int, deadline: Deadline) -> Lemmas:
         study = self.study

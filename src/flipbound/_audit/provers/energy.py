@@ -51,9 +51,9 @@ class Needs:
         """From each target's `Study.first_order`."""
         X, exact = study.objective.X, study.exact
         leverages = (X * exact.newton.precondition(X)).sum(axis=1)
-        drops = study.threat.slope_drops(study.objective, X @ exact.hyperplane) * study.threat.editable
+        drops = study.threat.slope_drops(study.objective, X @ exact.hyperplane)
         changes = max((changes for changes, _ in estimates), default=0)
-        return cls(changes, [energy for _, energy in estimates], float((drops**2 * leverages).max()))
+        return cls(changes, [energy for _, energy in estimates], float(study.threat.worst_sum(drops**2 * leverages, 1)))
 
 
 def growing_lemmas(study: Study, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:

@@ -103,8 +103,9 @@ class ShellSearch:
 
     def _least_that_counts(self, supplies: np.ndarray, energy: float) -> float:
         """The mean of the greatest supplies that add up to the energy; 0 if they do not yet."""
-        count = int((self.problem.threat.worst_sums(supplies) < energy).sum())
-        return energy / count if count <= self.problem.threat.size else 0.0
+        threat = self.problem.threat
+        count = int((threat.worst_sums(supplies) < energy).sum())
+        return energy / threat.most_rows[count] if count <= threat.size else 0.0
 
 
 def _furthest(energy: Function, T: Matrix, reach: Reach, normals: np.ndarray, enough: np.ndarray) -> np.ndarray:

@@ -26,8 +26,9 @@ def check_finding(problem: AuditProblem, finding: Finding, lemmas: Established) 
 
 def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> None:
     problem.threat.require_allowed(attack.rows)
-    if attack.labels.shape != attack.rows.shape or not np.isin(attack.labels, problem.y).all():
-        raise VerificationError("each row needs a new label that is a class")
+    possible = problem.threat.new_classes(np.unique(problem.y))
+    if attack.labels.shape != attack.rows.shape or not np.isin(attack.labels, possible).all():
+        raise VerificationError("each row needs a new label that is a class, or under removal none")
     if not len(attack.rows) or (attack.labels == problem.y[attack.rows]).any():
         raise VerificationError("it has no rows, or a row keeps its label")
     if attack.reached is not None:

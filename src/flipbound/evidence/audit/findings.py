@@ -36,7 +36,7 @@ class Reached:
 
 @dataclass(frozen=True, eq=False)
 class Attack:
-    """New classes for some rows, and what a fresh fit of the user's model then gave the target."""
+    """New classes for some rows, or REMOVED; and what a fresh fit of the user's model then gave the target."""
 
     rows: np.ndarray
     labels: np.ndarray

@@ -11,6 +11,7 @@ import numpy as np
 from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
 from flipbound.evidence.audit.objective import SLACK, Halfspace, Labelling, Objective
 from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Removal
 from flipbound.evidence.audit.tolerance import Tolerance
 
 CELLS_AT_ONCE = 1 << 21  # hyperplanes x rows
@@ -23,9 +24,16 @@ def verdicts(
     """For each set of changes: TIPS or STAYS if every covered fit is shown to do so, and else UNDECIDED."""
     objective, tolerance = problem.objective, problem.tolerance(coverage)
     found, step = np.zeros(len(sets), np.int8), max(1, CELLS_AT_ONCE // len(objective.y))
+    # Sets that are decided together share the least curvature, which has none of the rows that one of them removes.
+    if isinstance(problem.threat, Removal):
+        step = min(step, max(1, len(objective.y) // (4 * max([1, *map(len, sets)]))))
+    if tolerance.label_noise:  # its norm holds only in a fit's own Hessian
+        step = 1
+    if objective.standardised and objective.l1_penalty.any():  # a labelling does not follow the L1 penalty's scale
+        return found
     for start in range(0, len(sets), step):
         part = slice(start, start + step)
-        labelling, k = problem.threat.applied(objective, sets[part]), max(map(len, sets[part]))
+        labelling, k = problem.threat.applied(objective, sets[part]), max(map(problem.threat.count, sets[part]))
         found[part] = _verdicts(objective, halfspace, labelling, hyperplanes[part], tolerance, k)
     return found
 

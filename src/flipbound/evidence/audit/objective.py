@@ -36,6 +36,8 @@ class Form:
     class_weights: Sequence[float] | None = None  # by which a row's weight is multiplied, for each label
     balance: str | None = None  # instead, each class's weight is inverse to its number of "rows" or their "weights"
     softmax: bool = False  # whether many classes are fitted together, and not each against the rest
+    standardised: Sequence[int] = ()  # the columns that a scaler standardises anew when rows are removed
+    most_changes: int | None = None  # beyond these, a step before the model may give it other features
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES or self.balance not in (None, "rows", "weights"):
@@ -43,6 +45,8 @@ class Form:
         penalties = np.array([self.penalty, self.intercept_penalty or 0, self.l1_penalty, self.intercept_l1_penalty])
         if not (np.isfinite(penalties).all() and penalties.min() >= 0 and np.isfinite(self.threshold)):
             raise VerificationError("the penalties and the threshold must be finite, and no penalty negative")
+        if len(self.standardised) and (self.intercept_penalty != 0 or self.intercept_l1_penalty):
+            raise VerificationError("columns that are standardised anew need an intercept without a penalty")
         weights = self.class_weights
         if self.softmax and (self.loss != "logistic" or weights or self.balance or self.l1_penalty):
             raise VerificationError("a softmax needs the logistic loss, without class weights or an L1 penalty")
@@ -71,6 +75,10 @@ class Labelling(NamedTuple):
     penalty: np.ndarray  # (n, d)
 
 
+def is_standard(columns: np.ndarray) -> np.ndarray:
+    return np.abs(columns.std(axis=0) - 1) < SLACK / 2
+
+
 def class_sizes(labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Of the labels -1 and +1, along a new first axis."""
     return np.array([(masses * (labels == label)).sum(axis=-1) for label in (-1, 1)])
@@ -93,10 +101,13 @@ class Objective:
     penalty: np.ndarray
     l1_penalty: np.ndarray
     has_intercept: bool
+    standardised: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, form: Form, X: Matrix, positive: np.ndarray, sample_weights: np.ndarray) -> Objective:
         """``positive`` marks the rows whose label is +1."""
+        if not set(form.standardised) <= set(range(X.shape[1])):
+            raise VerificationError("a standardised column does not exist")
         penalty, l1_penalty = (np.full(X.shape[1], float(value)) for value in (form.penalty, form.l1_penalty))
         if has_intercept := form.intercept_penalty is not None:
             ones = np.ones((len(positive), 1))
@@ -107,7 +118,8 @@ class Objective:
         if form.balance is not None:
             masses = sample_weights if form.balance == "weights" else np.ones(len(y))
             class_weights = balanced_weights(class_sizes(y, masses))
-        return cls(LOSSES[form.loss], X, y, sample_weights, class_weights, masses, penalty, l1_penalty, has_intercept)
+        weighting, penalties = (sample_weights, class_weights, masses), (penalty, l1_penalty)
+        return cls(LOSSES[form.loss], X, y, *weighting, *penalties, has_intercept, tuple(form.standardised))
 
     def relabelled(self, positive: np.ndarray) -> Objective:
         y = np.where(positive, 1.0, -1.0)
@@ -132,6 +144,22 @@ class Objective:
     @property
     def clean(self) -> Labelling:
         return Labelling(self.y[None], self.weights[None], self.penalty[None])
+
+    @cached_property
+    def standard_scores(self) -> np.ndarray:
+        """The standardised columns, with a mean of 0 and a variance of 1."""
+        columns = dense(self.X[:, list(self.standardised)])
+        if not is_standard(columns).all():
+            raise VerificationError("a standardised column does not have a variance of 1")
+        return (columns - columns.mean(axis=0)) / columns.std(axis=0)
+
+    def penalties(self, kept: np.ndarray) -> np.ndarray:
+        """The L2 penalty once only these rows are kept, for each of n choices. See `Rescaling`."""
+        penalties = np.tile(self.penalty, (len(kept), 1))
+        if self.standardised:
+            shares, z = kept / kept.sum(axis=1, keepdims=True), self.standard_scores
+            penalties[:, self.standardised] *= np.maximum(shares @ z**2 - (shares @ z) ** 2, 0)
+        return penalties
 
     @cached_property
     def magnitudes(self) -> Matrix:

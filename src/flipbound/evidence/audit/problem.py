@@ -11,10 +11,11 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.losses import Squared
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Form, Halfspace, Objective
+from flipbound.evidence.audit.rescaling import Rescaling
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, dense
 
 BINARY, ONE_AGAINST_REST, SOFTMAX = "binary", "one against the rest", "softmax"
 
@@ -40,6 +41,7 @@ class AuditProblem:
     targets: Matrix
     desired: np.ndarray
     predictions: np.ndarray | None = None  # the clean decisions, if any other class will do in place of the desired
+    of_coefficients: bool = False  # whether a target is a unit vector, whose coefficient is to change its sign
 
     @cached_property
     def n_classes(self) -> int:
@@ -64,7 +66,8 @@ class AuditProblem:
         """For each class, the problem of it against the rest. A flip among many classes is at most a flip in each."""
         parts = tuple(replace(self, y=(self.y == c).astype(np.int64)) for c in range(self.n_classes))
         for part in parts:  # they share the rows, and what is computed from those alone
-            vars(part).update(objective=self.objective.relabelled(part.y == 1), constant_metric=self.constant_metric)
+            vars(part).update(constant_metric=self.constant_metric, rescaling=self.rescaling)
+            vars(part).update(objective=self.objective.relabelled(part.y == 1))
         return parts
 
     @property
@@ -80,6 +83,10 @@ class AuditProblem:
     def constant_metric(self) -> Metric | None:
         return Metric.best(self.objective, self.objective.weights) if self.is_linear_in_labels else None
 
+    @cached_property
+    def rescaling(self) -> Rescaling:
+        return Rescaling(self.objective, self.threat)
+
     def weight_drift(self, k: int) -> float:
         return float(self._weight_drifts[k])
 
@@ -89,7 +96,10 @@ class AuditProblem:
 
     def halfspace(self, target: int) -> Halfspace:
         assert self.form is not None
-        return Halfspace.of(self.form, self.targets[target : target + 1], 2 * int(self.desired[target]) - 1)
+        row, sign = self.targets[target : target + 1], 2 * int(self.desired[target]) - 1
+        if self.of_coefficients:
+            return Halfspace(sign * np.append(dense(row), [0.0] * self.objective.has_intercept), 0.0)
+        return Halfspace.of(self.form, row, sign)
 
     def contest(self, target: int) -> Contest:
         assert self.form is not None
@@ -110,7 +120,15 @@ class AuditProblem:
         if not (coverage == 0 or 1 <= coverage < np.inf):
             raise VerificationError("a coverage is 0, or else 1 or more")
         tolerance = self._solver_tolerance.widened(coverage) if coverage else Tolerance.exact(self.objective)
+        tolerance = replace(tolerance, most_changes=min(tolerance.most_changes, self._most_covered))
         return tolerance.repeated(self.n_classes) if self.strategy == SOFTMAX else tolerance
+
+    @property
+    def _most_covered(self) -> int:
+        """Beyond these changes, the steps before the model may do what the proofs do not follow."""
+        assert self.form is not None
+        by_encoders = len(self.y) if self.form.most_changes is None else self.form.most_changes
+        return min(by_encoders, self.rescaling.most_changes)
 
     @cached_property
     def _solver_tolerance(self) -> Tolerance:
@@ -119,4 +137,4 @@ class AuditProblem:
         if self.strategy == SOFTMAX:  # its sums, curvature and loss at 0 are within these factors of one class's
             rule = replace(rule, roundoff=4 * self.n_classes * rule.roundoff, stall=2 * self.n_classes * rule.stall)
         with np.errstate(all="ignore"):
-            return rule.tolerance(self.objective, self.threat, self.constant_metric)
+            return rule.tolerance(self.objective, self.threat, self.constant_metric, self.rescaling)

@@ -17,8 +17,10 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.losses import Squared
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Objective
-from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.rescaling import Rescaling
+from flipbound.evidence.audit.threats import Removal, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
+from flipbound.utils.matrices import dense
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class StoppingRule:
         if not (np.isfinite(limits).all() and limits.min() >= 0):
             raise VerificationError("a stopping rule's limits must be finite and not negative")
 
-    def tolerance(self, objective: Objective, threat: Threat, metric: Metric | None) -> Tolerance:
+    def tolerance(self, objective: Objective, threat: Threat, metric: Metric | None, rescaling: Rescaling) -> Tolerance:
         """``metric`` is for the Hessian of a squared loss, and None for any other."""
         if isinstance(objective.loss, Squared) == (self.test in DESCENT_TESTS):
             raise VerificationError(f"the stopping rule {self.test!r} is not one of this loss")
@@ -49,7 +51,7 @@ class StoppingRule:
         steady = int((threat.weight_drifts(objective) <= 0.5).sum()) - 1
         heaviest *= 1 if objective.masses is None else 1.5
         heavy = replace(objective, sample_weights=heaviest, class_weights=np.ones(2), masses=None)
-        sizes = Sizes(heavy, objective, threat, self, metric)
+        sizes = Sizes(rescaling.enlarged(heavy), objective, threat, self, metric)
         drift = np.zeros_like(objective.penalty)
         if objective.has_intercept:
             drift[-1] = 4 * self.roundoff * sizes.intercept  # it is added to a score last
@@ -59,7 +61,7 @@ class StoppingRule:
             score_rounding=sizes.dot_rounding * sizes.coefficients,
             threshold_error=self.threshold_error,
         )
-        tolerance = TESTS[self.test](sizes, rounded_prediction)
+        tolerance = rescaling.in_clean_units(TESTS[self.test](sizes, rounded_prediction))
         heavier = np.divide(heaviest, objective.weights, out=np.ones_like(heaviest), where=heaviest > 0).max()
         label_noise = tolerance.label_noise * np.sqrt(heavier)
         return replace(tolerance, label_noise=label_noise, most_changes=min(tolerance.most_changes, steady))
@@ -154,8 +156,8 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     axes = np.sqrt(objective.penalty / objective.penalty[0])  # its intercept is a coefficient on a scaled column
     tolerance, kept = _descent(sizes, tolerance, axes), objective.weights > 0
     counts = [int((kept & (objective.y == label)).sum()) for label in (-1, 1)]
-    rows_left = np.maximum(sum(counts) - np.arange(len(kept) + 1), 1)
-    shares = np.minimum(np.maximum(min(counts) + np.arange(len(kept) + 1), 1) / rows_left, 0.5)
+    touched = _worst_sums(sizes, np.ones(len(kept)))
+    shares = np.minimum(np.maximum(min(counts) + touched, 1) / np.maximum(sum(counts) - touched, 1), 0.5)
     slopes = objective.weights * objective.loss.slope(objective.y, np.zeros(len(kept)))
     scaled_rows = np.sqrt((objective.X * objective.X) @ axes**-2)
     start = _after_changes(sizes, slopes @ objective.X / axes, np.abs(threat.slope_drops(objective)) * scaled_rows)
@@ -163,8 +165,8 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
         start += (sizes.objective.weights * np.abs(objective.loss.slope(objective.y, 0 * slopes))) @ scaled_rows
     # It drops the rows without weight first. If that leaves one class, it does not train this objective.
     emptied = [
-        count
-        for label, count in zip((-1, 1), counts, strict=True)
+        threat.count(np.flatnonzero(kept & (objective.y == label)))
+        for label in (-1, 1)
         if not kept.all() and threat.editable[kept & (objective.y == label)].all()
     ]
     most_changes = min(emptied, default=len(kept) + 1) - 1
@@ -173,9 +175,13 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 def _after_changes(sizes: Sizes, vector: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """For each k, a bound on the vector's length after k changes, each of which moves it by its row's ``moves``."""
-    sums = sizes.threat.worst_sums(moves)
-    sums = np.pad(sums, (0, len(moves) + 1 - len(sums)), "edge")
-    return np.linalg.norm(vector) + sums + sizes.objective.rounding * moves.sum()
+    return np.linalg.norm(vector) + _worst_sums(sizes, moves) + sizes.objective.rounding * moves.sum()
+
+
+def _worst_sums(sizes: Sizes, values: np.ndarray) -> np.ndarray:
+    """For each k up to the number of rows, as a tolerance's radii are."""
+    sums = sizes.threat.worst_sums(values)
+    return np.pad(sums, (0, len(values) + 1 - len(sums)), "edge")
 
 
 def _normal_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
@@ -201,14 +207,20 @@ def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Toleranc
     objective = sizes.objective
     if objective.has_intercept:
         means = objective.weights @ objective.magnitudes / sizes.total_weight
+        if isinstance(sizes.threat, Removal):  # which may leave the largest cells
+            means = dense(objective.magnitudes.max(axis=0)).ravel()
         drift = np.append(drift[:-1], means[:-1] @ drift[:-1] + sizes.sum_rounding * sizes.intercept)
     return replace(tolerance, drift=tolerance.drift + drift)
 
 
 def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """scikit-learn solves the smaller of the two systems."""
-    wide = sizes.n_features > len(sizes.rows)
-    return (_kernel_equations if wide else _normal_equations)(sizes, tolerance)
+    spare_rows = len(sizes.rows) - sizes.n_features
+    if spare_rows < 0:
+        return _kernel_equations(sizes, tolerance)
+    if isinstance(sizes.threat, Removal):
+        tolerance = replace(tolerance, most_changes=int((sizes.threat.most_rows[1:] <= spare_rows).sum()))
+    return _normal_equations(sizes, tolerance)
 
 
 def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:

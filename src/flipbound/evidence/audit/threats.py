@@ -1,30 +1,39 @@
 """What an attacker may do to the training rows.
 
 A threat says what a change does to a row, which sets of rows may be changed, and the most that k changes can add
-up to. Searches and certificates take all three from here.
+up to. Searches and certificates take all three from here. One *change* is a row or, if the rows have sources, any
+number of one source's rows.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.objective import Labelling, Objective, balanced_weights, class_sizes
+
+REMOVED = -1  # in place of a row's class
 
 
 @dataclass(frozen=True, eq=False)
 class Threat(ABC):
     name: ClassVar[str]
-    noun: ClassVar[str]  # for one change, as users read it
 
     editable: np.ndarray  # which rows may be changed
+    sources: np.ndarray | None = None  # each row's, numbered from 0
 
     @abstractmethod
     def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
         """The label that each row has once it is changed, and whether it still counts: 1 or 0."""
+
+    @abstractmethod
+    def new_classes(self, wanted: np.ndarray) -> np.ndarray:
+        """What becomes of changed rows, if the attacker would like them to have these classes."""
 
     def changed_weights(self, objective: Objective) -> np.ndarray:
         """Of each row once it is changed, apart from their `weight_drifts`."""
@@ -39,18 +48,8 @@ class Threat(ABC):
         followed = 2 * moved < smaller
         return np.divide(moved, smaller - moved, out=np.full_like(moved, np.inf), where=followed) + objective.rounding
 
-    @property
-    def size(self) -> int:
-        """The most changes that can be made."""
-        return int(self.editable.sum())
-
-    def require_allowed(self, rows: np.ndarray) -> None:
-        exist = ((rows >= 0) & (rows < len(self.editable))).all()
-        if not exist or not self.editable[rows].all() or len(np.unique(rows)) < len(rows):
-            raise VerificationError("a row does not exist, may not be edited or is named twice")
-
     def applied(self, objective: Objective, sets: Sequence[np.ndarray]) -> Labelling:
-        """The training set after each of these sets of changes."""
+        """The training set after each of these sets of rows is changed."""
         chosen = np.zeros((len(sets), len(objective.y)), bool)
         for mask, rows in zip(chosen, sets, strict=True):
             mask[rows] = True
@@ -60,7 +59,7 @@ class Threat(ABC):
         if objective.masses is not None:
             negative, positive = balanced_weights(class_sizes(labels, objective.masses * kept))[..., None]
             weights = objective.sample_weights * kept * np.where(labels > 0, positive, negative)
-        return Labelling(labels, weights, np.tile(objective.penalty, (len(sets), 1)))
+        return Labelling(labels, weights, objective.penalties(kept))
 
     def slope_drops(self, objective: Objective, scores: np.ndarray | None = None) -> np.ndarray:
         """δ: by how much a change lowers each row's weighted slope, at these scores or else at 0."""
@@ -69,34 +68,92 @@ class Threat(ABC):
         slope = objective.loss.slope
         return objective.weights * slope(objective.y, scores) - weights * slope(labels, scores)
 
+    def count(self, rows: np.ndarray) -> int:
+        """How many changes these rows take."""
+        return len(rows if self.sources is None else np.unique(self.sources[rows]))
+
+    @cached_property
+    def size(self) -> int:
+        """The most changes that can be made."""
+        return self.count(np.flatnonzero(self.editable))
+
+    @cached_property
+    def most_rows(self) -> np.ndarray:
+        """That k changes can touch, for each k from 0."""
+        return self.worst_sums(np.ones(len(self.editable)))
+
+    def require_allowed(self, rows: np.ndarray) -> None:
+        exist = ((rows >= 0) & (rows < len(self.editable))).all()
+        if not exist or not self.editable[rows].all() or len(np.unique(rows)) < len(rows):
+            raise VerificationError("a row does not exist, may not be edited or is named twice")
+
     def ranking(self, values: np.ndarray) -> np.ndarray:
-        """The rows that may be changed, from the greatest value down."""
+        """The rows that may be changed, from the greatest value down. A source's follow each other, if positive."""
         rows = np.flatnonzero(self.editable)
-        return rows[np.argsort(-values[rows], kind="stable")]
+        rows = rows[np.argsort(-values[rows], kind="stable")]
+        if self.sources is None:
+            return rows
+        rows = rows[values[rows] > 0]
+        sources = self.sources[rows]
+        return rows[np.lexsort((sources, -np.bincount(sources, values[rows])[sources]))]
+
+    def prefixes(self, ranking: np.ndarray) -> np.ndarray:
+        """How many rows of a `ranking` belong to its first change, its first two, and so on."""
+        return np.flatnonzero(np.diff(ranking if self.sources is None else self.sources[ranking], append=-1)) + 1
 
     def worst_set(self, values: np.ndarray, k: int) -> np.ndarray:
         """The rows whose values make up `worst_sum`."""
-        rows = np.flatnonzero(self.editable & (values > 0))
-        return rows if len(rows) <= k else rows[np.argpartition(-values[rows], k)[:k]]
+        rows = self.ranking(values)[: (self.editable & (values > 0)).sum()]
+        return rows[: self.prefixes(rows)[:k].max(initial=0)]
 
     def worst_sum(self, values: np.ndarray, k: int) -> np.ndarray:
         """The greatest sum of the rows' values, along the last axis, over k changes or fewer."""
-        return self._ranked(values)[..., :k].sum(axis=-1)
+        return self.ranked(values.compress(self.editable, axis=-1))[..., :k].sum(axis=-1)
 
     def worst_sums(self, values: np.ndarray) -> np.ndarray:
         """`worst_sum` of one vector, for each k from 0."""
-        return np.append(0, self._ranked(values).cumsum())
+        return np.append(0, self.ranked(values[self.editable]).cumsum())
 
-    def _ranked(self, values: np.ndarray) -> np.ndarray:
-        """The most that each change can add, from the greatest down. A NaN comes first, and so spoils every sum."""
-        return np.sort(values.compress(self.editable, axis=-1))[..., ::-1].clip(0)
+    def ranked(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The most that each change can add, from the greatest down. A NaN comes first, and so spoils every sum.
+
+        The last axis of ``values`` is for these rows; by default, the editable ones.
+        """
+        if self.sources is not None:
+            values = values.clip(0) @ self._membership[self.editable if rows is None else rows]
+        return np.sort(values)[..., ::-1].clip(0)
+
+    @cached_property
+    def _membership(self) -> sparse.csr_array:
+        """Of the editable rows in their sources: (rows, changes)."""
+        assert self.sources is not None
+        rows = np.flatnonzero(self.editable)
+        changes = np.unique(self.sources[rows], return_inverse=True)[1]
+        return sparse.csr_array((np.ones(len(rows)), (rows, changes)), shape=(len(self.editable), self.size))
 
 
 class Flip(Threat):
-    """A row gets the other label."""
+    """A row gets another label."""
 
     name = "flip"
-    noun = "flip"
 
     def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
         return -objective.y, np.ones(len(objective.y))
+
+    def new_classes(self, wanted: np.ndarray) -> np.ndarray:
+        return wanted
+
+
+class Removal(Threat):
+    """A row is left out of training."""
+
+    name = "remove"
+
+    def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+        return objective.y, np.zeros(len(objective.y))
+
+    def new_classes(self, wanted: np.ndarray) -> np.ndarray:
+        return np.full_like(wanted, REMOVED)
+
+
+THREATS: dict[str, type[Threat]] = {threat.name: threat for threat in (Flip, Removal)}

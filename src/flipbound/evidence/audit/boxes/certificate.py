@@ -13,11 +13,10 @@ from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Boxes, Region
 from flipbound.evidence.audit.boxes.survivors import Sieve
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
-from flipbound.evidence.audit.losses import Logistic
+from flipbound.evidence.audit.losses.base import SmoothLoss
 from flipbound.evidence.audit.minimiser import STAYS, verdicts
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import BINARY, AuditProblem
-from flipbound.evidence.audit.threats import Flip
 from flipbound.evidence.reading import number, numbers, optional, table, whole, wholes
 
 
@@ -32,9 +31,10 @@ class BoxCertificate(Certificate[Halfspace]):
 
     @staticmethod
     def accepts(problem: AuditProblem) -> bool:
-        if problem.strategy != BINARY or not isinstance(problem.threat, Flip):
+        if problem.strategy != BINARY:
             return False
-        return isinstance(problem.objective.loss, Logistic) and problem.objective.is_plain
+        objective = problem.objective
+        return isinstance(objective.loss, SmoothLoss) and objective.masses is None and not objective.l1_penalty.any()
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -53,13 +53,13 @@ class BoxCertificate(Certificate[Halfspace]):
         if self.budget is not None:
             region = BoxLemma.regions(lemmas, self.coverage).get(self.budget)
             if region is None or region.budget < k or not self.multiplier >= 0:
-                raise VerificationError(f"no boxes cover {k} flips, or the multiplier is negative")
+                raise VerificationError(f"no boxes cover {k} changes, or the multiplier is negative")
             sieve = Sieve.of(region, goal, direction, self.multiplier, k)
 
         survivors, listed = sieve.survivors(len(self.sets)), {rows.tobytes() for rows in self.sets}
         unlisted = survivors is None or any(rows.tobytes() not in listed for rows in survivors)
         if unlisted or len(self.hyperplanes) != len(self.sets):
-            raise VerificationError(f"a set of {k} flips or fewer is neither ruled out nor listed with a hyperplane")
+            raise VerificationError(f"a set of {k} changes or fewer is neither ruled out nor listed with a hyperplane")
         for rows in self.sets:
             problem.threat.require_allowed(rows)
         hyperplanes = np.array(list(map(problem.objective.require_hyperplane, self.hyperplanes)))
@@ -92,7 +92,7 @@ class BoxLemma(Lemma):
             try:
                 regions[boxes.budget] = Region.checked(reference, boxes)
             except VerificationError as error:
-                raise VerificationError(f"boxes for {boxes.budget} flips: {error}") from None
+                raise VerificationError(f"boxes for {boxes.budget} changes: {error}") from None
         return regions
 
     @property

@@ -1,4 +1,4 @@
-"""Bounds on g = Σ δ·x over the flipped rows, for all sets of flips within a budget.
+"""Bounds on g = Σ δ·x over the changed rows, for all sets of changes within a budget.
 
 This is step 2 of "Boxes" in docs/audit-evidence.md. All products are in the metric's inner product.
 """
@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
+from flipbound.evidence.audit.threats import Threat
 from flipbound.utils.matrices import dense
 
 CELLS_AT_ONCE = 1 << 21
@@ -18,41 +20,62 @@ SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True, eq=False)
 class GramBounds:
-    lengths: np.ndarray  # lengths[k] bounds ‖g‖ for k flips
+    lengths: np.ndarray  # lengths[k] bounds ‖g‖ for k changes
     row_norms: np.ndarray
     products: np.ndarray  # (2, m): bounds on x·g and on -x·g for each row x, with the whole budget
 
 
-def gram_bounds(reference: ReferenceFit, metric: Metric, budget: int, longest: int) -> GramBounds:
-    """Products with the ``longest`` editable rows are computed; any other is at most the product of the norms."""
-    images, image_errors, norms = metric.whitened(reference.objective.X)
-    drops = reference.slope_drops * reference.threat.editable
-    move_lengths = np.abs(drops) * norms
-    order = np.argsort(-move_lengths, kind="stable")[: reference.threat.size]
+def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: int, longest: int) -> GramBounds:
+    """Products with the ``longest`` moves δ·x are computed; any other is at most the product of the norms.
+
+    Where the rows have sources, all are computed.
+    """
+    threat, (images, image_errors, norms) = reference.threat, metric.whitened(reference.objective.X)
+    owners, factors = _moves(threat, drops)
+    order = np.argsort(-np.abs(factors) * norms[owners], kind="stable")
+    owners, factors, longest = owners[order], factors[order], longest if threat.sources is None else len(order)
+    move_lengths = np.append(np.abs(factors) * norms[owners], 0)
     # Single precision is twice as fast. Both factors are scaled to at most 1, so underflow is below the rounding.
-    row_unit, move_unit = norms.max(), move_lengths.max() + 1e-300
-    moves = (images[order] * (drops / move_unit)[order, None]).astype(np.float32)
+    row_unit, move_unit = norms.max(), move_lengths[0] + 1e-300
+    moves = (images[owners] * (factors / move_unit)[:, None]).astype(np.float32)
     images = (images / row_unit).astype(np.float32)
     rounding = (images.shape[1] + 8) * SINGLE_EPSILON * norms + 1e-30 * row_unit
-    product_errors = move_unit * (rounding + image_errors) + norms * (np.abs(drops) * image_errors).max()
+    product_errors = move_unit * (rounding + image_errors) + norms * (np.abs(factors) * image_errors[owners]).max()
 
-    is_long = np.isin(np.arange(len(norms)), order[:longest])
-    longest_omitted = move_lengths[order[longest]] if longest < len(order) else 0.0
-    bounds, largest_terms = np.zeros((2, len(norms))), np.zeros((budget, budget))
+    is_long, position = np.isin(np.arange(len(norms)), owners[:longest]), threat.editable.cumsum() - 1
+    bounds, terms = np.zeros((2, len(norms))), np.zeros((budget, threat.editable.sum()))
     for rows, computed, omitted in (
         (np.flatnonzero(is_long), moves, 0.0),
-        (np.flatnonzero(~is_long), moves[:longest], longest_omitted),
+        (np.flatnonzero(~is_long), moves[:longest], move_lengths[min(longest, len(owners))]),
     ):
         step = max(1, CELLS_AT_ONCE // computed.shape[0])
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
-            products = np.sort(dense(images[part] @ computed.T), axis=1)
-            extremes = np.array([products[:, : -budget - 1 : -1], -products[:, :budget]], float)
-            extremes = np.maximum(extremes * (row_unit * move_unit), omitted * norms[part, None])
-            sums = (extremes + product_errors[part, None]).cumsum(axis=2)
+            extremes = _extremes(threat, dense(images[part] @ computed.T), owners, budget)
+            sums = np.maximum(extremes * (row_unit * move_unit), omitted * norms[part, None]).cumsum(axis=2)
+            sums += product_errors[part, None] * threat.most_rows[1 : budget + 1]
             bounds[:, part] = sums[:, :, -1]
-            # ‖g‖² is the sum of δ·x·g over the flipped rows. Column k keeps the largest terms for k + 1 flips.
-            terms = np.abs(drops[part, None]) * np.where(drops[part, None] > 0, sums[0], sums[1])
-            largest_terms = np.sort(np.vstack([largest_terms, terms]), axis=0)[: -budget - 1 : -1]
-    lengths = np.sqrt(np.append(0, np.diag(largest_terms.cumsum(axis=0))))
+            # ‖g‖² is the sum of δ·x·g over the changed rows. Row k of the terms is for k + 1 changes.
+            own = np.maximum(drops.greatest[part, None] * sums[0], -drops.least[part, None] * sums[1])
+            terms[:, position[part[threat.editable[part]]]] = own[threat.editable[part]].T
+    lengths = np.sqrt([0, *(threat.ranked(row)[: k + 1].sum() for k, row in enumerate(terms))])
     return GramBounds(lengths * (1 + SLACK), norms, bounds * (1 + SLACK))
+
+
+def _moves(threat: Threat, drops: Drops) -> tuple[np.ndarray, np.ndarray]:
+    """Each editable row with its most extreme δ; and again with the opposite extreme, if δ can have either sign.
+
+    Of a row's two moves only one has a positive product with any vector, so a sum of the largest counts no row twice.
+    """
+    rising = drops.greatest > -drops.least
+    rows, again = (np.flatnonzero(threat.editable & also) for also in (True, drops.least * drops.greatest < 0))
+    larger, smaller = np.where(rising, drops.greatest, drops.least), np.where(rising, drops.least, drops.greatest)
+    return np.append(rows, again), np.append(larger[rows], smaller[again])
+
+
+def _extremes(threat: Threat, products: np.ndarray, owners: np.ndarray, budget: int) -> np.ndarray:
+    """For each row, the most that each of the strongest changes adds to x·g and to -x·g: (2, rows, budget)."""
+    if threat.sources is not None:
+        return np.array([threat.ranked(signed, owners)[:, :budget] for signed in (products, -products)])
+    products = np.sort(products, axis=1)  # once for both signs, as this takes most of the time
+    return np.array([products[:, : -budget - 1 : -1], -products[:, :budget]], float)

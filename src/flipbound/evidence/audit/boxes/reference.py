@@ -1,17 +1,20 @@
-"""The clean logistic fit that a box proof starts from, and how a row responds when its score moves by u."""
+"""The clean fit that a box proof starts from, and how a row responds when its score moves by u."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
-from scipy.special import expit
 
 from flipbound.errors import VerificationError
+from flipbound.evidence.audit.drops import Drops
+from flipbound.evidence.audit.losses.base import SmoothLoss
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
 from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.rescaling import Rescaling
 from flipbound.evidence.audit.threats import Threat
 from flipbound.evidence.audit.tolerance import Tolerance
 
@@ -22,6 +25,7 @@ class ReferenceFit:
 
     objective: Objective
     threat: Threat
+    rescaling: Rescaling
     tolerance: Tolerance
     hyperplane: np.ndarray
     scores: np.ndarray
@@ -36,16 +40,21 @@ class ReferenceFit:
             raise VerificationError("the hyperplane's scores cannot be computed precisely enough")
         gradient, gradient_error = objective.gradients(objective.clean, hyperplane[None], scores, errors)
         residual = (np.abs(gradient) + gradient_error)[0]
-        return cls(objective, problem.threat, problem.tolerance(coverage), hyperplane, scores[0], errors[0], residual)
+        tolerance = problem.tolerance(coverage)
+        return cls(objective, problem.threat, problem.rescaling, tolerance, hyperplane, scores[0], errors[0], residual)
 
     @cached_property
     def curvature(self) -> np.ndarray:
         return self.objective.curvature(self.scores)
 
-    @cached_property
-    def slope_drops(self) -> np.ndarray:
-        """δ. Under flips it is the same at every score."""
-        return self.threat.slope_drops(self.objective)
+    @property
+    def loss(self) -> SmoothLoss:
+        return cast(SmoothLoss, self.objective.loss)  # boxes accept no other
+
+    def drops(self, sides: np.ndarray) -> Drops:
+        """While no score rises by ``sides[0]`` or falls by ``sides[1]``."""
+        ends = self.scores + (sides[::-1] + self.score_errors) * [[-1], [1]]
+        return Drops.between(self.objective, self.threat, ends)
 
     @cached_property
     def row_directions(self) -> np.ndarray:
@@ -54,16 +63,6 @@ class ReferenceFit:
         if metric is None:
             raise VerificationError("the hyperplane's Hessian is too near singular for multipliers")
         return (self.objective.X @ metric.T) @ metric.T.T
-
-    def rise(self, u: np.ndarray) -> np.ndarray:
-        """|q(u)| = |sigmoid(s + u) - sigmoid(s)|, without cancellation."""
-        side = np.sign(u)
-        return expit(side * (self.scores + u)) * expit(-side * self.scores) * -np.expm1(-np.abs(u))
-
-    def remainder_ratio(self, u: np.ndarray) -> np.ndarray:
-        """κ(u): q's excess over its tangent, divided by u·q. It falls as u grows."""
-        with np.errstate(over="ignore"):
-            return (1 / u - 1 / np.expm1(u) if u.any() else 0.5) - expit(self.scores)
 
     def distance(self, halfspace: Halfspace) -> float:
         """The target's score must rise by at least this much before its decision can change."""

@@ -1,4 +1,4 @@
-"""Boxes that hold every row's score under any flips within a budget, and what follows for a target.
+"""Boxes that hold every row's score under any changes within a budget, and what follows for a target.
 
 `Region.assuming` is steps 1 to 3 of "Boxes" in docs/audit-evidence.md, and `Region.movement` is "A target". Δ is the
 change in the hyperplane, and u = x·Δ the change in a row's score.
@@ -15,9 +15,11 @@ import numpy as np
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.boxes.gram import gram_bounds
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
 from flipbound.evidence.audit.objective import SLACK
 from flipbound.evidence.rounding import UNDERFLOW
+from flipbound.utils.matrices import dense
 
 NARROWEST, WIDEST = 1e-3, 1e6  # between these, `rise` and `remainder_ratio` are accurate to far under SLACK
 PIECES = (0.0, 0.35, 0.7, 1.0)  # of the side of a box on which the remainder works against a target
@@ -26,7 +28,7 @@ CELLS_AT_ONCE = 1 << 15  # directions x rows: stays in the cache
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """The claim that, under at most ``budget`` flips, no score rises by ``sides[0]`` or falls by ``sides[1]``."""
+    """The claim that, under at most ``budget`` changes, no score rises by ``sides[0]`` or falls by ``sides[1]``."""
 
     budget: int
     sides: np.ndarray  # (2, m)
@@ -36,19 +38,19 @@ class Boxes:
 
 @dataclass(frozen=True, eq=False)
 class Movement:
-    """Bounds on t·Δ under k flips, for n targets t. Arrays have a row for each target."""
+    """Bounds on t·Δ under k changes, for n targets t. Arrays have a row for each target."""
 
     region: Region
     k: int
     error: np.ndarray  # from an inexact direction, the residual, the solver's tolerance and rounding
-    influences: np.ndarray  # each flip's first-order effect
+    influences: np.ndarray  # each change's first-order effect
     remainders: np.ndarray  # (pieces, n, m): the most that a row adds beyond first order on a piece of its box
     energies: np.ndarray  # and the most energy that it can hold there
 
     def variants(self, multipliers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Two pairs (constant, terms), each with t·Δ <= constant + the sum of the terms over the flipped rows.
+        """Two pairs (constant, terms), each with t·Δ <= constant + the sum of the terms over the changed rows.
 
-        The first bounds the energy by the square of Δ's length, and the second by what the flipped rows supply.
+        The first bounds the energy by the square of Δ's length, and the second by what the changed rows supply.
         """
         region, column = self.region, multipliers[:, None]
         remainder = (self.remainders - column * self.energies).max(axis=0).clip(0).sum(axis=1)
@@ -72,7 +74,7 @@ class Region:
     budget: int
     sides: np.ndarray
     metric: Metric
-    lengths: np.ndarray  # lengths[k] bounds the norm of Δ, and the root of its energy, under k flips
+    lengths: np.ndarray  # lengths[k] bounds the norm of Δ, and the root of its energy, under k changes
 
     @classmethod
     def assuming(cls, reference: ReferenceFit, boxes: Boxes) -> tuple[Region, np.ndarray]:
@@ -82,12 +84,15 @@ class Region:
             raise VerificationError("the budget is not between 1 and the number of rows that it draws on")
         if not ((boxes.sides >= NARROWEST) & (boxes.sides <= WIDEST)).all():
             raise VerificationError(f"a side is not between {NARROWEST:g} and {WIDEST:g}")
-        secants = np.minimum(reference.rise(up) / up, reference.rise(-down) / down)
+        rise, scores = reference.loss.rise, reference.scores
+        secants = np.minimum(rise(scores, up) / up, rise(scores, -down) / down)
         metric = Metric.best(objective, objective.weights * secants * (1 - SLACK))
         if metric is None:
             raise VerificationError("the objective is not provably convex enough within them")
-        gram = gram_bounds(reference, metric, boxes.budget, boxes.longest)
+        gram = gram_bounds(reference, reference.drops(boxes.sides), metric, boxes.budget, boxes.longest)
         residual = reference.residual @ metric.lengths + reference.tolerance.norm(metric, boxes.budget)
+        if objective.standardised:
+            residual += _rescaled_norm(reference, metric, boxes.budget, gram.lengths[-1] + residual)
         by_ball = (gram.products + gram.row_norms * (gram.lengths[-1] + 2 * residual)) / 2
         implied = np.minimum(by_ball, gram.row_norms * (gram.lengths[-1] + residual)) * (1 + SLACK)
         return cls(reference, boxes.budget, boxes.sides, metric, gram.lengths + residual), implied
@@ -131,9 +136,11 @@ class Region:
         residual_errors += objective.rounding * (abs(shrinkage) + abs(normals))
         error = self.metric.norms(residuals, residual_errors) * self.lengths[k]
         error += np.abs(directions) @ reference.residual + reference.tolerance.along(directions, k)
-        error += 2 * projection_errors @ objective.weights + np.sqrt(UNDERFLOW)
+        error += projection_errors @ self._slope_changes + np.sqrt(UNDERFLOW)
 
-        influences = reference.slope_drops * projections
+        influences = self.drops.times(projections)
+        coefficients = np.abs(reference.hyperplane) + self.lengths[k] * self.metric.lengths
+        influences += reference.rescaling.pulls(np.abs(dense(directions)), coefficients)
         (remainders_up, energies_up), (remainders_down, energies_down) = self._pieces
         opposed = projections < 0
         energies = np.where(opposed, energies_up[:, None], energies_down[:, None])
@@ -141,10 +148,20 @@ class Region:
         return Movement(self, k, error, influences + SLACK * np.abs(influences), remainders, energies)
 
     @cached_property
+    def drops(self) -> Drops:
+        return self.reference.drops(self.sides)
+
+    @cached_property
     def supplies(self) -> np.ndarray:
-        """The most energy, δ·u, that flipping each row can supply."""
-        drops = self.reference.slope_drops
-        return np.abs(drops) * np.where(drops > 0, self.sides[0], self.sides[1]) * (1 + SLACK)
+        """The most energy, δ·u, that changing each row can supply."""
+        return self.drops.times(self.sides * [[1], [-1]]).max(axis=0).clip(0) * (1 + SLACK)
+
+    @cached_property
+    def _slope_changes(self) -> np.ndarray:
+        """A bound on each row's |q| + |δ|."""
+        reference = self.reference
+        rises = np.maximum(*(reference.loss.rise(reference.scores, end) for end in self.sides * [[1], [-1]]))
+        return reference.objective.weights * rises + np.maximum(self.drops.greatest, -self.drops.least)
 
     @cached_property
     def _pieces(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -152,8 +169,21 @@ class Region:
         reference, (up, down), tables = self.reference, self.sides, []
         for sign, near, far in ((1, -down, up), (-1, up, -down)):
             pieces = [(near, near), *((start * far, end * far) for start, end in pairwise(PIECES))]
-            energies = np.array([np.abs(end) * reference.rise(end) for _, end in pieces])
+            energies = np.array([np.abs(end) * reference.loss.rise(reference.scores, end) for _, end in pieces])
             energies *= reference.objective.weights * (1 + SLACK)
-            ratios = np.array([sign * reference.remainder_ratio(start) + SLACK for start, _ in pieces])
+            ratios = np.array(
+                [sign * reference.loss.remainder_ratio(reference.scores, start) + SLACK for start, _ in pieces]
+            )
             tables.append((energies * ratios, energies))
         return tables
+
+
+def _rescaled_norm(reference: ReferenceFit, metric: Metric, budget: int, length: float) -> float:
+    """What a refitted scaler adds to this bound on Δ's norm. Its pull grows with Δ, and must do so more slowly."""
+    fixed, growing = (
+        reference.threat.worst_sum(np.asarray(reference.rescaling.pulls(metric.lengths, coefficients)), budget)
+        for coefficients in (np.abs(reference.hyperplane), metric.lengths)
+    )
+    if not growing < 0.9:
+        raise VerificationError("a scaler may weaken the penalty too much")
+    return float((fixed + growing * length) / (1 - growing))

@@ -1,4 +1,4 @@
-"""The sets of flips that the boxes do not rule out, and that must be excluded one by one."""
+"""The sets of changes that the boxes do not rule out, and that must be excluded one by one."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from flipbound.evidence.audit.threats import Threat
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
-    """A set of at most k flips can tip the target only if its rows' ``terms`` add up to ``need``."""
+    """A set of at most k changes can tip the target only if its rows' ``terms`` add up to ``need``."""
 
     threat: Threat
     k: int
@@ -38,6 +38,8 @@ class Sieve:
         """Every set that passes, with its rows in rising order; None if there are over ``most``."""
         if not np.isfinite(self.need):
             return None
+        if self.threat.sources is not None:  # a source has too many subsets to list
+            return [] if self.threat.worst_sum(self.terms, self.k) < self.need else None
         rows = self.threat.ranking(self.terms)
         ranked, sums = self.terms[rows], self.threat.worst_sums(self.terms)
         found = [rows[:0]] if self.need <= 0 else []

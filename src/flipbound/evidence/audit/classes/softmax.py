@@ -18,7 +18,8 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.energy.minorants import Cuts, Lines
 from flipbound.evidence.audit.energy.reach import Reach
 from flipbound.evidence.audit.energy.supply import Level
-from flipbound.evidence.audit.energy.terms import FORMULA_ERROR, Terms
+from flipbound.evidence.audit.energy.terms import Terms
+from flipbound.evidence.audit.losses.base import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.problem import AuditProblem

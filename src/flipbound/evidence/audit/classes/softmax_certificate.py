@@ -1,4 +1,4 @@
-"""The energy lemma and certificate for a softmax regression under flips, as they are stored and checked."""
+"""The energy lemma and certificate for a softmax regression, as they are stored and checked."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from flipbound.evidence.audit.energy.certificate import EnergyLemma, Tilt, requi
 from flipbound.evidence.audit.metric import FULL_COLUMNS
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import SOFTMAX, AuditProblem, Contest
-from flipbound.evidence.audit.threats import Flip
+from flipbound.evidence.audit.threats import Flip, Removal
 from flipbound.evidence.reading import number, whole, wholes
 
 MOST_CELLS = 50_000_000  # rows x classes x columns
@@ -37,7 +37,8 @@ class SoftmaxCertificate(Certificate[Contest]):
 
     @staticmethod
     def accepts(problem: AuditProblem) -> bool:
-        if problem.strategy != SOFTMAX or not isinstance(problem.threat, Flip):
+        # Removing a row changes the gradient as a mixture of flips does, in the shares of the row's probabilities.
+        if problem.strategy != SOFTMAX or not isinstance(problem.threat, Flip | Removal):
             return False
         columns = problem.n_classes * problem.objective.X.shape[1]
         return columns <= FULL_COLUMNS and len(problem.y) * columns <= MOST_CELLS

@@ -61,7 +61,7 @@ class TiltedCut:
     def _worst_sums(self, level: Level, multiplier: float) -> np.ndarray:
         """Of c·δ plus that multiple of the supply, over the changed rows. A search asks for them many times."""
         if (level, multiplier) not in self._sums:
-            influences = 0 if self.shifts is None else level.drops.times(self.shifts)
+            influences = 0 if self.shifts is None else level.drops.times(self.shifts) + level.pulls(np.abs(self.tilt))
             self._sums[level, multiplier] = level.problem.threat.worst_sums(influences + multiplier * level.supplies)
         return self._sums[level, multiplier]
 

@@ -15,7 +15,8 @@ from typing import Protocol
 
 import numpy as np
 
-from flipbound.evidence.audit.energy.terms import FORMULA_ERROR, Terms
+from flipbound.evidence.audit.energy.terms import Terms
+from flipbound.evidence.audit.losses.base import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.rounding import EPSILON
 

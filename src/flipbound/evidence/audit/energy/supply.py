@@ -12,39 +12,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.energy.reach import Reach
-from flipbound.evidence.audit.energy.terms import FORMULA_ERROR
 from flipbound.evidence.audit.objective import SLACK
 from flipbound.evidence.audit.problem import AuditProblem
 
 PIECES = (0.0, 0.3, 0.5, 0.7, 0.85, 1.0)  # of a side of a box, on each of which δ is bounded by its extremes
 LEVEL_RATIO = 1.12  # between the energies of neighbouring levels
 LOWEST_SHARE = 1 / 8  # of the first shell's energy, at which the levels start
-
-
-@dataclass(frozen=True, eq=False)
-class Drops:
-    """For each training row, what a change does to its slope, over a range of u."""
-
-    least: np.ndarray  # δ
-    greatest: np.ndarray
-    sizes: np.ndarray  # the two slopes that δ is the difference of, added; they scale a drift in the weights
-
-    @classmethod
-    def over(cls, problem: AuditProblem, reach: Reach, low: np.ndarray, high: np.ndarray) -> Drops:
-        objective, threat, group = problem.objective, problem.threat, reach.terms.group
-        ends = reach.terms.scores[group] + [low[group], high[group]]
-        scores = np.array([*ends, *(np.clip(kink, *ends) for kink in objective.loss.kinks)])
-        new_weights = threat.changed_weights(objective)
-        old = objective.weights * objective.loss.derivatives(objective.y, scores)[0]
-        new = new_weights * objective.loss.derivatives(threat.changed(objective)[0], scores)[0]
-        error = FORMULA_ERROR * (objective.weights + new_weights) * (1 + np.abs(ends).max(axis=0))
-        sizes = np.abs(old).max(axis=0) + np.abs(new).max(axis=0) + error
-        return cls((old - new).min(axis=0) - error, (old - new).max(axis=0) + error, sizes)
-
-    def times(self, factors: np.ndarray) -> np.ndarray:
-        """A bound on each factor times δ."""
-        return np.maximum(factors * self.least, factors * self.greatest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +37,25 @@ class Level:
         return self.reach.sides(self.energy)[:, : self.reach.terms.n_rows]
 
     @cached_property
+    def _coefficient_sides(self) -> np.ndarray:
+        return self.reach.sides(self.energy)[:, self.reach.terms.n_rows :].max(axis=0)
+
+    def pulls(self, moves: np.ndarray) -> np.ndarray | float:
+        """What each row's removal can add through a scaler, along any vector within ``moves``."""
+        return self.problem.rescaling.pulls(moves, np.abs(self.reach.terms.hyperplane) + self._coefficient_sides)
+
+    def _drops(self, low: np.ndarray, high: np.ndarray) -> Drops:
+        """While each term's u is in this range."""
+        terms = self.reach.terms
+        ends = (terms.scores + np.array([low, high]))[:, terms.group]
+        return Drops.between(self.problem.objective, self.problem.threat, ends)
+
+    @cached_property
     def drops(self) -> Drops:
         if self.top is not None and self._constant_drops:
             return self.top.drops
         up, down = self._sides
-        return Drops.over(self.problem, self.reach, -down, up)
+        return self._drops(-down, up)
 
     def supplies_by_side(self) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on each training row's u·δ(u) at each box end that it has, and those ends: both (ends, rows)."""
@@ -74,7 +63,7 @@ class Level:
         for side, end in enumerate(self._sides * [[1], [-1]]):
             for start, stop in pairwise((0.0, 1.0) if self._constant_drops else PIECES):
                 low, high = np.minimum(start * end, stop * end), np.maximum(start * end, stop * end)
-                drops = self.drops if self._constant_drops else Drops.over(self.problem, self.reach, low, high)
+                drops = self.drops if self._constant_drops else self._drops(low, high)
                 supplies[side] = np.maximum(supplies[side], drops.times(stop * end[group]))
         return supplies, np.array([group, group + len(self.reach.norms)])
 
@@ -87,7 +76,7 @@ class Level:
 
     @cached_property
     def supplies(self) -> np.ndarray:
-        return self.supplies_by_side()[0].max(axis=0) * (1 + SLACK)
+        return self.supplies_by_side()[0].max(axis=0) * (1 + SLACK) + self.pulls(self._coefficient_sides)
 
     @cached_property
     def supply_sums(self) -> np.ndarray:
@@ -109,7 +98,7 @@ class Level:
     def extra_supply(self, k: int, coverage: float) -> float:
         """What else can supply energy: the gradient at the reference, the solver's ρ, and a drift in the weights."""
         problem, metric = self.problem, self.reach.metric
-        norm = self._residual(k) @ metric.lengths + problem.tolerance(coverage).norm(metric, k)
+        norm = self.reach.terms.residual @ metric.lengths + problem.tolerance(coverage).norm(metric, k)
         drifting = 0.0
         if drift := problem.weight_drift(k):
             norm += drift * metric.norms(*self._class_gradients).sum()
@@ -119,7 +108,7 @@ class Level:
     def extra_influence(self, tilt: np.ndarray, shifts: np.ndarray, k: int, coverage: float) -> float:
         """What the same can add to the changed rows' Σ c·δ. ``shifts`` has c for each training row."""
         problem = self.problem
-        total = np.abs(tilt) @ self._residual(k) + problem.tolerance(coverage).along(tilt[None], k)[0]
+        total = np.abs(tilt) @ self.reach.terms.residual + problem.tolerance(coverage).along(tilt[None], k)[0]
         if drift := problem.weight_drift(k):
             objective, (gradients, errors) = problem.objective, self._class_gradients
             # A row's q² is at most its energy times its greatest curvature.
@@ -127,9 +116,6 @@ class Level:
             of_changed = problem.threat.worst_sum(self.drops.sizes * np.abs(shifts), k)
             total += drift * (np.abs(gradients @ tilt).sum() + (errors @ np.abs(tilt)).sum() + of_rises + of_changed)
         return float(total) * (1 + SLACK)
-
-    def _residual(self, k: int) -> np.ndarray:
-        return self.reach.terms.residual
 
     def most_capped(self, k: int, coverage: float) -> int:
         """The most changes, up to k, that supply less than this energy. They cannot take a fit there, nor beyond."""

@@ -12,14 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from flipbound.errors import VerificationError
+from flipbound.evidence.audit.losses.base import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.threats import Threat
-from flipbound.evidence.rounding import EPSILON
 from flipbound.utils.matrices import dense
 
-# The absolute error of a few operations on slopes, relative to the square of the largest number among them.
-FORMULA_ERROR = 64 * EPSILON
 CELLS_AT_ONCE = 1 << 20  # rows x columns
 WIDEST = 1000.0  # no proof follows a score that moves further
 

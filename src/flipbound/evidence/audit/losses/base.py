@@ -5,6 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from flipbound.evidence.rounding import EPSILON
+
+# The absolute error of a few operations on slopes, relative to the square of the largest number among them.
+FORMULA_ERROR = 64 * EPSILON
+
 
 class Loss(ABC):
     """A convex function of a row's score, for a label of +1 or -1. The arguments broadcast."""
@@ -43,3 +48,15 @@ class Loss(ABC):
     def slope_error(self, slopes: np.ndarray, score_errors: np.ndarray) -> np.ndarray:
         """An upper bound on the change in these slopes when the scores are off by ``score_errors``."""
         return self.greatest_curvature * score_errors
+
+
+class SmoothLoss(Loss):
+    """One whose curvature does not depend on the label. Boxes need this much more of it."""
+
+    @abstractmethod
+    def rise(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """|q(u)|: by how much the slope changes when the score moves by u, without cancellation."""
+
+    @abstractmethod
+    def remainder_ratio(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """κ(u): q's excess over its tangent, divided by u·q. It must not rise as u grows."""

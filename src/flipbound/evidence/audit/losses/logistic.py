@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from flipbound.evidence.audit.losses.base import Loss
+from flipbound.evidence.audit.losses.base import SmoothLoss
 
 
-class Logistic(Loss):
+class Logistic(SmoothLoss):
     """log(1 + exp(-label * score))."""
 
     name = "logistic"
@@ -38,3 +38,11 @@ class Logistic(Loss):
     def slope_error(self, slopes: np.ndarray, score_errors: np.ndarray) -> np.ndarray:
         # Moving a score by e changes the slope by at most the factor exp(e).
         return np.abs(slopes) * np.expm1(score_errors)
+
+    def rise(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        side = np.sign(u)
+        return expit(side * (scores + u)) * expit(-side * scores) * -np.expm1(-np.abs(u))
+
+    def remainder_ratio(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (1 / u - 1 / np.expm1(u) if u.any() else 0.5) - expit(scores)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flipbound.evidence.audit.losses.base import Loss
+from flipbound.evidence.audit.losses.base import SmoothLoss
 
 
-class Squared(Loss):
+class Squared(SmoothLoss):
     """(score - label)² / 2."""
 
     name = "ridge"
@@ -23,3 +23,9 @@ class Squared(Loss):
 
     def convex_span(self, labels: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.full_like(pivots, -np.inf), np.full_like(pivots, np.inf)
+
+    def rise(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        return np.abs(u)
+
+    def remainder_ratio(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        return np.zeros_like(u)

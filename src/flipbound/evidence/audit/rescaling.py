@@ -1,0 +1,87 @@
+"""What it does to a fit that a StandardScaler is fitted again on fewer rows.
+
+A new mean only moves the intercept. A new scale only changes the penalty: in the clean features' units, a column's is
+multiplied by the variance v that the remaining rows have there. Each removed row has a share in how far v is from 1.
+See "A scaler that is fitted again" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from flipbound.evidence.audit.objective import SLACK, Objective
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.tolerance import Tolerance
+
+# Proofs cover removals that keep this share of the rows, and this much of every column's standard deviation.
+LEAST_KEPT, LEAST_SCALE = 0.8, 0.25
+GREATEST_SCALE = LEAST_KEPT**-0.5 + SLACK
+GREATEST_SHIFT = (1 / LEAST_KEPT - 1) ** 0.5 + SLACK  # of a column's mean, in standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaling:
+    objective: Objective
+    threat: Threat
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """(rows, standardised columns). With n rows left, v - 1 = Σ (1 - z²)/n - (Σ z/n)² over the removed ones."""
+        squares = self.objective.standard_scores**2
+        return (np.abs(1 - squares) + GREATEST_SHIFT**2 * squares) / (LEAST_KEPT * len(squares)) + SLACK
+
+    @cached_property
+    def most_changes(self) -> int:
+        """That the proofs cover."""
+        threat, m = self.threat, len(self.objective.y)
+        if not self.objective.standardised:
+            return m
+        drifts = threat.ranked(self._shares[threat.editable].T).cumsum(axis=1).max(axis=0)
+        return int(((drifts < 1 - LEAST_SCALE**2) & (m - threat.most_rows[1:] >= LEAST_KEPT * m)).sum())
+
+    def pulls(self, moves: np.ndarray, coefficients: np.ndarray) -> np.ndarray | float:
+        """For each row, how much its removal can add to the penalty's slope along any vector within ``moves``.
+
+        ``coefficients`` bounds the new fit's. The last axis of both may hold many classes' hyperplanes, end to end.
+        """
+        objective = self.objective
+        if not objective.standardised:
+            return 0.0
+        width = len(objective.penalty)
+        slopes = objective.penalty * coefficients.reshape(-1, width) + objective.l1_penalty
+        sizes = (moves.reshape(*moves.shape[:-1], -1, width) * slopes).sum(axis=-2)
+        return sizes[..., objective.standardised] @ self._shares.T * (1 + SLACK)
+
+    def enlarged(self, objective: Objective) -> Objective:
+        """With cells at least as large as any that the solver can be given."""
+        if not objective.standardised:
+            return objective
+        shifts = sparse.csr_array(np.ones((len(objective.y), 1))) @ sparse.csr_array(
+            self._where(GREATEST_SHIFT, 0)[None]
+        )
+        X = (objective.magnitudes + shifts) * self._where(1 / LEAST_SCALE, 1)
+        return replace(objective, X=sparse.csr_array(X) if sparse.issparse(X) else X)
+
+    def in_clean_units(self, tolerance: Tolerance) -> Tolerance:
+        """From a tolerance in the solver's units, in which a cell x is (x - shift)/scale."""
+        if not self.objective.standardised:
+            return tolerance
+        scales, shifts = self._where(GREATEST_SCALE, 1), self._where(GREATEST_SHIFT, 0)
+        of_intercept = tolerance.box[-1] + tolerance.axes[-1] * tolerance.radii.max()
+        drift = tolerance.drift * self._where(1 / LEAST_SCALE, 1)
+        drift[-1] += drift @ shifts
+        return replace(
+            tolerance,
+            box=scales * tolerance.box + shifts * of_intercept,
+            axes=scales * tolerance.axes,
+            drift=drift,
+            score_rounding=tolerance.score_rounding * (1 + np.linalg.norm(shifts)) / LEAST_SCALE,
+        )
+
+    def _where(self, if_standardised: float, otherwise: float) -> np.ndarray:
+        columns = np.arange(len(self.objective.penalty))
+        return np.where(np.isin(columns, self.objective.standardised), if_standardised, float(otherwise))
