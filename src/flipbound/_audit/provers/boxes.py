@@ -20,7 +20,7 @@ from flipbound._audit.provers.ladder import ladder
 from flipbound._audit.study import Study
 from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
-from flipbound.evidence.audit.boxes.region import Region
+from flipbound.evidence.audit.boxes.region import Movement, Region
 from flipbound.evidence.audit.boxes.survivors import Sieve
 from flipbound.evidence.audit.certificate import Established
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
@@ -30,7 +30,18 @@ from flipbound.utils.deadline import Deadline
 
 MULTIPLIER_STEPS = 10
 FEWEST_USEFUL = 40
-FEW_EDITABLE = 0.2  # of the rows
+
+
+def best_multiplier(movement: Movement) -> tuple[float, float]:
+    """For one target, and the bound on its movement that this gives."""
+    # Beyond this multiplier the energy outweighs every remainder, and more only costs.
+    greatest = np.nan_to_num((movement.remainders / np.maximum(movement.energies, 1e-300)).max().clip(0))
+    best = minimize_scalar(
+        lambda multiplier: movement.total(np.array([multiplier]))[0],
+        bounds=(0, greatest),
+        options={"maxiter": MULTIPLIER_STEPS, "xatol": 1e-3 * greatest},
+    )
+    return float(best.x), float(best.fun)
 
 
 class BoxProver(Prover[Halfspace]):
@@ -54,12 +65,9 @@ class BoxProver(Prover[Halfspace]):
     def _most_useful(self) -> int:
         """Beyond this budget the energy certificate is the stronger one. It is weakest on wide rows."""
         (m, d), threat, cells = self.study.objective.X.shape, self.study.threat, self.study.effort.gram_cells
-        every_product = m * threat.editable.sum() <= cells
-        if threat.sources is not None and not every_product:
+        if threat.sources is not None and m * threat.editable.sum() > cells:  # sources need every product of rows
             return 0
-        # Where few rows can be edited, boxes around all of them may show that no set will do.
-        few = every_product and threat.editable.sum() <= FEW_EDITABLE * m
-        return threat.size if few else max(FEWEST_USEFUL, d // 2)
+        return max(FEWEST_USEFUL, d // 2)
 
     def _ladder(self, coverage: float, top: int, deadline: Deadline) -> Lemmas:
         study = self.study
@@ -129,15 +137,9 @@ class BoxSearch:
             return BoxCertificate(bound, self.coverage, None, 0.0), False
         region = self.regions[budget]
         movement = region.movement(self.halfspace.normal[None], self.direction[None], bound - 1)
-        # Beyond this multiplier the energy outweighs every remainder, and more only costs.
-        greatest = np.nan_to_num((movement.remainders / np.maximum(movement.energies, 1e-300)).max().clip(0))
-        best = minimize_scalar(
-            lambda multiplier: movement.total(np.array([multiplier]))[0],
-            bounds=(0, greatest),
-            options={"maxiter": MULTIPLIER_STEPS, "xatol": 1e-3 * greatest},
-        )
-        certificate = BoxCertificate(bound, self.coverage, budget, float(best.x))
-        return certificate, best.fun < region.reference.distance(self.halfspace) * (1 - CUSHION)
+        multiplier, total = best_multiplier(movement)
+        certificate = BoxCertificate(bound, self.coverage, budget, multiplier)
+        return certificate, total < region.reference.distance(self.halfspace) * (1 - CUSHION)
 
     def _sieve(self, certificate: BoxCertificate) -> Sieve:
         if certificate.budget is None:

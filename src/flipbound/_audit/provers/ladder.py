@@ -36,7 +36,7 @@ def ladder(
         start = Boxes(budget, guess, max(budget, min(m, int(gram_cells // m))), multipliers)
         found = None
         with suppress(VerificationError), np.errstate(all="ignore"):
-            found = _close(reference, start, narrow, deadline)
+            found = close(reference, start, narrow, ROUNDS, deadline)
         if found is None:
             ceiling, budget = budget, (reached + budget) // 2
             if budget < reached * 1.04:
@@ -48,10 +48,12 @@ def ladder(
         budget = min(max(reached + 1, round(reached * stride)), top if ceiling > top else (reached + ceiling) // 2)
 
 
-def _close(reference: ReferenceFit, boxes: Boxes, narrow: bool, deadline: Deadline) -> tuple[Boxes, Region] | None:
+def close(
+    reference: ReferenceFit, boxes: Boxes, narrow: bool, rounds: int, deadline: Deadline
+) -> tuple[Boxes, Region] | None:
     """Widen the boxes to what they imply, until they imply no more."""
     wanted, multipliers = boxes.sides, boxes.multipliers if narrow else None
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         if deadline.passed or not np.median(wanted) < USELESS_SIDE:
             break
         sides = rounded(np.clip(HEADROOM * wanted, NARROWEST, WIDEST), 3)

@@ -17,7 +17,7 @@ from flipbound.evidence.audit.losses.base import SmoothLoss
 from flipbound.evidence.audit.minimiser import STAYS, verdicts
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import BINARY, AuditProblem
-from flipbound.evidence.reading import number, numbers, optional, table, whole, wholes
+from flipbound.evidence.reading import number, numbers, optional, whole, wholes
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +80,8 @@ class BoxLemma(Lemma):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        boxes = (
-            Boxes(whole(one["budget"]), table(one["sides"]), whole(one["longest"]), optional(table, one["multipliers"]))
-            for one in data["boxes"]
-        )
-        return cls(number(data["coverage"]), numbers(data["hyperplane"]), tuple(boxes))
+        boxes = tuple(map(Boxes.from_json, data["boxes"]))
+        return cls(number(data["coverage"]), numbers(data["hyperplane"]), boxes)
 
     def check(self, problem: AuditProblem) -> dict[int, Region]:
         reference, regions = ReferenceFit.of(problem, self.hyperplane, self.coverage), {}

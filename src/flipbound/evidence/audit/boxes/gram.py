@@ -12,9 +12,10 @@ from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
 from flipbound.evidence.audit.threats import Threat
-from flipbound.utils.matrices import dense
+from flipbound.utils.matrices import Matrix, dense
 
 CELLS_AT_ONCE = 1 << 21
+REWEIGHINGS = 12
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -59,6 +60,8 @@ def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: i
             own = np.maximum(drops.greatest[part, None] * sums[0], -drops.least[part, None] * sums[1])
             terms[:, position[part[threat.editable[part]]]] = own[threat.editable[part]].T
     lengths = np.sqrt([0, *(threat.ranked(row)[: k + 1].sum() for k, row in enumerate(terms))])
+    if reference.offsets is not None:
+        lengths = np.minimum(lengths, _longest_sum(metric, reference.objective.X, drops, threat.editable))
     return GramBounds(lengths * (1 + SLACK), norms, bounds * (1 + SLACK))
 
 
@@ -79,3 +82,29 @@ def _extremes(threat: Threat, products: np.ndarray, owners: np.ndarray, budget: 
         return np.array([threat.ranked(signed, owners)[:, :budget] for signed in (products, -products)])
     products = np.sort(products, axis=1)  # once for both signs, as this takes most of the time
     return np.array([products[:, : -budget - 1 : -1], -products[:, :budget]], float)
+
+
+def _longest_sum(metric: Metric, X: Matrix, drops: Drops, rows: np.ndarray) -> float:
+    """A bound on ‖g‖ with every one of these rows' δ anywhere in its range, which must include 0.
+
+    For any weights w, no sum of ±a is longer than the root of Σw times the largest eigenvalue of Σ a aᵀ/w.
+    """
+    images, image_errors, _ = metric.whitened(dense(X[rows]))
+    middles, radii = (drops.greatest + drops.least)[rows] / 2, (drops.greatest - drops.least)[rows] / 2
+    vectors = np.vstack([images * radii[:, None], middles @ images])
+    weights = np.linalg.norm(vectors, axis=1) + 1e-100
+    for _ in range(REWEIGHINGS):  # toward the vectors that the leading eigenvectors draw on
+        leading = _power(vectors.T / weights @ vectors, 3)[0]
+        weights = np.sqrt(weights * np.sqrt(np.abs(np.vecdot(vectors @ leading, vectors)))) + 1e-100
+    largest = _power(vectors.T / weights @ vectors, 8)[1]
+    return float(np.sqrt(largest * weights.sum()) + 2 * (np.abs(middles) + radii) @ image_errors)
+
+
+def _power(matrix: np.ndarray, squarings: int) -> tuple[np.ndarray, float]:
+    """A symmetric matrix squared so many times, and scaled; and the bound on its eigenvalues that this gives."""
+    logarithm = 0.0
+    for step in range(squarings + 1):
+        matrix = matrix @ matrix if step else matrix
+        norm = np.linalg.norm(matrix)
+        matrix, logarithm = matrix / norm, logarithm + np.log(norm) / 2**step
+    return matrix, float(np.exp(logarithm))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
@@ -31,6 +31,7 @@ class ReferenceFit:
     scores: np.ndarray
     score_errors: np.ndarray
     residual: np.ndarray
+    offsets: np.ndarray | None = None  # the part of each row's δ that this fit has had already
 
     @classmethod
     def of(cls, problem: AuditProblem, hyperplane: np.ndarray, coverage: float) -> ReferenceFit:
@@ -43,6 +44,17 @@ class ReferenceFit:
         tolerance = problem.tolerance(coverage)
         return cls(objective, problem.threat, problem.rescaling, tolerance, hyperplane, scores[0], errors[0], residual)
 
+    def centred(self, rows: np.ndarray) -> ReferenceFit:
+        """For any changes to these rows alone, seen from halfway: each row is then half a change away, either way."""
+        objective, threat = self.objective, replace(self.threat, editable=rows, sources=None)
+        offsets = rows * threat.slope_drops(objective, self.scores) / 2
+        gradient, errors = objective.gradients(
+            objective.clean, self.hyperplane[None], self.scores[None], self.score_errors[None]
+        )
+        errors += objective.rounding * (np.abs(offsets) @ objective.magnitudes)
+        residual = (np.abs(gradient - offsets @ objective.X) + errors)[0]
+        return replace(self, threat=threat, residual=residual, offsets=offsets)
+
     @cached_property
     def curvature(self) -> np.ndarray:
         return self.objective.curvature(self.scores)
@@ -54,15 +66,23 @@ class ReferenceFit:
     def drops(self, sides: np.ndarray) -> Drops:
         """While no score rises by ``sides[0]`` or falls by ``sides[1]``."""
         ends = self.scores + (sides[::-1] + self.score_errors) * [[-1], [1]]
-        return Drops.between(self.objective, self.threat, ends)
+        drops = Drops.between(self.objective, self.threat, ends)
+        if self.offsets is None:
+            return drops
+        least, greatest = np.minimum(drops.least, 0), np.maximum(drops.greatest, 0)  # a row may also stay as it is
+        return replace(drops, least=least - self.offsets, greatest=greatest - self.offsets)
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """Roughly H⁻¹. No bound depends on its accuracy."""
+        metric = Metric.full(self.objective, self.curvature)
+        if metric is None:
+            raise VerificationError("the hyperplane's Hessian is too near singular to invert")
+        return metric.T @ metric.T.T
 
     @cached_property
     def row_directions(self) -> np.ndarray:
-        """Roughly H⁻¹x for each row. No bound depends on their accuracy."""
-        metric = Metric.full(self.objective, self.curvature)
-        if metric is None:
-            raise VerificationError("the hyperplane's Hessian is too near singular for multipliers")
-        return (self.objective.X @ metric.T) @ metric.T.T
+        return self.objective.X @ self.inverse
 
     def distance(self, halfspace: Halfspace) -> float:
         """The target's score must rise by at least this much before its decision can change."""

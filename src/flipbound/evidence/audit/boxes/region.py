@@ -6,9 +6,11 @@ change in the hyperplane, and u = x·Δ the change in a row's score.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
 from flipbound.evidence.audit.objective import SLACK
+from flipbound.evidence.reading import optional, table, whole
 from flipbound.evidence.rounding import UNDERFLOW
 from flipbound.utils.matrices import dense
 
@@ -34,6 +37,11 @@ class Boxes:
     sides: np.ndarray  # (2, m)
     longest: int  # see `gram_bounds`
     multipliers: np.ndarray | None = None  # (2, m), to bound each score as a target's is
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Boxes:
+        multipliers = optional(table, data["multipliers"])
+        return cls(whole(data["budget"]), table(data["sides"]), whole(data["longest"]), multipliers)
 
 
 @dataclass(frozen=True, eq=False)

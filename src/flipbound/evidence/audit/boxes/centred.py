@@ -1,0 +1,104 @@
+"""The centred certificate: that one source cannot tip a target, whatever it does with its rows.
+
+It is the box proof with no budget, around the fit in which each of the source's rows is half changed. From there the
+rows' changes are half as large, and the remainders a quarter. Without sources, all editable rows count as one. See "One
+source" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.certificate import BoxCertificate
+from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.boxes.region import Boxes, Movement, Region
+from flipbound.evidence.audit.certificate import Certificate, Established, Lemma, step
+from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.reading import number, numbers, whole
+
+MOST_COLUMNS = 300
+
+
+def owned_rows(threat: Threat) -> list[np.ndarray]:
+    """For each source that has editable rows, a mask of those."""
+    sources = np.zeros(len(threat.editable), int) if threat.sources is None else threat.sources
+    return [threat.editable & (sources == source) for source in np.unique(sources[threat.editable])]
+
+
+def centred_bound(threat: Threat) -> int:
+    """What it shows that no one source suffices."""
+    return threat.size + 1 if threat.sources is None else 2
+
+
+def movement_under_all(region: Region, halfspace: Halfspace) -> Movement:
+    normals = halfspace.normal[None]
+    return region.movement(normals, normals @ region.reference.inverse, region.budget)
+
+
+@dataclass(frozen=True, eq=False)
+class CentredCertificate(Certificate[Halfspace]):
+    kind = "centred"
+
+    multipliers: np.ndarray  # one for each source
+
+    @staticmethod
+    def accepts(problem: AuditProblem) -> bool:
+        return BoxCertificate.accepts(problem) and problem.X.shape[1] <= MOST_COLUMNS
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(whole(data["bound"]), number(data["coverage"]), numbers(data["multipliers"]))
+
+    def _check(self, problem: AuditProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> None:
+        regions = CentredLemma.regions(lemmas, self.coverage)
+        if not regions or self.multipliers.shape != (len(regions),) or not (self.multipliers >= 0).all():
+            raise VerificationError("it needs a centred lemma, and for each source a multiplier that is not negative")
+        if self.bound > centred_bound(problem.threat):
+            raise VerificationError("it speaks of one source at a time")
+        for index, (region, multiplier) in enumerate(zip(regions, self.multipliers, strict=True)):
+            if not movement_under_all(region, goal).total(np.array([multiplier]))[0] < region.reference.distance(goal):
+                raise VerificationError(f"source {index} is not shown to leave the decision as it is")
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    hyperplane: np.ndarray
+    boxes: Boxes
+
+
+@dataclass(frozen=True, eq=False)
+class CentredLemma(Lemma):
+    kind = "centred"
+    certificate = CentredCertificate
+
+    centres: tuple[Centre, ...]  # one for each source
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        centres = (Centre(numbers(one["hyperplane"]), Boxes.from_json(one["boxes"])) for one in data["centres"])
+        return cls(number(data["coverage"]), tuple(centres))
+
+    def check(self, problem: AuditProblem) -> list[Region]:
+        owned, regions = owned_rows(problem.threat), []
+        if [centre.boxes.budget for centre in self.centres] != [rows.sum() for rows in owned]:
+            raise VerificationError("it needs boxes for each source, with all of its rows as their budget")
+        for index, (centre, rows) in enumerate(zip(self.centres, owned, strict=True)):
+            with step(f"source {index}"):
+                reference = ReferenceFit.of(problem, centre.hyperplane, self.coverage).centred(rows)
+                regions.append(Region.checked(reference, centre.boxes))
+        return regions
+
+    @property
+    def extent(self) -> int:
+        return len(self.centres)
+
+    @classmethod
+    def regions(cls, lemmas: Established, coverage: float) -> list[Region]:
+        return cast(list[Region], lemmas.get((cls.kind, coverage), []))
