@@ -1,0 +1,142 @@
+"""The steps of the proofs for removal and for sources against real fits, and their evidence when it is forged."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import flipbound
+from flipbound._audit.auditor import Auditor
+from flipbound._audit.effort import EFFORTS
+from flipbound._audit.estimator.examples import in_memory
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound.evidence.audit.boxes.centred import CentredLemma
+from flipbound.evidence.audit.certificate import check_lemmas
+from flipbound.evidence.audit.check import check_finding
+from flipbound.evidence.audit.findings import Findings
+from flipbound.utils.deadline import Deadline
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_t(5, size=(170, 3)) * [1, 5, 0.1] + 2
+Y = (X[:, 0] - 2 + RNG.logistic(size=170) > 0).astype(int)
+X, Y, TARGETS = X[:160], Y[:160], X[160:]
+SOURCES = np.arange(160) // 6
+LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10))
+RIDGE = make_pipeline(StandardScaler(), RidgeClassifier(alpha=30))
+
+
+def audited(model, threat, **roles):
+    case, clean = prepare(model, in_memory(X, Y, TARGETS, None, **roles), AuditOptions(threat=threat), 0)
+    auditor = Auditor.of(case.problem, clean, EFFORTS["quick"], 0, Deadline())
+    latest = {(lemma.kind, lemma.coverage): lemma for lemma, _ in auditor.lemmas(range(10), Deadline())}
+    stored = Findings.from_json(Findings(True, lemmas=tuple(latest.values())).to_json()).lemmas
+    return auditor, stored, check_lemmas(case.problem, stored)
+
+
+def scores_without(model, rows):
+    return clone(model).fit(np.delete(X, rows, axis=0), np.delete(Y, rows)).decision_function(X)
+
+
+@pytest.mark.parametrize("model", [LOGISTIC, RIDGE], ids=["logistic", "ridge"])
+def test_a_refitted_scaler_is_a_rescaled_penalty(model):
+    study = audited(model, "remove")[0].study
+    rows = np.argsort(-np.abs(X[:, 0] - 2))[:5]
+    labelling = study.threat.applied(study.objective, [rows])
+    scores = study.exact.newton.minimise(labelling, study.exact.hyperplane, 1e-10)[1][0]
+    assert scores == pytest.approx(scores_without(model, rows), abs=1e-7)
+    drifts = np.abs(labelling.penalty[0] - study.objective.penalty)
+    pulls = study.problem.rescaling.pulls(np.eye(4), np.ones(4))
+    assert drifts[0] > 0.5 * pulls[0, rows].sum()
+    assert (drifts <= pulls[:, rows].sum(axis=1)).all()
+
+
+@pytest.mark.parametrize("model", [LOGISTIC, RIDGE], ids=["logistic", "ridge"])
+def test_scores_stay_in_their_boxes_under_the_worst_removals(model):
+    auditor, _, established = audited(model, "remove")
+    objective, regions = auditor.study.objective, established["boxes", auditor.coverages[0]]
+    assert max(regions) >= 4
+    for region, row, side in product(regions.values(), np.argsort(-np.abs(X[:, 0] - 2))[:3], (0, 1)):
+        reference, sign = region.reference, 1 - 2 * side
+        influences = reference.threat.slope_drops(objective, reference.scores) * (
+            objective.X @ reference.row_directions[row]
+        )
+        moves = scores_without(model, reference.threat.worst_set(sign * influences, region.budget)) - reference.scores
+        assert (moves * [[1], [-1]] < region.sides).all()
+        assert sign * moves[row] > 0
+
+
+@pytest.fixture(scope="module")
+def one_source():
+    auditor, lemmas, established = audited(LOGISTIC, "flip", sources=SOURCES, flippable=SOURCES < 2)
+    findings = [auditor.find(target, established) for target in range(10)]
+    return auditor, next(lemma for lemma in lemmas if lemma.kind == "centred"), established, findings
+
+
+def test_centred_boxes_hold_every_labelling_of_a_source(one_source):
+    auditor, _, established, _ = one_source
+    region = CentredLemma.regions(established, auditor.coverages[0])[0]
+    for flips in product((0, 1), repeat=6):
+        y = np.append(Y[:6] ^ flips, Y[6:])
+        moves = clone(LOGISTIC).fit(X, y).decision_function(X) - region.reference.scores
+        assert (moves * [[1], [-1]] < region.sides).all()
+        hyperplane = np.linalg.lstsq(region.reference.objective.X, moves)[0]
+        assert np.linalg.norm(np.linalg.solve(region.metric.T, hyperplane)) < region.lengths[-1]
+
+
+def halved(centre):
+    return replace(centre, boxes=replace(centre.boxes, sides=centre.boxes.sides / 2))
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        lambda centres: centres[:1],
+        lambda centres: centres[::-1],
+        lambda centres: (halved(centres[0]), centres[1]),
+        lambda centres: (replace(centres[0], hyperplane=centres[0].hyperplane + 0.3), centres[1]),
+        lambda centres: (replace(centres[0], boxes=replace(centres[0].boxes, budget=2)), centres[1]),
+    ],
+)
+def test_a_forged_centred_lemma_is_refused(one_source, forged):
+    auditor, lemma, _, _ = one_source
+    with pytest.raises(flipbound.VerificationError, match="centred lemma"):
+        check_lemmas(auditor.problem, [replace(lemma, centres=forged(lemma.centres))])
+
+
+def test_a_forged_centred_certificate_is_refused(one_source):
+    auditor, _, established, findings = one_source
+    problem, prover = auditor.problem, auditor.provers[0]
+    safe, tipped = max(findings, key=lambda f: f.attack is None), next(f for f in findings if f.attack)
+    proof = prover.search(problem.goal(safe.target), None, established).prove(auditor.coverages[0], range(2, 4))
+    honest = proof.certificate
+    check_finding(problem, replace(safe, certificates=(honest,)), established)
+    for finding, certificate in (
+        (safe, replace(honest, bound=3)),
+        (safe, replace(honest, multipliers=honest.multipliers[:1])),
+        (safe, replace(honest, multipliers=-1 - honest.multipliers)),
+        (safe, replace(honest, coverage=50.0)),
+        (tipped, honest),
+    ):
+        with pytest.raises(flipbound.VerificationError, match="certificate"):
+            check_finding(problem, replace(finding, certificates=(certificate,)), established)
+
+
+@pytest.mark.parametrize(("threat", "other"), [("flip", "remove"), ("remove", "flip")])
+def test_an_attack_is_refused_under_another_threat(threat, other):
+    auditor, _, established = audited(RIDGE, threat)
+    finding = replace(auditor.find(0, established), certificates=())
+    with pytest.raises(flipbound.VerificationError, match="new label"):
+        check_finding(audited(RIDGE, other)[0].problem, finding, {})
+
+
+def test_a_bound_on_rows_is_refused_as_one_on_sources():
+    auditor, lemmas, established = audited(LOGISTIC, "remove")
+    finding = max((auditor.find(i, established) for i in range(10)), key=lambda f: len(f.attack.rows))
+    by_source = replace(auditor.problem, threat=replace(auditor.problem.threat, sources=SOURCES))
+    with pytest.raises(flipbound.VerificationError):
+        check_finding(by_source, finding, check_lemmas(by_source, lemmas))
