@@ -27,6 +27,7 @@ def audit(
     sample_weight: Any = None,
     flippable: Any = None,
     fit_params: Mapping[str, Any] | None = None,
+    target_labels: Any = None,
     effort: str = "default",
     seed: int = 0,
     n_jobs: int | None = None,
@@ -68,6 +69,9 @@ def audit(
         Which rows can be edited. By default, all.
     fit_params : dict, optional
         Further keywords for every call of the estimator's ``fit``, such as a search's ``groups``.
+    target_labels : array-like of length n, optional
+        The targets' true labels, with None for one that is not known. They give the model's accuracy and
+        `Results.certified_accuracy`, and change no bound.
     effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
     seed : int, default=0
@@ -114,7 +118,7 @@ def audit(
     features = targets if isinstance(targets, Features) else None
     options = AuditOptions(threshold, pos_label, fit_params, threat, features)
     roles = {"weight": sample_weight, "flippable": flippable, "sources": sources}
-    examples = in_memory(X, y, first_row(X) if features else targets, desired, **roles)
+    examples = in_memory(X, y, first_row(X) if features else targets, desired, target_labels, **roles)
     folder = None if out is None else Path(out)
     results = run_audit(estimator, examples, options, settings, deadline, folder, on_prepared=warn)
     results.warn_if_interrupted(stacklevel=3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.threats import THREATS
 from flipbound.runs.archive import Archive
 from flipbound.utils.matrices import Matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ARRAYS = (
     *("X", "targets", "y", "weights", "flippable", "positions", "units"),
@@ -39,6 +42,8 @@ class ModelRecord:
     positive: int  # the class whose probability is reported
     random_states: dict[str, int]
     rule: StoppingRule | None = None
+    training_accuracy: float | None = None
+    origins: dict[str, list[int]] = field(default_factory=dict)  # the features that give each of the user's columns
     solver_reason: str = ""  # why bounds for its solver are under those for the exact minimiser
     fit_params: dict[str, str] = field(default_factory=dict)  # a hash of each
     any_class: bool = False  # whether a decision among many classes may change to any of them
@@ -88,6 +93,8 @@ class Case:
     source: dict[str, Any] | None
     sources: np.ndarray | None = None  # each row's position in source_ids, if sources are counted in place of rows
     source_ids: tuple[Any, ...] = ()
+    target_labels: np.ndarray | None = None  # their true classes, with -1 for one that is not known
+    given: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the user's own rows and targets, which are never stored
 
     @cached_property
     def record(self) -> ModelRecord:
@@ -134,7 +141,12 @@ class Case:
             source=manifest["inputs"],
             sources=archive.vector("sources", "row_ids", np.int64, range(len(source_ids))) if source_ids else None,
             source_ids=source_ids,
+            target_labels=_target_labels(archive),
         )
+        if any(
+            j not in range(case.X.shape[1]) for positions in case.model.get("origins", {}).values() for j in positions
+        ):
+            raise ValueError("origins must hold positions of features")
         if not (np.isfinite(case.weights).all() and case.weights.min() >= 0):
             raise ValueError("weights must be finite and not negative")
         try:
@@ -146,3 +158,10 @@ class Case:
         if form and case.problem.n_classes != len(codes):
             raise ValueError("a proof needs rows of every class")
         return case
+
+
+def _target_labels(archive: Archive) -> np.ndarray | None:
+    if "target_labels" not in archive.arrays:
+        return None
+    labels = archive.vector("target_labels", "target_ids", np.int64, range(-1, len(archive.names["classes"])))
+    return labels if (labels >= 0).any() else None

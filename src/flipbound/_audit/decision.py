@@ -35,10 +35,10 @@ class Decision:
     prediction : object
         The model's decision on the clean labels.
     score, score_after : float
-        Its decision function before and after the changes. With more than two classes, the desired class's lead
-        over its best rival.
+        The score of the positive class before and after the changes: the decision function, with its sign reversed
+        if ``pos_label`` is the earlier class. With more than two classes, the desired class's lead over its best rival.
     probability, probability_after : float or None
-        Of the positive class, or of the desired one of many; None if the model gives none.
+        Of the same class as the score; None if the model gives none.
     lower_basis, upper_basis : str
         What each bound rests on.
     reason : str

@@ -15,10 +15,12 @@ class AuditEffort:
     detours: int  # rows that one search may leave out because a fit raised on them
     point_numbers: float  # points x (columns + 50), in one shell of an energy lemma; the 50 is the work on each row
     tilts: int  # tried for one target
+    random_fits_each: int  # for the yardstick, for each target of a model that is cheap to fit
+    random_fits: int  # and at most in all
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4, 24, 1e6, 5),
-    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16),
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2, 1, 20),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4, 24, 1e6, 5, 4, 100),
+    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16, 16, 400),
 }

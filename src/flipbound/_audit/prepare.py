@@ -21,8 +21,9 @@ from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitErro
 from flipbound._audit.estimator.removal import under_removal
 from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
-from flipbound._audit.estimator.units import own_units
+from flipbound._audit.estimator.units import way_back
 from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
+from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, VerificationError, quoted
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.stopping import StoppingRule
@@ -82,6 +83,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
             clean = clean if options.features is None else _of_coefficients(clean, options.features)
             refitted = clean.fit.predict_targets()
             given = _given_predictions(model, clean.fit.refitter) or refitted
+            accuracy = _training_accuracy(clean.fit)
         except RefitError as error:
             words = " ".join(str(error.__cause__).split())[:400]
             raise InputError(
@@ -100,6 +102,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         positive=positive,
         random_states={k: int(v) for k, v in parameters(model.template).items() if k.endswith("random_state")},
         rule=clean.rule,
+        training_accuracy=accuracy,
         solver_reason=clean.solver_reason,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
         any_class=len(examples.labels) > 2 and bool((examples.desired < 0).all()),
@@ -185,6 +188,14 @@ def _given_predictions(model: Unwrapped, refitter: Refitter) -> Predictions | No
         return None  # it only seemed to be fitted
 
 
+def _training_accuracy(fit: FittedModel) -> float | None:
+    examples = fit.refitter.examples
+    try:
+        return float((fit.predict(examples.X).classes == examples.y).mean())
+    except RefitError:  # the audit needs only its decisions on the targets
+        return None
+
+
 def _warnings(converged: bool, given: Predictions, refitted: Predictions) -> list[str]:
     found = []
     if not converged:
@@ -208,6 +219,7 @@ def _case(
 ) -> Case:
     rivals = np.where(np.arange(len(examples.labels)) == given.classes[:, None], -np.inf, given.scores)
     desired = np.where(examples.desired < 0, rivals.argmax(axis=1), examples.desired).astype(np.int64)
+    own = way_back(examples, features.X, features.names)
     return Case(
         X=features.X,
         targets=features.targets,
@@ -220,15 +232,17 @@ def _case(
         refit_prediction=refitted.classes.astype(np.int64),
         score=np.array([given.score(i, label) for i, label in enumerate(desired)]),
         probability=np.array([given.probability(i, label, record.positive) for i, label in enumerate(desired)], float),
-        units=own_units(examples, features.X, features.names),
+        units=own.units,
         classes=examples.classes,
         row_ids=examples.row_ids,
         target_ids=examples.target_ids,
         feature_names=features.names,
-        model=record.to_json(),
+        model=replace(record, origins=own.origins).to_json(),
         notes=(*examples.notes, *notes),
         encoding=examples.encoding,
         source=examples.source,
         sources=examples.sources[0],
         source_ids=examples.sources[1],
+        target_labels=None if record.coefficients else examples.roles.get(TARGET_LABELS),
+        given=own.given,
     )

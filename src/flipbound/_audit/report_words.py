@@ -4,8 +4,9 @@ from functools import partial
 
 from flipbound._audit.case import Case
 from flipbound._audit.decision import Decision
+from flipbound._audit.measures import Measures
 from flipbound._audit.wording import Wording
-from flipbound._audit.words import Decisions, findings_lines, model_lines
+from flipbound._audit.words import Decisions, findings_lines, model_lines, scored_class
 from flipbound.report.content import ItemColumn, ReportWords, UserText
 from flipbound.report.flips import one_at_a_time
 from flipbound.report.headline import headline
@@ -22,7 +23,7 @@ STOPPING_RULE = (
 REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a score slightly."
 
 
-def report_words(results: Decisions, refit_errors: list[str], values: bool) -> ReportWords[Decision]:
+def report_words(results: Decisions, measures: Measures, values: bool) -> ReportWords[Decision]:
     case, wording = results.dataset, Wording.of(results.dataset)
     threat, subject, nouns = wording.threat, wording.subject, wording.nouns
     assumptions = [threat.assumption, one_at_a_time(nouns), RETRAINING, STOPPING_RULE, REFITS]
@@ -37,7 +38,7 @@ def report_words(results: Decisions, refit_errors: list[str], values: bool) -> R
         ),
         question=wording.question,
         caveat=CAVEAT,
-        details=[*model_lines(case), *findings_lines(results, refit_errors)],
+        details=[*model_lines(case), *measures.accuracy_lines(), *findings_lines(results, measures.refit_errors)],
         assumptions=assumptions,
         nouns=nouns,
         columns=[
@@ -45,14 +46,14 @@ def report_words(results: Decisions, refit_errors: list[str], values: bool) -> R
             ItemColumn("Desired", lambda item: item.desired),
         ],
         item_note=partial(_movement, case),
-        units=case.units,
+        budget_columns=measures.columns(),
+        budget_notes=measures.notes(),
+        accuracy=measures.certified.curve() if measures.certified else None,
     )
 
 
 def _movement(case: Case, item: Decision) -> list[str | UserText]:
-    parts: list[str | UserText] = [f"The score moves from {item.score:.4g} to {item.score_after:.4g}"]
+    moves = f"moves from {item.score:.4g} to {item.score_after:.4g}"
     if item.probability is not None:
-        label = case.classes[case.record.positive] if len(case.classes) == 2 else item.desired
-        change = f"from {item.probability:.4g} to {item.probability_after:.4g}"
-        parts += [", and the probability of “", UserText(label), f"” {change}"]
-    return [*parts, f". The set is {item.upper_basis}."]
+        moves += f", and its probability from {item.probability:.4g} to {item.probability_after:.4g}"
+    return ["The score of “", UserText(scored_class(case, item)), f"” {moves}. The set is {item.upper_basis}."]

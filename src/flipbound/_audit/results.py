@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from flipbound._audit import reasons
+from flipbound._audit.accuracy import Accuracy
 from flipbound._audit.case import Case
 from flipbound._audit.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRIVIAL, Decision
+from flipbound._audit.measures import Measures
 from flipbound._audit.report_words import report_words
 from flipbound._audit.run import AuditRun
 from flipbound._audit.wording import Wording
 from flipbound._audit.words import explanation, summary
-from flipbound.errors import counted
+from flipbound.errors import InputError, counted
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
 from flipbound.evidence.audit.findings import Finding, Reached
 from flipbound.evidence.audit.threats import REMOVED
-from flipbound.report.content import ReportWords
-from flipbound.runs.results import Results
+from flipbound.report.columns import OwnColumns
+from flipbound.report.content import AccuracyCurve, Nouns, ReportWords
+from flipbound.runs.results import Results, whole_number
 from flipbound.runs.verification import Verification
 
 FORMAT_1_COLUMNS = (
@@ -47,9 +53,10 @@ class AuditResults(Results[Decision, Case]):
                     self._findings[finding.target].append(finding)
                     finished |= {finding.target} if run.ledger[name].complete else set()
         self._miss = solver_miss(self._findings.values(), case.problem.threat)
-        self._items = tuple(
+        self._as_recorded = [
             self._searched(i, i in finished) if asked[i] else _settled(case, i) for i in range(len(case.desired))
-        )
+        ]
+        self._items = tuple(_of_positive_class(case, item) for item in self._as_recorded)
 
     def _searched(self, i: int, complete: bool) -> Decision:
         case, findings = self.dataset, self._findings[i]
@@ -95,14 +102,55 @@ class AuditResults(Results[Decision, Case]):
         """The types of the exceptions that refits raised."""
         return sorted({f.refits.error for findings in self._findings.values() for f in findings} - {""})
 
+    @cached_property
+    def contested(self) -> Sequence[Decision]:
+        return tuple(item for item in self if item.upper != 0)
+
+    @property
+    def _nouns(self) -> Nouns:
+        return Wording.of(self.dataset).nouns
+
+    @cached_property
+    def _own_columns(self) -> OwnColumns:
+        case = self.dataset
+        return OwnColumns(case, case.units, case.record.origins, case.given)
+
+    @cached_property
+    def _measures(self) -> Measures:
+        return Measures(self.dataset, self.run.yardstick, Accuracy.of(self.dataset, self), self.refit_errors)
+
+    def _accuracy(self) -> Accuracy:
+        if (accuracy := self._measures.accuracy) is None:
+            raise InputError(
+                "The targets' true labels are not known. Give audit target_labels, or give the command a file of "
+                "targets that has the label column."
+            )
+        if accuracy.unasked:
+            warnings.warn(
+                f"For {counted(accuracy.unasked, 'right target')} the audit did not ask about every other class, so "
+                "they count as not proven safe. Leave out desired to certify them.",
+                stacklevel=4,
+            )
+        return accuracy
+
+    def _certified_accuracy(self, k: int) -> float:
+        return self._accuracy().certified(whole_number(k, "k"))
+
+    def _accuracy_curve(self) -> AccuracyCurve:
+        return self._accuracy().curve()
+
+    def _moved_at_random(self, k: int) -> tuple[int, float]:
+        counts = self.run.yardstick.at(k)
+        return len(counts), sum(counts) / (len(counts) * int(self.dataset.open.sum()) or math.nan)
+
     def __repr__(self) -> str:
-        return summary(self, self.refit_errors)
+        return summary(self, self._measures, self._budget_table(self._measures.columns()), self._group_section())
 
     def explain(self, id: Any) -> str:
         return explanation(self.dataset, self.find(id), self.refit_errors)
 
     def _report_words(self, values: bool) -> ReportWords[Decision]:
-        return report_words(self, self.refit_errors, values)
+        return report_words(self, self._measures, values)
 
     def rows(self) -> list[tuple[Any, ...]]:
         return [_row(item, COLUMNS) for item in self]
@@ -110,15 +158,15 @@ class AuditResults(Results[Decision, Case]):
     def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
         if self.run.format > 1:
             return super().stored_table()
-        items = (replace(i, lower_basis=PROVED, reason="") if i.lower_basis == OF_MINIMISER else i for i in self)
+        recorded = self._as_recorded  # format 1 gave the score of the later class, whichever was the positive one
+        items = (replace(i, lower_basis=PROVED, reason="") if i.lower_basis == OF_MINIMISER else i for i in recorded)
         return FORMAT_1_COLUMNS, [_row(item, FORMAT_1_COLUMNS) for item in items]
 
     def verification(self) -> Verification:
-        searched = [item for item in self if item.upper != 0]
+        searched, nouns = self.contested, self._nouns
         sets = Counter(item.upper_basis for item in searched)
         of_solver = sum(item.lower_basis == PROVED for item in searched)
         of_minimiser = sum(item.lower_converged > 1 for item in searched)
-        nouns = Wording.of(self.dataset).nouns
         words = (
             f"Verified: every number for {counted(len(self), nouns.item)} follows from the evidence.\n"
             f"Proved of every fit that meets the solver's stopping rule: {counted(of_solver, 'lower bound')}.\n"
@@ -135,6 +183,13 @@ def _as_reached(case: Case, reached: Reached | None) -> dict[str, Any]:
     if reached is None:
         return {}
     return {"desired": case.classes[reached.label], "score": reached.score, "probability": reached.probability}
+
+
+def _of_positive_class(case: Case, item: Decision) -> Decision:
+    """Of two classes, the evidence has the later one's score, but the positive one's probability."""
+    if len(case.classes) > 2 or case.record.positive == 1:
+        return item
+    return replace(item, score=-item.score, score_after=None if item.score_after is None else -item.score_after)
 
 
 def _row(item: Decision, columns: tuple[str, ...]) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from flipbound._audit.case import ARRAYS, NAMES, Case
+from flipbound._audit.yardstick import YARDSTICK, Yardstick
 from flipbound.evidence.audit.certificate import Bound, Established, check_lemmas
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding, Findings
@@ -24,11 +25,17 @@ class AuditEntry:
     complete: bool
     findings: tuple[Finding, ...]
     lemmas: Established = field(default_factory=dict)
+    yardstick: Yardstick | None = None
 
     @classmethod
     def of(cls, found: Findings, lemmas: Established, content: bytes | None = None) -> AuditEntry:
         findings = tuple(map(_without_proofs, found.findings))
         return cls(content or packed(found.to_json()), found.complete, findings, lemmas)
+
+    @classmethod
+    def of_yardstick(cls, yardstick: Yardstick, complete: bool) -> AuditEntry:
+        content = packed(Findings(complete).to_json() | {YARDSTICK: yardstick.to_json()})
+        return cls(content, complete, (), yardstick=yardstick)
 
 
 def _without_proofs(finding: Finding) -> Finding:
@@ -44,30 +51,40 @@ class AuditRun(Run[Case, AuditEntry]):
     def lemmas(self) -> Established:
         return self.ledger["shared"].lemmas if "shared" in self.ledger else {}
 
+    @property
+    def yardstick(self) -> Yardstick:
+        return (self.ledger[YARDSTICK].yardstick if YARDSTICK in self.ledger else None) or Yardstick()
+
     def archive(self) -> Archive:
-        if self.dataset.sources is None:
-            return Archive.of(self.dataset, ARRAYS, NAMES)
-        return Archive.of(self.dataset, (*ARRAYS, "sources"), (*NAMES, "source_ids"))
+        case = self.dataset
+        optional = tuple(name for name in ("sources", "target_labels") if getattr(case, name) is not None)
+        return Archive.of(case, ARRAYS + optional, NAMES if case.sources is None else (*NAMES, "source_ids"))
 
     @staticmethod
     def read(archive: Archive, manifest: dict[str, Any]) -> Case:
         return Case.read(archive, manifest)
 
     def checked(self, content: bytes, proofs: bool = True) -> AuditEntry:
-        found, problem = self._parsed(content), self.dataset.problem
+        data = unpacked(content)
+        found, problem = self._parsed(data), self.dataset.problem
+        if YARDSTICK in data:
+            yardstick = Yardstick.from_json(data[YARDSTICK], int(self.dataset.open.sum()))
+            return AuditEntry(content, found.complete, (), yardstick=yardstick)
         if not proofs:
             found = Findings(found.complete, tuple(replace(finding, certificates=()) for finding in found.findings))
         for finding in found.findings:
             check_finding(problem, finding, self.lemmas)
         return AuditEntry.of(found, check_lemmas(problem, found.lemmas), content)
 
-    def _parsed(self, content: bytes) -> Findings:
-        data, form = unpacked(content), self.dataset.record.form
+    def _parsed(self, data: Any) -> Findings:
+        form = self.dataset.record.form
         return Findings.from_json(upgraded_findings(data, form.loss if form else None) if self.format == 1 else data)
 
     def merged(self, old: AuditEntry, new: AuditEntry) -> AuditEntry:
         """Two attempts at a lemma start alike, so the one that got further serves the findings of both."""
-        attempts = [(entry, self._parsed(entry.content)) for entry in (old, new)]
+        if new.yardstick is not None:  # which went on from the old one
+            return new
+        attempts = [(entry, self._parsed(unpacked(entry.content))) for entry in (old, new)]
         lemmas = [(lemma, entry) for entry, found in attempts for lemma in found.lemmas]
         furthest = {
             (lemma.kind, lemma.coverage): (lemma, entry) for lemma, entry in sorted(lemmas, key=lambda x: x[0].extent)

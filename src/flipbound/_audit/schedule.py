@@ -1,4 +1,4 @@
-"""Run an audit in two phases: the lemmas that all targets share, then batches of targets."""
+"""Run an audit in three phases: the lemmas that all targets share, batches of targets, and the yardstick."""
 
 import warnings
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 from flipbound._audit.auditor import Auditor
 from flipbound._audit.effort import EFFORTS
 from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.random_changes import measure_yardstick
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditEntry, AuditRun
 from flipbound.evidence.audit.certificate import Established, Lemma
@@ -42,6 +43,11 @@ def solve(
 
 
 def _run_units(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
+    _bound(run, pool, clean, progress)
+    measure_yardstick(run, pool, clean.refitter, progress, whole=not run.batches(len(run.dataset.desired), BATCH))
+
+
+def _bound(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
     case = run.dataset
     if not (batches := run.batches(len(case.desired), BATCH)):
         return
@@ -51,7 +57,7 @@ def _run_units(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progr
         return
     auditor = prepared[0]
     if not run.is_complete("shared"):
-        progress("Bounding how far flips move the model", 0, 0)
+        progress("Bounding how far changes move the model", 0, 0)
         _share(run, pool, auditor)
     work = partial(_batch_entry, auditor, run.lemmas, case.open, run.is_complete("shared"))
     each_batch(run, pool, batches, work, "Targets", progress)

@@ -17,8 +17,6 @@ class ThreatWords:
     applied: str  # as in "a fresh fit ..."
     assumption: str
     editable: str = "the rows that can be edited"
-    no_blame: str = "any row is mislabelled"  # what a set is no evidence of
-    relabels: bool = True  # whether its rows get new labels
 
 
 FLIPPED = ThreatWords(
@@ -29,14 +27,21 @@ FLIPPED = ThreatWords(
     assumption=ONLY_LABELS,
 )
 REMOVED = ThreatWords(
-    nouns=Nouns("removal", "row removal", "removing", "row", "remove", participle="removed", heading="rows removed"),
+    nouns=Nouns(
+        "removal",
+        "row removal",
+        "removing",
+        "row",
+        "remove",
+        participle="removed",
+        heading="rows removed",
+        no_blame="any row is wrong",
+    ),
     title="Row-removal audit",
     asked="training rows must be removed",
     applied="without these rows",
     assumption="Training rows are only removed. No row is added, and no label or feature is altered.",
     editable="the rows that can be removed",
-    no_blame="any row is wrong",
-    relabels=False,
 )
 CORRUPTED = ThreatWords(
     nouns=Nouns(
@@ -47,6 +52,8 @@ CORRUPTED = ThreatWords(
         remedy="relabel",
         participle="corrupted",
         heading="sources corrupted",
+        unit="source",
+        no_blame="any source is corrupt",
     ),
     title="Corrupt-source audit",
     asked="sources of training rows must be corrupted",
@@ -55,7 +62,6 @@ CORRUPTED = ThreatWords(
         "Whoever corrupts a source may set any of its labels. No row is added or removed, and no feature is altered."
     ),
     editable="the sources that can be edited",
-    no_blame="any source is corrupt",
 )
 WITHDRAWN = ThreatWords(
     nouns=Nouns(
@@ -66,14 +72,14 @@ WITHDRAWN = ThreatWords(
         remedy="remove",
         participle="withdrawn",
         heading="sources withdrawn",
+        unit="source",
+        no_blame="any source is wrong",
     ),
     title="Withdrawn-source audit",
     asked="sources of training rows must be withdrawn",
     applied="without these rows",
     assumption="A source is withdrawn by removing its rows. No row is added, and no label or feature is altered.",
     editable="the sources that can be withdrawn",
-    no_blame="any source is wrong",
-    relabels=False,
 )
 # By the threat's name, and whether sources are counted in place of rows.
 THREATS = {("flip", False): FLIPPED, ("remove", False): REMOVED, ("flip", True): CORRUPTED, ("remove", True): WITHDRAWN}
@@ -126,4 +132,4 @@ class Wording:
 
     @property
     def caveat(self) -> str:
-        return f"The rows are one set that works, among others. They are not evidence that {self.threat.no_blame}."
+        return f"The rows are one set that works, among others. They are not evidence that {self.nouns.no_blame}."

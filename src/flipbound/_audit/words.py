@@ -8,9 +8,10 @@ from textwrap import shorten
 from flipbound._audit import reasons
 from flipbound._audit.case import Case
 from flipbound._audit.decision import OF_MINIMISER, Decision
+from flipbound._audit.measures import Measures
 from flipbound._audit.wording import Wording
 from flipbound.errors import counted, quoted
-from flipbound.report.content import fragility
+from flipbound.report.content import Section, fragility
 from flipbound.runs.results import Results
 from flipbound.utils.phrases import aligned, brief, span
 
@@ -30,7 +31,7 @@ def model_lines(case: Case) -> list[str]:
         limit = f" to tol={model.rule.tol:g}" if model.rule.tol else ""
         lines.append(f"Lower bounds hold for every fit in which its solver, {model.rule.solver}, converges{limit}.")
     if not case.flippable.all():
-        edited = "edited" if Wording.of(case).threat.relabels else "removed"
+        edited = "edited" if Wording.of(case).nouns.relabels else "removed"
         lines.append(f"{case.flippable.sum():,} of {counted(len(case.y), 'training row')} can be {edited}.")
     if (case.weights != 1).any():
         lines.append("The rows have weights.")
@@ -78,12 +79,15 @@ def _failures(refit_errors: list[str], count: int) -> str:
     )
 
 
-def summary(results: Decisions, refit_errors: list[str]) -> str:
+def summary(results: Decisions, measures: Measures, budgets: list[tuple[str, ...]], groups: Section | None) -> str:
     wording = Wording.of(results.dataset)
     nouns = wording.nouns
-    lines = [wording.question, *model_lines(results.dataset), "", *findings_lines(results, refit_errors), ""]
-    shares = [(f"{k:,}", *(f"{share:.1%}" for share in results.shares(k))) for k in results.budgets()]
-    lines += aligned([(nouns.heading, "proven safe", "shown breakable"), *shares])
+    lines = [wording.question, *model_lines(results.dataset), *measures.accuracy_lines()]
+    lines += ["", *findings_lines(results, measures.refit_errors)]
+    if results.contested:
+        lines += ["", *aligned(budgets), *measures.notes()]
+    if groups:
+        lines += ["", f"{groups.heading}:", *aligned(groups.table), *groups.paragraphs]
     lines += ["", *_most_fragile(results, wording)]
     if recurring := results.recurring(5):
         rows = ", ".join(f"{quoted(id)} ({count:,})" for id, count in recurring)
@@ -109,9 +113,14 @@ def explanation(case: Case, item: Decision, refit_errors: list[str]) -> str:
     return "\n".join([wording.question, *model_lines(case), "", standing, *_answer(case, item, refit_errors)])
 
 
+def scored_class(case: Case, item: Decision) -> object:
+    """The class that both the score and the probability are of."""
+    return case.classes[case.record.positive] if len(case.classes) == 2 else item.desired
+
+
 def _scored(case: Case, item: Decision, score: float | None, probability: float | None) -> str:
-    label = quoted(case.classes[case.record.positive] if len(case.classes) == 2 else item.desired)
-    return f"score {score:.4g}" + ("" if probability is None else f", probability of {label} {probability:.4g}")
+    label = quoted(scored_class(case, item))
+    return f"for {label}: score {score:.4g}" + ("" if probability is None else f", probability {probability:.4g}")
 
 
 def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
@@ -145,10 +154,12 @@ def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
 
 def _rows(item: Decision, wording: Wording) -> list[str]:
     columns = {"row": item.flip_ids, "label": item.old_labels}
-    if wording.threat.relabels:
+    if wording.nouns.relabels:
         columns = {"row": item.flip_ids, "old label": item.old_labels, "new label": item.new_labels}
     rows = [tuple(map(quoted, row)) for row in zip(*columns.values(), strict=True)]
     lines = aligned([tuple(columns), *rows[:SHOWN_ROWS]])
     if len(rows) > SHOWN_ROWS:
-        lines.append(f"and {len(rows) - SHOWN_ROWS:,} more: see flip_ids, or flipbound explain --rows.")
+        lines.append(
+            f"and {len(rows) - SHOWN_ROWS:,} more, which flipbound explain --rows lists (in Python, flip_ids)."
+        )
     return lines

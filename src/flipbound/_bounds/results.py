@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import starmap
 from typing import Any, ClassVar
+
+import numpy as np
 
 from flipbound._bounds.interval import Interval, status_of
 from flipbound._bounds.report_words import report_words
@@ -54,7 +57,14 @@ class BoundsResults(Results[Interval, Dataset]):
 
         best = min([*witnesses, *constant_witnesses(run.problem)], key=lambda witness: witness.errors)
         self.fewest_errors = interval(None, None, proved[None], best, run.is_complete("shared"))
-        self._items = tuple(starmap(of_target, enumerate(best_witnesses(run.problem, run.targets, witnesses))))
+        self._witnesses = best_witnesses(run.problem, run.targets, witnesses)
+        self._items = tuple(starmap(of_target, enumerate(self._witnesses)))
+
+    def _sets(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Most targets share their hyperplane with others, and finding its rows takes a pass over the data."""
+        uses = Counter(map(id, self._witnesses))
+        items = dict(zip(map(id, self._witnesses), self, strict=True))
+        return ((items[witness].flips, count) for witness, count in uses.items())
 
     def __repr__(self) -> str:
         return summary(self.dataset, self.fewest_errors, self._items)

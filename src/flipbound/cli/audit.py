@@ -1,7 +1,7 @@
 """``flipbound audit``."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -22,7 +22,7 @@ from flipbound.cli.options import (
 from flipbound.cli.running import CHECK_FAILED, conclude, require_targets, seen_from
 from flipbound.cli.terminal import progress_bar, show, tell
 from flipbound.data.options import TableOptions
-from flipbound.errors import InputError, counted, listing
+from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 
@@ -64,8 +64,9 @@ def audit(
     flippable: Annotated[str | None, Option(metavar="COL", help="Column that says which rows can be edited.")] = None,
     require: Annotated[
         int | None,
-        Option(metavar="K", min=0, help="Exit with 1 unless every target is proven to need K flips or more."),
+        Option(metavar="K", min=0, help="Exit with 1 unless every target is proven to need K changes or more."),
     ] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Column of the targets whose groups to compare.")] = None,
     limit: Limit = None,
 ) -> None:
     """Bound the flips that change your own model's decisions.
@@ -82,16 +83,21 @@ def audit(
     from flipbound._audit.estimator.presets import Preset, load_model, rows_for
     from flipbound._audit.prepare import AuditOptions
     from flipbound.data.files import read_files
+    from flipbound.data.roles import TARGET_GROUPS
     from flipbound.runs.claim import require_run_folder
+    from flipbound.runs.folder import RunFolder
+    from flipbound.runs.reading import Reading
 
     def describe(case: Case) -> None:
         for note in (*case.notes, *case.record.warnings):
             tell(note)
 
+    if by is not None and (coefficients or feature):
+        raise InputError("--by compares groups of targets, and an audit of coefficients has none. Leave it out.")
     require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
     table = replace(table, weight=weight, groups=groups, flippable=flippable, sources=sources)
-    parts = read_files(train, targets, replace(table, desired=desired, limit=limit), for_model=True)
+    parts = read_files(train, targets, replace(table, desired=desired, limit=limit), for_model=True, by=by)
     features = Features(feature or None) if coefficients or feature else None
     if features is None:
         require_targets(parts.target_ids, targets or train)
@@ -104,20 +110,11 @@ def audit(
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress
         )
+    results.reading = Reading(require, by, tuple(parts.roles.get(TARGET_GROUPS, ())))
+    results.reading.write(RunFolder(out))
     conclude(results, train, out)
     if require is not None:
-        _require(results, require)
-
-
-def _require(results: Any, k: int) -> None:
-    short = [item for item in results if item.lower < k and item.status != "impossible"]
-    if not short:
-        show(f"Requirement met: every target is proven to need at least {counted(k, 'flip')}.")
-        return
-    broken = [item.id for item in short if item.upper is not None and item.upper < k]
-    open_ = [item.id for item in short if item.upper is None or item.upper >= k]
-    tell(f"Requirement not met for {len(short):,} of {counted(len(results), 'target')}.")
-    for words, ids in ((f"Changed by fewer than {counted(k, 'flip')}", broken), ("Not proven either way", open_)):
-        if ids:
-            tell(f"{words}: {listing(ids)}.")
-    raise typer.Exit(CHECK_FAILED)
+        requirement = results.requirement(require)
+        (show if requirement.met else tell)(str(requirement))
+        if not requirement.met:
+            raise typer.Exit(CHECK_FAILED)

@@ -25,7 +25,10 @@ def poison(
     results = open_upper_bounds(run)
     item, data = results.find(target), results.dataset
     if results.run.train_path is None or data.source is None:
-        raise InputError(f"{run} was saved from Python, so it has no training file. Apply item.flips to y instead.")
+        raise InputError(
+            f"{run} was saved from Python, so it has no training file to copy. flipbound explain --rows lists the "
+            "rows to change."
+        )
     if item.upper is None:
         raise InputError(f"The run has no set of flips for target {quoted(item.id)}. See flipbound explain for why.")
     if train is None:

@@ -13,11 +13,16 @@ from flipbound.cli.terminal import show
 def report(
     run: Folder,
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the run folder.")] = None,
-    values: Annotated[bool, Option("--values", help="Show the rows' values, and not only their ids.")] = False,
+    values: Annotated[bool, Option("--values", help="Show targets beside their rows, in your own columns.")] = False,
     images: Annotated[str | None, Option(metavar="HxW|pen", help="Draw the rows, as in 28x28.")] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Compare this column's groups. Default: as in audit.")] = None,
+    require: Annotated[
+        int | None, Option(metavar="K", min=0, help="Give the verdict on needing K changes. Default: as in audit.")
+    ] = None,
 ) -> None:
     """Verify a run, and write one HTML page to hand over."""
     from flipbound.report.page import report_path
 
     path = report_path(out) if out else run
-    show(f"Wrote the report: {flipbound.load(run).report(path, values=values, images=images)}")
+    written = flipbound.load(run).report(path, values=values, images=images, by=by, require=require)
+    show(f"Wrote the report: {written}")

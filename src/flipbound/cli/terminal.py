@@ -33,9 +33,11 @@ def show_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> No
     text = csv_text(header, rows)
     if sys.stdout.isatty():
         show(text.removesuffix("\n"))
-    else:
+    elif hasattr(sys.stdout, "buffer"):
         sys.stdout.flush()
         sys.stdout.buffer.write(csv_bytes(text))
+    else:  # a notebook's output, or a StringIO, takes only text
+        sys.stdout.write(text)
 
 
 def tell(text: str) -> None:

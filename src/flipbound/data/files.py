@@ -13,7 +13,7 @@ from flipbound.data.formats.file import File
 from flipbound.data.formats.header import NoHeader
 from flipbound.data.labels import OTHER, choose_classes
 from flipbound.data.options import TableOptions
-from flipbound.data.roles import ROLES
+from flipbound.data.roles import ROLES, TARGET_GROUPS, TARGET_LABELS
 from flipbound.data.table import FEATURES, LABEL, ROW_NAMES, Table, align, by_position
 from flipbound.errors import InputError, counted, listing, quoted
 from flipbound.utils.matrices import Matrix
@@ -26,10 +26,13 @@ def from_files(train: Path, targets: Path | None, options: TableOptions) -> Data
     return encoded(read_files(train, targets, options)).signed()
 
 
-def read_files(train: Path, targets: Path | None, options: TableOptions, for_model: bool = False) -> Dataset[Table]:
+def read_files(
+    train: Path, targets: Path | None, options: TableOptions, for_model: bool = False, by: str | None = None
+) -> Dataset[Table]:
     """Read and check a training file and, from it or from a second file, the targets.
 
     A model may have more than two classes, and its targets need no label: its own decisions stand in.
+    ``by`` names a column of the targets to read as their groups, whatever else it is used for.
     """
     options = options.checked()
     train_file = File.open(Path(train))
@@ -65,6 +68,12 @@ def read_files(train: Path, targets: Path | None, options: TableOptions, for_mod
         raise InputError(f"{target_rows.name} has more columns than {rows.name}. Give both the same columns.")
     if extra:
         notes.append(f"Ignored columns that only {target_rows.name} has: {listing(extra)}.")
+    of_targets = {}
+    true_classes, label_notes = classes.known(target_rows, label) if for_model else (None, [])
+    if true_classes is not None:
+        of_targets[TARGET_LABELS], notes = true_classes, notes + label_notes
+    if by is not None:
+        of_targets[TARGET_GROUPS] = np.array(target_rows.texts(target_rows.require(by, "--by")).rows(), object)
     return Dataset(
         X=replace(align(rows, features)[0], declared=declared),
         y=y,
@@ -85,7 +94,7 @@ def read_files(train: Path, targets: Path | None, options: TableOptions, for_mod
             **({"columns": list(whole.columns), "label": label} if whole.reading.get("headerless") else {}),
         },
         positions=positions,
-        roles={flag: _role(flag, rows, target_rows, name) for flag, name in roles.items()},
+        roles={flag: _role(flag, rows, target_rows, name) for flag, name in roles.items()} | of_targets,
     )
 
 

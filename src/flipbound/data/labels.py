@@ -63,6 +63,20 @@ class Classes:
             raise InputError(f"{table.name} has no target of the classes {names}. Check --classes.")
         return np.where(own == OTHER, OTHER, 1 - own if opposite else wanted)
 
+    def known(self, table: Table, label: str) -> tuple[np.ndarray | None, list[str]]:
+        """Each row's class or MISSING, if any has a class; and a note. Such labels are optional, so none is refused."""
+        column = table.find(LABEL if table.reading["format"] == "npz" else label)
+        if column is None:
+            return None, []
+        labels = table.texts(column)
+        # Where one class stands for the rest, a word such as "pending" is none of that rest.
+        trained = set(map(meaning, self.found))
+        by_value = [self.code(value) if meaning(value) in trained else MISSING for value in labels.values]
+        codes = np.array(by_value, np.int64)[labels.codes].clip(MISSING)
+        unknown = int((codes == MISSING).sum())
+        note = f"The accuracy leaves out {counted(unknown, 'target')} whose label is missing or no training label."
+        return (None, []) if unknown == len(codes) else (codes, [note] if unknown else [])
+
     def donors(self, labels: Cells) -> list[int]:
         """For each class, the row whose label cell a flip into that class copies."""
         return [labels.first_row(labels.values.index(self._members(name)[0])) for name in self.names]

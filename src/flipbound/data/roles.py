@@ -44,6 +44,8 @@ def _source(cell: object) -> object:
 
 NO_WEIGHT = "is no weight. Give a finite number, 0 or more."
 NO_ANSWER = "does not say whether the row can be edited. Give true or false, yes or no, or 1 or 0."
+# Beside these, a dataset's roles may say two things of each target that take no column from the features.
+TARGET_LABELS, TARGET_GROUPS = "target_labels", "target_groups"
 ROLES = {  # by the field of TableOptions that names the column
     "weight": Role("sample_weight", "weight", _weight, float, NO_WEIGHT),
     "flippable": Role("flippable", "True or False", _answer, bool, NO_ANSWER),

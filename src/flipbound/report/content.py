@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -55,6 +56,16 @@ def fragility(item: Item) -> tuple[bool, int]:
     return not item.upper, item.upper or item.lower
 
 
+def least_needed(item: Item) -> float:
+    """The lower end, or infinity if no number of changes will do."""
+    return math.inf if item.status == "impossible" else item.lower
+
+
+def most_needed(item: Item) -> float:
+    """The upper end, or infinity if no set was found."""
+    return math.inf if item.upper is None else item.upper
+
+
 @dataclass(frozen=True)
 class Nouns:
     """What a question counts. Each noun takes an s in the plural."""
@@ -66,8 +77,15 @@ class Nouns:
     remedy: str  # "relabel", as in "the rows to relabel"
     participle: str = "flipped"  # as in "3 labels flipped"
     heading: str = "flips"  # over a column of counts, and on an axis
+    unit: str = "row"  # what one change takes one of
     item: str = "target"
     aim: str = "give it its desired class"  # what the changes are to do to an item
+    no_blame: str = "any row is mislabelled"  # what a set is no evidence of
+
+    @property
+    def relabels(self) -> bool:
+        """Whether a set's rows get new labels."""
+        return self.remedy == "relabel"
 
 
 @dataclass(frozen=True)
@@ -83,6 +101,27 @@ class ItemColumn(Generic[ItemT]):
 
     heading: str
     cell: Callable[[ItemT], object]
+
+
+@dataclass(frozen=True)
+class BudgetColumn:
+    """A column of the table that has a line for each of a few numbers of changes."""
+
+    heading: str
+    cell: Callable[[int], str]
+
+
+@dataclass(frozen=True, eq=False)
+class AccuracyCurve:
+    k: np.ndarray
+    certified: np.ndarray  # the share that is right and proven safe at each k
+    at_most: np.ndarray  # the share that is right and not shown breakable
+
+
+@dataclass(frozen=True)
+class Verdict:
+    met: bool
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -109,7 +148,9 @@ class ReportWords(Generic[ItemT]):
     item_note: Callable[[ItemT], Sequence[str | UserText]] | None = None  # under each fragile item's heading
     recurring_note: str = ""  # after the sentence that introduces the recurring rows
     sections: Sequence[Section] = ()  # before the assumptions
-    units: np.ndarray | None = None  # (d, 2): a factor and an offset that give each feature in the user's units
+    budget_columns: Sequence[BudgetColumn] = ()  # after those that every question has
+    budget_notes: Sequence[str] = ()
+    accuracy: AccuracyCurve | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +160,10 @@ class ReportContent(Generic[ItemT]):
     words: ReportWords[ItemT]
     items: Sequence[ItemT]
     data: EncodedRows
-    shares: Sequence[tuple[int, float, float]]  # a budget, and the shares proven safe and shown breakable at it
+    contested: Sequence[ItemT]  # those of the items that the shares are of
+    budgets: Sequence[Sequence[str]]  # the table's header, then its rows
+    groups: Section | None
+    verdict: Verdict | None
     recurring: Sequence[tuple[Any, int]]  # a training row's id, and the number of sets that it is in
     verification: str
     from_folder: bool  # whether the evidence was read and checked again, or only checked when it was found

@@ -1,5 +1,6 @@
 """One self-contained HTML page for a run."""
 
+import datetime as dt
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from markupsafe import Markup
 
 from flipbound.errors import InputError
 from flipbound.report import REPORT, plots
+from flipbound.report.columns import OwnColumns
 from flipbound.report.content import ReportContent, fragility
 from flipbound.report.details import item_detail
 from flipbound.report.rows import Shape, picture_shape
 from flipbound.report.style import Picture, rendered
 from flipbound.utils.output import failing_to_write, require_writable, write_whole
-from flipbound.utils.phrases import brief
+from flipbound.utils.phrases import brief, percent
 
 MARK = b'<meta name="generator" content="flipbound">'
 FRAGILE = 10  # items that are shown in detail
@@ -33,18 +35,19 @@ def report_path(path: Path) -> Path:
     return path
 
 
-def write_report(content: ReportContent, path: Path, values: bool, images: Shape | None) -> Path:
+def write_report(content: ReportContent, own: OwnColumns, path: Path, values: bool, images: Shape | None) -> Path:
     path = report_path(path)
     shape = None if images is None else picture_shape(images, len(content.data.feature_names))
-    write_whole(path, render(content, values, shape).encode(errors="backslashreplace"))
+    write_whole(path, render(content, own, values, shape).encode(errors="backslashreplace"))
     return path
 
 
-def render(content: ReportContent, values: bool, shape: Shape | None) -> str:
+def render(content: ReportContent, own: OwnColumns, values: bool, shape: Shape | None) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"text": plots.printable, "count": "{:,}".format, "share": _share}
+    environment.filters |= {"text": plots.printable, "count": "{:,}".format, "share": percent, "head": _head}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    items, nouns = content.items, content.words.nouns
+    items, nouns, curve = content.items, content.words.nouns, content.words.accuracy
+    contested = content.contested
     ranked = sorted(range(len(items)), key=lambda i: fragility(items[i]))
     return template.render(
         content=content,
@@ -52,21 +55,22 @@ def render(content: ReportContent, values: bool, shape: Shape | None) -> str:
         nouns=nouns,
         manifest=content.manifest,
         total=len(items),
-        shares_plot=_inline(plots.shares_figure(items, nouns)),
-        intervals_plot=_inline(plots.intervals_figure(items, nouns)),
-        fragile=[item_detail(content, i, values, shape) for i in ranked[:FRAGILE] if items[i].upper],
+        today=dt.date.today().isoformat(),
+        shares_plot=contested and _inline(plots.shares_figure(contested, nouns)),
+        intervals_plot=contested and _inline(plots.intervals_figure(contested, nouns)),
+        accuracy_plot=curve and _inline(plots.accuracy_figure(curve, nouns)),
+        fragile=[item_detail(content, own, i, values, shape) for i in ranked[:FRAGILE] if items[i].upper],
         listed=[items[i] for i in ranked[:FOLDED]],
         folded=len(items) > LISTED,
         private=not values and shape is None,
+        values=values,
+        as_given=own.given is not None,
         brief=brief,
     )
 
 
-def _share(share: float) -> str:
-    """Never rounded to none or all."""
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+def _head(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def _inline(figure: Picture) -> Markup:

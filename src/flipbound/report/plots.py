@@ -1,4 +1,4 @@
-"""The two plots of a run's results."""
+"""The plots of a run's results."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
 from flipbound.errors import escaped
-from flipbound.report.content import Item, Nouns
+from flipbound.report.content import AccuracyCurve, Item, Nouns, least_needed, most_needed
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, plain_log
 
 NAMED = 40  # up to here each target gets its own labelled line
@@ -21,8 +21,9 @@ def printable(value: object, most: int = 60) -> str:
 
 def _count_axis(axis: Axes, nouns: Nouns, top: float, values: np.ndarray) -> None:
     """Logarithmic where the bounds span orders of magnitude."""
-    axis.set_xlabel(f"{nouns.change_in_full}s")
-    if top > 40 and top > 15 * max(np.min(values), 1):
+    is_logarithmic = top > 40 and top > 15 * max(np.min(values), 1)
+    axis.set_xlabel(nouns.heading + (" (logarithmic scale)" if is_logarithmic else ""))
+    if is_logarithmic:
         axis.set_xscale("symlog", linthresh=1, linscale=0.3)
         steps = (1, 2, 5) if top < 3000 else (1,)
         axis.xaxis.set_major_locator(FixedLocator([0, *(s * 10**p for p in range(9) for s in steps)]))
@@ -32,8 +33,7 @@ def _count_axis(axis: Axes, nouns: Nouns, top: float, values: np.ndarray) -> Non
 
 
 def _ends(items: Sequence[Item]) -> tuple[np.ndarray, np.ndarray, float]:
-    lower = np.array([np.inf if item.status == "impossible" else item.lower for item in items], float)
-    upper = np.array([np.inf if item.upper is None else item.upper for item in items], float)
+    lower, upper = (np.array([end(item) for item in items], float) for end in (least_needed, most_needed))
     both = np.append(lower, upper)
     return lower, upper, 1.05 * both[np.isfinite(both)].max(initial=1) + 1
 
@@ -74,6 +74,21 @@ def draw_intervals(axis: Axes, items: Sequence[Item], nouns: Nouns) -> None:
     axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
+def draw_accuracy(axis: Axes, curve: AccuracyCurve, nouns: Nouns) -> None:
+    steps = np.flatnonzero(np.diff(curve.certified + curve.at_most, prepend=np.inf))
+    # Of many steps, each that is drawn takes the values that hold until the next, so no share is overstated.
+    steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), POINTS)).astype(int)]
+    top, before_next = 1.05 * curve.k[-1] + 1, np.append(steps[1:] - 1, [-1, -1])
+    k, certified, at_most = np.append(curve.k[steps], top), curve.certified[before_next], curve.at_most[[*steps, -1]]
+    axis.fill_between(k, 0, certified, step="post", color=BLUE, alpha=0.75, linewidth=0, label="right and proven safe")
+    axis.fill_between(k, certified, at_most, step="post", color=GREY, alpha=0.2, linewidth=0, label="not known")
+    axis.axhline(curve.at_most[0], color=GREY, linestyle=":", linewidth=1, label="accuracy", clip_on=False)
+    _count_axis(axis, nouns, top, k[1:])
+    axis.set(xlim=(0, top), ylim=(0, 1), ylabel=f"share of labelled {nouns.item}s")
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+
+
 def _height(items: Sequence[Item]) -> float:
     return 1.1 + 0.17 * len(items) if len(items) <= NAMED else 3.4
 
@@ -90,9 +105,18 @@ def intervals_figure(items: Sequence[Item], nouns: Nouns) -> Picture:
     return figure
 
 
-def both_figure(items: Sequence[Item], nouns: Nouns) -> Picture:
-    with picture(11, max(3.4, _height(items))) as figure:
-        left, right = figure.subplots(1, 2)
-        draw_shares(left, items, nouns)
-        draw_intervals(right, items, nouns)
+def accuracy_figure(curve: AccuracyCurve, nouns: Nouns) -> Picture:
+    with picture(7.2, 2.6) as figure:
+        draw_accuracy(figure.subplots(), curve, nouns)
+    return figure
+
+
+def whole_figure(items: Sequence[Item], nouns: Nouns, curve: AccuracyCurve | None) -> Picture:
+    layout = ["si"] if curve is None else ["si", "ai"]
+    with picture(11, max(3.4 if curve is None else 5.4, _height(items))) as figure:
+        axes = figure.subplot_mosaic(";".join(layout))
+        draw_shares(axes["s"], items, nouns)
+        draw_intervals(axes["i"], items, nouns)
+        if curve is not None:
+            draw_accuracy(axes["a"], curve, nouns)
     return figure

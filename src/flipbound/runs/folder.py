@@ -22,7 +22,8 @@ from flipbound.utils.output import writing
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 SUFFIX = ".json.gz"
-DERIVED = ("results.csv", REPORT, "transfer.csv", "transfer.png")
+READING = "reading.json"
+DERIVED = ("results.csv", REPORT, READING, "transfer.csv", "transfer.png")
 CHECKING_THREADS = 4  # parsing holds the interpreter lock, so more gain nothing
 
 R = TypeVar("R", bound=Run)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 import os
 import re
 import warnings
@@ -10,16 +11,33 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 import numpy as np
 
 from flipbound.errors import InputError, listing, quoted
-from flipbound.report.content import ItemT, ReportContent, ReportWords
+from flipbound.report.budgets import budget_table, share_columns
+from flipbound.report.columns import GAP, OwnColumns
+from flipbound.report.content import (
+    AccuracyCurve,
+    BudgetColumn,
+    ItemT,
+    Nouns,
+    ReportContent,
+    ReportWords,
+    Section,
+    least_needed,
+    most_needed,
+)
+from flipbound.report.flips import FLIPS
 from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
+from flipbound.runs.groups import Comparison
 from flipbound.runs.manifest import manifest_of
+from flipbound.runs.reading import Reading
+from flipbound.runs.requirement import Requirement, requirement_of, verdict
 from flipbound.runs.run import DataT, Run
 from flipbound.runs.verification import Verification
 from flipbound.utils.spreadsheet import cell
@@ -31,6 +49,15 @@ if TYPE_CHECKING:
 
 # The notes of format 1 quote the categories that only targets have, and those are cell values.
 QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets its own feature\.$)""")
+
+
+NO_MODEL = "Accuracy is that of one model, and bounds is about all planes. Use audit, with target_labels."
+
+
+def whole_number(k: Any, name: str) -> int:
+    if not isinstance(k, Integral) or k < 0:
+        raise InputError(f"{name} is {quoted(k)}. Give a whole number, 0 or more.")
+    return int(k)
 
 
 class Results(Sequence[ItemT], Generic[ItemT, DataT]):
@@ -66,6 +93,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     def __init__(self, run: Run[DataT, Any], interrupted: bool = False) -> None:
         self.run = run
         self.interrupted = interrupted  # whether Ctrl-C ended the work
+        self.reading = Reading()  # the command's --by and --require
 
     @abstractmethod
     def rows(self) -> list[tuple[Any, ...]]:
@@ -118,6 +146,33 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     def _report_words(self, values: bool) -> ReportWords[ItemT]:
         """What the report says in this question's terms. Nothing in them may show a cell unless ``values``."""
 
+    @property
+    def _nouns(self) -> Nouns:
+        return FLIPS
+
+    @property
+    def _units(self) -> int:
+        """How many there are of what one change takes one of."""
+        return len(self.dataset.row_ids)
+
+    @cached_property
+    def _own_columns(self) -> OwnColumns:
+        return OwnColumns(self.dataset)
+
+    def _certified_accuracy(self, k: int) -> float:
+        raise InputError(NO_MODEL)
+
+    def _accuracy_curve(self) -> AccuracyCurve:
+        raise InputError(NO_MODEL)
+
+    def _moved_at_random(self, k: int) -> tuple[int, float]:
+        """The fits that were made after k random changes, and the share of the decisions that they moved."""
+        return 0, math.nan
+
+    def _sets(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Each set of training rows, and the number of targets that have it."""
+        return ((item.flips, 1) for item in self)
+
     def warn_if_interrupted(self, stacklevel: int) -> None:
         """Warn if Ctrl-C cut the work short.
 
@@ -163,6 +218,11 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         return [QUOTED_CATEGORIES.sub("some categories", note) for note in self.dataset.notes]
 
     @cached_property
+    def contested(self) -> Sequence[ItemT]:
+        """The items that shares are of. An audit leaves out the targets that have their desired class already."""
+        return self._items
+
+    @cached_property
     def _by_id(self) -> dict[Any, ItemT]:
         pairs = list(zip(self.dataset.target_ids, self, strict=True))
         return {spell(id): item for spell in (cell, str) for id, item in pairs} | dict(pairs)
@@ -191,36 +251,175 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         return self._by_id[id]
 
     def shares(self, k: int) -> tuple[float, float]:
-        """Give the shares of the targets that are safe, and that are breakable, at k flips.
+        """Give the shares of the targets that are safe, and that are breakable, at k changes.
+
+        An audit's targets that have their desired class already are neither, and are left out of both shares.
 
         Parameters
         ----------
         k : int
-            The number of flips.
+            The number of flips, or of whatever else the run counts.
 
         Returns
         -------
         safe : float
-            The share that is proven to withstand any k flips.
+            The share that is proven to withstand any k changes.
         breakable : float
-            The share for which k or fewer flips were found.
+            The share for which k or fewer changes were found.
         """
-        safe = sum(item.lower > k or item.status == "impossible" for item in self)
-        breakable = sum(item.upper is not None and item.upper <= k for item in self)
-        return safe / len(self), breakable / len(self)
+        items = self.contested
+        safe, breakable = sum(least_needed(item) > k for item in items), sum(most_needed(item) <= k for item in items)
+        return safe / max(len(items), 1), breakable / max(len(items), 1)
 
     def budgets(self) -> list[int]:
-        """Choose round numbers of flips at which to show `shares`.
+        """Choose round numbers of changes at which to show `shares`.
 
         Returns
         -------
         list of int
             From the last at which every target is safe to the first that covers every bound.
         """
-        top = max((item.lower if item.upper is None else item.upper for item in self), default=1)
+        top = max((item.lower if item.upper is None else item.upper for item in self.contested), default=1)
         round_numbers = sorted([3, *(step * 10**power for power in range(len(str(top)) + 1) for step in (1, 2, 5))])
-        least = min((item.lower for item in self), default=1)
+        least = min((item.lower for item in self.contested), default=1)
         return round_numbers[max(bisect_left(round_numbers, least) - 1, 0) : bisect_left(round_numbers, top) + 1]
+
+    def _budget_table(self, further: Sequence[BudgetColumn]) -> list[tuple[str, ...]]:
+        columns = [*share_columns(self.shares, self._nouns, self._units), *further]
+        return budget_table(self.budgets(), self._nouns, columns)
+
+    def yardstick(self) -> pd.DataFrame:
+        """Set what k chosen changes can do beside how many they are, and beside what k random ones do.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each k of `budgets`. ``share_of_training`` is k over the training rows, or over their sources.
+            ``proven_safe`` and ``shown_breakable`` are the `shares`. ``moved_at_random`` is the share of decisions
+            that k random changes moved in ``random_fits`` refits of an audit's model, and NaN if none was made.
+        """
+        import pandas as pd
+
+        rows = {k: (min(k / self._units, 1), *self.shares(k), *self._moved_at_random(k)) for k in self.budgets()}
+        columns = ["share_of_training", "proven_safe", "shown_breakable", "random_fits", "moved_at_random"]
+        return pd.DataFrame(list(rows.values()), pd.Index(rows, name="k"), columns)
+
+    def certified_accuracy(self, k: int) -> float:
+        """Give the share of an audit's labelled targets that are right, and proven to stay so under any k changes.
+
+        Parameters
+        ----------
+        k : int
+            The number of changes. At 0 the result is the model's plain accuracy.
+
+        Returns
+        -------
+        float
+            No attacker with k changes can bring the accuracy on these targets under it.
+
+        Raises
+        ------
+        InputError
+            If the targets' labels are not known.
+        """
+        return self._certified_accuracy(k)
+
+    def certified_curve(self) -> pd.DataFrame:
+        """Give `certified_accuracy` for every number of changes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each k from 0. Beside ``certified_accuracy``, ``at_most`` is the share that is right and not
+            shown breakable, which no proof could exceed.
+
+        Raises
+        ------
+        InputError
+            If the targets' labels are not known.
+        """
+        import pandas as pd
+
+        curve = self._accuracy_curve()
+        columns = {"certified_accuracy": curve.certified, "at_most": curve.at_most}
+        return pd.DataFrame(columns, pd.Index(curve.k, name="k"))
+
+    def by(self, groups: Any, k: int | None = None) -> pd.DataFrame:
+        """Compare how fragile groups of targets are.
+
+        One group is called more fragile than another only if its median's upper bound is under the other's lower
+        bound, and a rank test of those bounds makes chance an unlikely cause.
+
+        Parameters
+        ----------
+        groups : array-like of length n, or str
+            Each target's group, or the name of a column that the run has.
+        k : int, optional
+            A number of changes at which to count each group's ``proven_safe`` and ``shown_breakable`` targets.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each group. ``targets`` counts all of it, and ``already_desired`` those that the other columns
+            leave out. The median number of changes lies from ``median_lower`` to ``median_upper``, which is infinite
+            if too few sets were found. ``more_fragile_than`` lists other groups.
+        """
+        import pandas as pd
+
+        column, names = self._groups(groups)
+        comparison = Comparison.of(self._items, self.contested, names)
+        found = comparison.groups
+        frame = pd.DataFrame(
+            [(group.size, group.settled, group.median_lower, group.median_upper) for group in found],
+            pd.Index([group.name for group in found], name=column or "group", tupleize_cols=False),
+            ["targets", "already_desired", "median_lower", "median_upper"],
+        )
+        if k is not None:
+            frame[["proven_safe", "shown_breakable"]] = [group.counts(whole_number(k, "k")) for group in found]
+        return frame.assign(more_fragile_than=[comparison.sturdier_than(group) for group in found])
+
+    def _groups(self, given: Any) -> tuple[str, list[Any]]:
+        """The name of the column, if it has one, and each target's group."""
+        import pandas as pd
+
+        from flipbound.data.cells import plain, text
+        from flipbound.data.rows import one_each
+
+        if not isinstance(given, str):
+            targets = pd.Series(0, pd.Index(self.dataset.target_ids))
+            cells = one_each(given, "groups", targets, "targets", "group")
+            return text(getattr(given, "name", None)), [plain(cell) if text(cell) else GAP for cell in cells]
+        if given == self.reading.by:
+            return given, [cell or GAP for cell in self.reading.groups]
+        if given not in (names := self._own_columns.names):
+            raise InputError(
+                f"The run has no column {quoted(given)} to group by; it has {listing(names) or 'none'}. Name the "
+                "column with --by when you audit, or in Python give each target's group."
+            )
+        return given, self._own_columns.of_targets(given)
+
+    def _group_section(self, by: Any = None, require: int | None = None) -> Section | None:
+        """With a requirement, it counts the targets that meet it. Both default to what the command asked."""
+        if (by := self.reading.by if by is None else by) is None:
+            return None
+        (column, names), require = self._groups(by), self.reading.require if require is None else require
+        k = require - 1 if require else None
+        return Comparison.of(self._items, self.contested, names).section(column, self._nouns, k)
+
+    def requirement(self, k: int) -> Requirement:
+        """Check a policy that every target must take at least k changes, as ``--require`` does.
+
+        Parameters
+        ----------
+        k : int
+            The fewest changes that the policy allows.
+
+        Returns
+        -------
+        Requirement
+            Whether it is ``met``, and which targets fall short.
+        """
+        return requirement_of(self._items, self.contested, whole_number(k, "The requirement"), self._nouns)
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
         """List the training rows that are in the most targets' sets.
@@ -236,8 +435,8 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             Each row's id and the number of sets that it is in, the commonest first.
         """
         uses = np.zeros(len(self.dataset.row_ids), np.int64)
-        for item in self:
-            uses[item.flips] += 1
+        for rows, targets in self._sets():
+            uses[rows] += targets
         return [
             (self.dataset.row_ids[i], int(uses[i])) for i in np.argsort(-uses, kind="stable")[:count] if uses[i] > 1
         ]
@@ -263,7 +462,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         )
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """Draw the shares safe and breakable, beside the intervals.
+        """Draw the shares safe and breakable, beside the intervals and any certified accuracy.
 
         Parameters
         ----------
@@ -275,16 +474,23 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         matplotlib.figure.Figure
             The figure, which pyplot does not manage.
         """
-        from flipbound.report.plots import both_figure  # here, so that verifying a run does not wait for Matplotlib
+        from flipbound.report.plots import whole_figure  # here, so that verifying a run does not wait for Matplotlib
         from flipbound.report.style import save
 
-        figure = both_figure(self._items, self._report_words(values=False).nouns)
+        words = self._report_words(values=False)
+        figure = whole_figure(self.contested or self._items, words.nouns, words.accuracy)
         if path is not None:
             save(figure, path)
         return figure
 
     def report(
-        self, path: str | os.PathLike[str], *, values: bool = False, images: tuple[int, int] | str | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        values: bool = False,
+        images: tuple[int, int] | str | None = None,
+        by: Any = None,
+        require: int | None = None,
     ) -> Path:
         """Write one self-contained HTML page. It shows rows by id only, unless more is asked for.
 
@@ -293,9 +499,13 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         path : path-like
             A file, or a folder for report.html. Only an earlier report is written over.
         values : bool, default=False
-            Whether to show the rows' features.
+            Whether to show the most fragile targets beside their rows, in the user's own columns.
         images : (height, width) or "pen", optional
             A shape to draw the rows in; "pen" takes them as a path of x, y points.
+        by : array-like of length n, or str, optional
+            Groups to compare, as in `by`. By default, those of the command's ``--by``.
+        require : int, optional
+            A `requirement` to give the verdict on. By default, that of the command's ``--require``.
 
         Returns
         -------
@@ -304,18 +514,22 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         """
         from flipbound.report.page import write_report
 
+        words, require = self._report_words(values), self.reading.require if require is None else require
         content = ReportContent(
-            words=self._report_words(values),
+            words=words,
             items=self._items,
             data=self.dataset,
-            shares=[(k, *self.shares(k)) for k in self.budgets()],
+            contested=self.contested,
+            budgets=self._budget_table(words.budget_columns),
+            verdict=None if require is None else verdict(self.requirement(require)),
+            groups=self._group_section(by, require),
             recurring=self.recurring(),
             verification=str(self.verification()),
             from_folder=bool(self.run.versions),
             manifest=manifest_of(self.run, self.run.archive()),
             notes=self.notes,
         )
-        return write_report(content, Path(path), values, images)
+        return write_report(content, self._own_columns, Path(path), values, images)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a run folder for `verify` and `load`.
@@ -332,3 +546,5 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             for name, entry in self.run.ledger.items():
                 stored.keep(name, entry)
             claimed.write_results(*type(self)(stored).stored_table())
+            if self.reading != Reading():
+                self.reading.write(claimed)

@@ -15,6 +15,13 @@ def brief(lower: int, upper: int | None) -> str:
     return f"{upper:,}" if lower == upper else f"{lower:,} to {upper:,}"
 
 
+def percent(share: float) -> str:
+    """Never rounded to none or all."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
 def aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]

@@ -13,6 +13,9 @@ from flipbound._audit.estimator.samples import indexed, targets_for
 from flipbound.data.arrays import read_memory
 from flipbound.data.cells import meaning, plain, text
 from flipbound.data.dataset import Dataset
+from flipbound.data.labels import MISSING
+from flipbound.data.roles import TARGET_LABELS
+from flipbound.data.rows import ids_of, one_each
 from flipbound.errors import InputError, listing, quoted
 
 
@@ -71,16 +74,33 @@ class Examples(Dataset[Any]):
         raise InputError(f"{option} {quoted(name)} is not a class. Use one of {listing(self.classes)}.")
 
 
-def in_memory(X: Any, y: Any, targets: Any, desired: Any, **roles: Any) -> Examples:
+def in_memory(X: Any, y: Any, targets: Any, desired: Any, target_labels: Any = None, **roles: Any) -> Examples:
     """X is kept as it is, for the model to judge. ``roles`` are by their keys in `ROLES`."""
     rows, targets = indexed(X, "X"), targets_for(X, targets)
     target_rows = indexed(targets, "targets")
     data = read_memory(rows, y, target_rows, desired, for_model=True, **roles)
     if len({isinstance(label, str) for label in data.classes}) > 1:
         raise InputError("y mixes text and numbers. Convert it, for example with y.astype(str).")
+    if target_labels is not None:
+        data.roles[TARGET_LABELS] = _true_classes(target_labels, target_rows, data.classes)
     labels = np.array(pd.Series(data.classes))
     data = replace(data, X=X, targets=targets, classes=tuple(labels.tolist()))
     return Examples(**vars(data), labels=labels, series=y if isinstance(y, pd.Series) else None)
+
+
+def _true_classes(given: Any, targets: Any, classes: tuple[Any, ...]) -> np.ndarray:
+    """Positions in the classes, with MISSING for a gap."""
+    codes, cells = [], one_each(given, "target_labels", targets, "targets", "label")
+    for id, cell in zip(ids_of(targets), cells, strict=True):
+        if text(cell) and plain(cell) not in classes:
+            raise InputError(
+                f"target_labels, row {quoted(id)}: {quoted(plain(cell))} is not a class of y. Use one of "
+                f"{listing(classes)}, or None if the label is not known."
+            )
+        codes.append(classes.index(plain(cell)) if text(cell) else MISSING)
+    if max(codes) == MISSING:
+        raise InputError("target_labels holds no label. Give some, or leave it out.")
+    return np.array(codes, np.int64)
 
 
 def typed_like(known: Any, classes: tuple[str, ...], file: str) -> np.ndarray:

@@ -77,11 +77,13 @@ def levels_of(cells: Cells, kind: str | None) -> Cells:
     if kind is None:
         return cells.as_text()
     days = _in_order(cells, read_times(cells.values), kind).tolist()
-    levels = [value if np.isnan(day) else _spelled(day, kind) for value, day in zip(cells.values, days, strict=True)]
+    levels = [
+        value if np.isnan(day) else spelled_days(day, kind) for value, day in zip(cells.values, days, strict=True)
+    ]
     return replace(cells, values=levels).as_text()
 
 
-def _spelled(days: float, kind: str) -> str:
+def spelled_days(days: float, kind: str) -> str:
     try:
         length = dt.timedelta(milliseconds=round(days * (DAY // 10**6)))
         return text(dt.datetime.combine(EPOCH, dt.time()) + length if kind == "date" else length)
@@ -126,7 +128,7 @@ def _in_order(cells: Cells, times: np.ndarray, kind: str) -> np.ndarray:
     if given in ORDERS and ORDERS.index(given) in orders:
         orders = {ORDERS.index(given)}
     for code in np.flatnonzero(_differing(readings, orders))[:1].tolist():
-        either = " or ".join(dict.fromkeys(_spelled(readings[code, order], kind) for order in sorted(orders)))
+        either = " or ".join(dict.fromkeys(spelled_days(readings[code, order], kind) for order in sorted(orders)))
         flags = " or ".join(f"--date-order {ORDERS[order]}" for order in sorted(orders))
         cure = f"Pass {flags}" if table.reading else convert
         raise cells.refusal(code, f"may be {either}, as no value tells day from month. {cure}.")

@@ -87,6 +87,12 @@ class Threat(ABC):
         if not exist or not self.editable[rows].all() or len(np.unique(rows)) < len(rows):
             raise VerificationError("a row does not exist, may not be edited or is named twice")
 
+    def random_set(self, rng: np.random.Generator, k: int) -> np.ndarray:
+        """The rows of k changes that are drawn at random. A source takes all of its rows that may be changed."""
+        rows = np.flatnonzero(self.editable)
+        changes = rows if self.sources is None else self.sources[rows]
+        return rows[np.isin(changes, rng.choice(np.unique(changes), k, replace=False))]
+
     def ranking(self, values: np.ndarray) -> np.ndarray:
         """The rows that may be changed, from the greatest value down. A source's follow each other, if positive."""
         rows = np.flatnonzero(self.editable)

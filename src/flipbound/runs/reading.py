@@ -1,0 +1,46 @@
+"""reading.json: how the last command asked for a run to be read. It changes no bound, so it may differ on resuming."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+
+from flipbound.errors import VerificationError
+from flipbound.report import REPORT
+from flipbound.runs.folder import READING, RunFolder
+
+
+@dataclass(frozen=True)
+class Reading:
+    require: int | None = None
+    by: str | None = None  # the name of a column
+    groups: tuple[str, ...] = ()  # each target's cell in that column
+
+    def _content(self) -> bytes:
+        parts = asdict(self)
+        return json.dumps(parts | {"sha256": hashlib.sha256(json.dumps(parts).encode()).hexdigest()}).encode()
+
+    def write(self, folder: RunFolder) -> None:
+        """A report that was made from another reading is removed. If nothing is asked, no file is left."""
+        path, content = folder.path / READING, b"" if self == Reading() else self._content()
+        if content != (path.read_bytes() if path.exists() else b""):
+            (folder.path / REPORT).unlink(missing_ok=True)
+            if content:
+                folder.write(READING, content)
+            else:
+                path.unlink()
+
+    @classmethod
+    def read(cls, folder: RunFolder, n_targets: int) -> Reading:
+        if not (path := folder.path / READING).exists():
+            return cls()
+        try:
+            parts = json.loads(content := path.read_bytes())
+            require, by = parts["require"], parts["by"]
+            reading = cls(require and abs(int(require)), by and str(by), tuple(map(str, parts["groups"])))
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise VerificationError(f"{READING}: it cannot be read ({error})") from None
+        if reading._content() != content or len(reading.groups) != (0 if by is None else n_targets):
+            raise VerificationError(f"{READING}: it was changed after it was written")
+        return reading
