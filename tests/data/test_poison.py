@@ -10,7 +10,7 @@ from openpyxl.styles import Font
 
 from flipbound.data.files import from_files
 from flipbound.data.options import TableOptions
-from flipbound.data.poison import write_poisoned
+from flipbound.data.poison import write_poisoned, write_without
 from flipbound.errors import InputError
 
 MESSY = 'Café; report\r\n\r\nnote;y;x\r\n"a;""b""\nc";{};1,50\r\n\r\né;other;2\nz; {} ;3\r\n"";{};04'
@@ -119,3 +119,53 @@ def test_refusals_leave_the_folder_as_it_was(save, tmp_path):
         with pytest.raises(InputError, match=message):
             write_poisoned(data, train, {flip: 1}, out)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def without(path, rows, **options):
+    out = path.with_name(f"out-{path.name}")
+    write_without(from_files(path, None, TableOptions(**{"label": "y"} | options)), path, np.array(rows), out)
+    return out
+
+
+@pytest.mark.parametrize(("bom", "codec"), [("", "cp1252"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be")])
+def test_removed_rows_take_all_their_lines_and_no_others(save, bom, codec):
+    path = save((bom + MESSY.format("sí", "no", "sí")).encode(codec))
+    left = bom + "Café; report\r\n\r\nnote;y;x\r\n\r\né;other;2\nz; no ;3\r\n"
+    assert without(path, [0, 2], classes=("sí", "no"), ignore=("note",)).read_bytes() == left.encode(codec)
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (["@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n", "1,a\n", "% note\n2,b\n3,a\n"], {}),
+        (["# start\n", "1 1:2 9:1\n", "\n-1 1:3\n1 2:1\n"], {}),
+        (["", "1,a\n", "2,b\n3,a\n"], {"label": "x1", "header": False}),
+    ],
+    ids=["arff", "svmlight", "no header"],
+)
+def test_removing_the_first_row_of_other_text(save, lines, options):
+    assert without(save("".join(lines)), [0], **options).read_text() == lines[0] + lines[2]
+
+
+def test_removing_rows_from_binary_files(tmp_path):
+    pq.write_table(pa.table({"y": list("abb"), "x": pa.array([1, None, 3], pa.int8())}), tmp_path / "train.parquet")
+    assert pq.read_table(without(tmp_path / "train.parquet", [1])).to_pydict() == {"y": ["a", "b"], "x": [1, 3]}
+    np.savez(tmp_path / "train.npz", X_train=np.eye(3), y_train=[0, 1, 1], X_test=np.eye(3), y_test=[0, 1, 1])
+    with np.load(without(tmp_path / "train.npz", [1])) as after:
+        assert (after["X_train"].argmax(axis=1).tolist(), after["y_train"].tolist()) == ([0, 2], [0, 1])
+        assert len(after["X_test"]) == 3
+
+
+def test_a_workbooks_later_rows_move_up(tmp_path):
+    book, rows = openpyxl.Workbook(), [("x", "y"), *((i, "ab"[i % 2]) for i in range(12))]
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "train.xlsx")
+    after = openpyxl.load_workbook(without(tmp_path / "train.xlsx", [9, 0])).active
+    assert list(after.values) == [row for row in rows if row[0] not in (0, 9)]
+
+
+def test_a_copy_that_lost_other_rows_is_not_kept(save, monkeypatch):
+    monkeypatch.setattr("flipbound.data.formats.delimited.remove", lambda *_: b"x,y\n1,a\n2,b\n")
+    with pytest.raises(InputError, match="just the intended rows"):
+        without(save("x,y\n1,a\n2,b\n3,a\n"), [0])

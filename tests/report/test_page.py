@@ -68,7 +68,7 @@ def test_the_page_holds_text_as_text_and_no_values(results, tmp_path):
     assert_safe_and_whole(source, results)
     assert "432" not in Page(source).text.split("Input and settings")[0]
     asked = results.report(tmp_path / "page.html", values=True, images=(2, 2)).read_text()
-    assert "e 4321.5" in asked
+    assert '<th>e</th><td class="same">4321.5<' in asked
     assert "data:image/png" in asked
 
 
@@ -80,15 +80,16 @@ def test_another_question_brings_its_own_words(results, tmp_path, monkeypatch):
         caveat="A caveat.",
         details=[],
         assumptions=[],
-        nouns=Nouns("removal", "row removal", "removing", "row", "remove", item="feature"),
+        nouns=Nouns("removal", "row removal", "removing", "row", "remove", heading="rows removed", item="feature"),
         columns=[ItemColumn("Width", lambda item: f"width {item.upper - item.lower}")],
         item_note=lambda item: ["About ", UserText(HOSTILE[0])],
         sections=[Section("By group", ["<u>A paragraph."], [["Group"], ["<i>north"]])],
     )
     monkeypatch.setattr(results, "_report_words", lambda values: words)
+    monkeypatch.setattr(type(results), "_nouns", words.nouns)
     page = Page(results.report(tmp_path).read_text())
     own_part = page.text.split("Verified:")[0]
-    for text in ("k removals", "row removals", "Width", "width 0", f"About {HOSTILE[0]}", "By group", "<i>north"):
+    for text in ("k removals", "Rows removed", "Width", "width 0", f"About {HOSTILE[0]}", "By group", "<i>north"):
         assert text in own_part
     assert not re.search(r"\b(flips?|targets?)\b", own_part, re.IGNORECASE)
     assert not {"script", "u", "i"} & set(page.tags)
@@ -126,6 +127,7 @@ def test_many_targets_make_a_small_page(tmp_path):
     X = rng.normal(size=(9205, 3))
     results = flipbound.bounds(X[:300], X[:300, 0] > 0, X[300:], True, time_limit=1)
     assert results.report(tmp_path).stat().st_size < 1.5e6
+    assert results.recurring(1)[0][1] == np.bincount(np.concatenate([item.flips for item in results])).max()
 
 
 def test_in_a_notebook(results, tmp_path):
@@ -148,4 +150,5 @@ def test_the_headline_does_not_reassure_without_cause(tmp_path):
 def test_values_are_in_the_users_units(tmp_path):
     X, y, targets = question()
     results = flipbound.audit(make_pipeline(StandardScaler(), RidgeClassifier()), X.round(2), y, targets.round(2))
-    assert f"; c {targets.c.round(2).iloc[0]:g};" in results.report(tmp_path, values=True).read_text()
+    results.save(tmp_path)
+    assert f">{targets.c.round(2).iloc[0]:g}<" in flipbound.load(tmp_path).report(tmp_path, values=True).read_text()

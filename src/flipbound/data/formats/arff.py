@@ -1,4 +1,4 @@
-"""Weka's ARFF files: reading them, and replacing labels in their lines."""
+"""Weka's ARFF files: reading them, and relabelling or removing their lines."""
 
 import io
 import re
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flipbound.data.cells import Column, text
-from flipbound.data.formats.plaintext import USE_A_SAMPLE, decode, unzip
+from flipbound.data.formats.plaintext import USE_A_SAMPLE, decode, unzip, without_lines
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table, named
 from flipbound.errors import InputError, counted
@@ -68,3 +68,7 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
             old = list(FIELD.finditer(lines[i]))[j]
             lines[i] = lines[i][: old.start(1)] + new + lines[i][old.end(1) :]
     return "".join(lines).encode(codec)
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    return without_lines(unzip(table.name, raw), table.reading["encoding"], set(table.places[rows].tolist()))

@@ -1,18 +1,19 @@
-"""CSV, TSV and the like: reading them, and replacing single cells in their bytes."""
+"""CSV, TSV and the like: reading them, and replacing single cells or removing rows in their bytes."""
 
 import csv
 import io
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 from clevercsv import Detector
 
 from flipbound.data.formats.grid import to_table
 from flipbound.data.formats.header import Row
-from flipbound.data.formats.plaintext import BOM, LINE_BYTES, TEXT_BYTES, USE_A_SAMPLE, decode, unzip
+from flipbound.data.formats.plaintext import BOM, LINE_BYTES, TEXT_BYTES, USE_A_SAMPLE, decode, unzip, without_lines
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 from flipbound.errors import InputError
@@ -68,6 +69,15 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
         replaced = old[1] if quoting and new.startswith('"') else old[1].rstrip(" ")
         done, offset = old.start(1) + len(replaced), begin + len(replaced.encode(codec))
     return b"".join([*parts, data[offset:]])
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    """The unzipped bytes without these rows, of which one with a quoted line break takes several lines."""
+    data, codec = unzip(table.name, raw), table.reading["encoding"]
+    lines = list(io.StringIO(data.decode(codec).removeprefix(BOM), newline=""))
+    ends = dict(pairwise([*(line for line, _ in _records(table.name, lines, table.reading)), len(lines) + 1]))
+    dropped = {line for start in table.places[rows].tolist() for line in range(start, ends[start])}
+    return without_lines(data, codec, dropped)
 
 
 def _is_spaced(sample: str, separator: str, expected: Collection[str]) -> bool:

@@ -15,7 +15,7 @@ from flipbound.data.table import Table
 from flipbound.errors import InputError
 from flipbound.utils.memory import require_memory
 
-# Each format is a module of this package with read() and relabel(). Any other ending is text.
+# Each format is a module of this package with read(), relabel() and remove(). Any other ending is text.
 BY_SUFFIX = {".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "parquet", ".pq": "parquet", ".npz": "npz"}
 # Zip, Parquet, old or encrypted Excel, .npy, PDF: never text, whatever the name says.
 BINARY = (b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0", b"\x93NUMPY", b"%PDF-")

@@ -1,4 +1,4 @@
-"""NumPy archives: reading a part's two arrays, and replacing training labels."""
+"""NumPy archives: reading a part's two arrays, and relabelling or removing training rows."""
 
 import io
 import math
@@ -49,14 +49,25 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
 
 
 def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> bytes:
+    order = np.arange(len(table))
+    order[list(donors)] = list(donors.values())
+    return _with_rows(raw, [table.reading["labels"]], order)
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    labels = table.reading["labels"]
+    return _with_rows(raw, [labels, "X" + labels[1:]], np.delete(np.arange(len(table)), rows))
+
+
+def _with_rows(raw: bytes, keys: list[str], rows: np.ndarray) -> bytes:
+    """A copy in which these arrays have these of their rows."""
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(raw)) as archive, zipfile.ZipFile(out, "w") as copy:
         for member in archive.infolist():
             content = archive.read(member)
-            if member.filename == f"{table.reading['labels']}.npy":
-                y, saved = np.load(io.BytesIO(content), allow_pickle=False), io.BytesIO()
-                y[list(donors)] = y[list(donors.values())]
-                np.save(saved, y, allow_pickle=False)
+            if member.filename.removesuffix(".npy") in keys:
+                saved = io.BytesIO()
+                np.save(saved, np.load(io.BytesIO(content), allow_pickle=False)[rows], allow_pickle=False)
                 content = saved.getvalue()
             copy.writestr(member, content)
     return out.getvalue()

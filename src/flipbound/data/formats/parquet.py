@@ -1,4 +1,4 @@
-"""Parquet files: reading them, and replacing labels under the same schema."""
+"""Parquet files: reading them, and relabelling or removing rows under the same schema."""
 
 import io
 from collections.abc import Collection, Mapping
@@ -38,9 +38,18 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
     order = np.arange(len(content))
     order[list(donors)] = list(donors.values())
     columns = [column.take(order) if k == j else column for k, column in enumerate(content.columns)]
-    codec = file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+    return _written(pa.Table.from_arrays(columns, schema=content.schema), file)
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    file = pq.ParquetFile(pa.BufferReader(raw))
+    return _written(file.read().take(np.delete(np.arange(len(table)), rows)), file)
+
+
+def _written(content: pa.Table, like: pq.ParquetFile) -> bytes:
+    codec = like.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
     out = io.BytesIO()
-    pq.write_table(pa.Table.from_arrays(columns, schema=content.schema), out, compression=codec)
+    pq.write_table(content, out, compression=codec)
     return out.getvalue()
 
 

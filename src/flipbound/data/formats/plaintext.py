@@ -4,7 +4,9 @@ import codecs
 import gzip
 import io
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 from charset_normalizer import from_bytes
@@ -75,3 +77,12 @@ def _codec(name: str, data: bytes, code_page: str | None) -> str:
     if best.encoding == "utf_16":
         return "utf_16_be" if data.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
     return best.encoding
+
+
+def without_lines(data: bytes, codec: str, dropped: Collection[int]) -> bytes:
+    """Lines count from 1. Splicing bytes keeps characters that have two spellings in a code page."""
+    lines = io.StringIO(data.decode(codec), newline="")
+    spans = pairwise(accumulate((len(line.encode(codec)) for line in lines), initial=0))
+    kept = b"".join(data[start:end] for number, (start, end) in enumerate(spans, 1) if number not in dropped)
+    mark = BOM.encode(codec, "ignore")  # which a first line takes with it
+    return mark + kept if 1 in dropped and data.startswith(mark) else kept

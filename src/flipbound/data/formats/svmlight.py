@@ -1,4 +1,4 @@
-"""svmlight and LIBSVM files: reading them, and replacing labels in their lines."""
+"""svmlight and LIBSVM files: reading them, and relabelling or removing their lines."""
 
 import codecs
 import io
@@ -41,3 +41,8 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
     for row in sorted(donors, reverse=True):
         changed[fields[row].start(1) : fields[row].end(1)] = fields[donors[row]][1]
     return bytes(changed)
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    dropped, lines = set(table.places[rows].tolist()), io.BytesIO(unzip(table.name, raw))
+    return b"".join(line for number, line in enumerate(lines, 1) if number not in dropped)

@@ -1,4 +1,4 @@
-"""XLSX files: reading the sheet that holds the table, and replacing single cells in its XML."""
+"""XLSX files: reading the sheet that holds the table, and replacing single cells or removing rows in its XML."""
 
 import io
 import re
@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import openpyxl
 from openpyxl.utils import get_column_letter
 
@@ -23,6 +24,9 @@ CELL = re.compile(
     rb'<(?P<tag>(?:\w+:)?c)(?P<attributes> [^>]*?\br="(?P<ref>\w+)"[^>]*?)(?:/>|>(?P<body>.*?)</(?P=tag)>)',
     re.S,
 )
+ROW = re.compile(rb'<(?P<tag>(?:\w+:)?row) [^>]*?\br="(?P<number>\d+)"[^>]*?(?:/>|>.*?</(?P=tag)>)', re.S)
+PLACE = re.compile(rb'(<(?:\w+:)?(?:row|c) [^>]*?\br="[A-Z]*)\d+')
+DIMENSION = re.compile(rb"<(?:\w+:)?dimension [^>]*/>")
 FORMULA = re.compile(rb"<(?:\w+:)?f\b(?:[^>]*/>|.*?</(?:\w+:)?f>)", re.S)
 RESULT = re.compile(rb"<(?:\w+:)?v\b[^>/]*>[^<]")
 TYPE = re.compile(rb' t="\w+"')
@@ -46,27 +50,53 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
     letter = get_column_letter(table.reading["fields"][label] + 1)
     refs = {row: f"{letter}{table.places[row]}".encode() for row in {*donors, *donors.values()}}
     sources = {refs[row]: refs[donor] for row, donor in donors.items()}
+    xml, needed = _sheet(raw, table), set(refs.values())
+    cells = {cell["ref"]: cell for cell in CELL.finditer(xml) if cell["ref"] in needed}
+    for ref in sorted(needed):
+        if ref not in cells or (ref in sources and FORMULA.search(cells[ref]["body"])):
+            raise InputError(
+                f"{table.name}, cell {ref.decode()}: the label is not a plain value. Paste the label "
+                "column as values, save the workbook, and run the analysis on that."
+            )
+
+    def edited(cell: re.Match[bytes]) -> bytes:
+        if cell["ref"] not in sources:
+            return cell[0]
+        donor = cells[sources[cell["ref"]]]
+        attributes = TYPE.sub(b"", cell["attributes"]) + b"".join(TYPE.findall(donor["attributes"]))
+        return b"<%s%s>%s</%s>" % (cell["tag"], attributes, FORMULA.sub(b"", donor["body"]), cell["tag"])
+
+    return _with_sheet(raw, table, CELL.sub(edited, xml))
+
+
+def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
+    """The later rows move up, as other programs would read an empty row as one with missing cells."""
+    xml, dropped = _sheet(raw, table), np.sort(table.places[rows])
+    if FORMULA.search(xml):
+        raise InputError(
+            f"{table.name}, sheet {quoted(table.reading['sheet'])} has formulas, which would point at other cells once "
+            "rows move up. Paste the sheet as values, save the workbook, and run the analysis on that."
+        )
+
+    def moved(row: re.Match[bytes]) -> bytes:
+        number = int(row["number"])
+        return (
+            b"" if number in dropped else PLACE.sub(b"\\g<1>%d" % (number - np.searchsorted(dropped, number)), row[0])
+        )
+
+    return _with_sheet(raw, table, ROW.sub(moved, DIMENSION.sub(b"", xml)))
+
+
+def _sheet(raw: bytes, table: Table) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        return archive.read(table.reading["part"])
+
+
+def _with_sheet(raw: bytes, table: Table, xml: bytes) -> bytes:
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(raw)) as archive, zipfile.ZipFile(out, "w") as copy:
-        xml, needed = archive.read(table.reading["part"]), set(refs.values())
-        cells = {cell["ref"]: cell for cell in CELL.finditer(xml) if cell["ref"] in needed}
-        for ref in sorted(needed):
-            if ref not in cells or (ref in sources and FORMULA.search(cells[ref]["body"])):
-                raise InputError(
-                    f"{table.name}, cell {ref.decode()}: the label is not a plain value. Paste the label "
-                    "column as values, save the workbook, and run the analysis on that."
-                )
-
-        def edited(cell: re.Match[bytes]) -> bytes:
-            if cell["ref"] not in sources:
-                return cell[0]
-            donor = cells[sources[cell["ref"]]]
-            attributes = TYPE.sub(b"", cell["attributes"]) + b"".join(TYPE.findall(donor["attributes"]))
-            return b"<%s%s>%s</%s>" % (cell["tag"], attributes, FORMULA.sub(b"", donor["body"]), cell["tag"])
-
         for member in archive.infolist():
-            is_sheet = member.filename == table.reading["part"]
-            copy.writestr(member, CELL.sub(edited, xml) if is_sheet else archive.read(member))
+            copy.writestr(member, xml if member.filename == table.reading["part"] else archive.read(member))
     return out.getvalue()
 
 
