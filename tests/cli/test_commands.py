@@ -1,6 +1,8 @@
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pandas as pd
@@ -131,3 +133,10 @@ def test_it_runs_where_compiled_code_cannot_be_cached(command):
     done = subprocess.run([sys.executable, "-m", "flipbound", *BOUNDS.split()], env=os.environ | nowhere)
     assert done.returncode == 0
     assert flipbound.load("run")[0].exact
+
+
+def test_a_table_goes_to_an_output_that_takes_only_text(flip):
+    flip("fit train.csv --label y --id key --out model.json")
+    with redirect_stdout(io.StringIO()) as printed:
+        assert flip("predict model.json targets.csv")[0] == 0
+    assert printed.getvalue().startswith("id,prediction,score\nt0,")

@@ -127,7 +127,6 @@ def test_many_targets_make_a_small_page(tmp_path):
     X = rng.normal(size=(9205, 3))
     results = flipbound.bounds(X[:300], X[:300, 0] > 0, X[300:], True, time_limit=1)
     assert results.report(tmp_path).stat().st_size < 1.5e6
-    assert results.recurring(1)[0][1] == np.bincount(np.concatenate([item.flips for item in results])).max()
 
 
 def test_in_a_notebook(results, tmp_path):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from itertools import starmap
 from typing import Any, ClassVar
 
 import numpy as np
 
 from flipbound._bounds.interval import Interval, status_of
+from flipbound._bounds.recurring import commonest_errors
 from flipbound._bounds.report_words import report_words
 from flipbound._bounds.run import BoundsRun
 from flipbound._bounds.words import explanation, summary
@@ -60,11 +60,8 @@ class BoundsResults(Results[Interval, Dataset]):
         self._witnesses = best_witnesses(run.problem, run.targets, witnesses)
         self._items = tuple(starmap(of_target, enumerate(self._witnesses)))
 
-    def _sets(self) -> Iterator[tuple[np.ndarray, int]]:
-        """Most targets share their hyperplane with others, and finding its rows takes a pass over the data."""
-        uses = Counter(map(id, self._witnesses))
-        items = dict(zip(map(id, self._witnesses), self, strict=True))
-        return ((items[witness].flips, count) for witness, count in uses.items())
+    def _uses(self, count: int) -> np.ndarray:
+        return commonest_errors(self.run.problem, self._witnesses, count)
 
     def __repr__(self) -> str:
         return summary(self.dataset, self.fewest_errors, self._items)

@@ -169,9 +169,12 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         """The fits that were made after k random changes, and the share of the decisions that they moved."""
         return 0, math.nan
 
-    def _sets(self) -> Iterator[tuple[np.ndarray, int]]:
-        """Each set of training rows, and the number of targets that have it."""
-        return ((item.flips, 1) for item in self)
+    def _uses(self, count: int) -> np.ndarray:
+        """For each training row, the sets that it is in. Rows beyond the ``count`` commonest may be given 0."""
+        uses = np.zeros(len(self.dataset.row_ids), np.int64)
+        for item in self:
+            uses[item.flips] += 1
+        return uses
 
     def warn_if_interrupted(self, stacklevel: int) -> None:
         """Warn if Ctrl-C cut the work short.
@@ -434,9 +437,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         list of tuple
             Each row's id and the number of sets that it is in, the commonest first.
         """
-        uses = np.zeros(len(self.dataset.row_ids), np.int64)
-        for rows, targets in self._sets():
-            uses[rows] += targets
+        uses = self._uses(count)
         return [
             (self.dataset.row_ids[i], int(uses[i])) for i in np.argsort(-uses, kind="stable")[:count] if uses[i] > 1
         ]
