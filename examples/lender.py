@@ -1,4 +1,4 @@
-"""A lender's whole job: train a scorecard, audit its refusals, hand over the evidence, and gate a release.
+"""A validator's whole job at a lender: audit a scorecard against each threat, hand over the evidence, gate a release.
 
 Run it as ``python examples/lender.py FOLDER``. The applications are simulated.
 """
@@ -19,7 +19,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import flipbound
 
 CUT_OFF = 0.25  # refuse from this probability of default up
-POLICY = 3  # a decision should need at least this many flips
+POLICY = 3  # a decision should need at least this many flipped labels
+NUMBERS, CATEGORIES = ["income", "debt_ratio", "years_employed", "late_payments"], ["purpose", "housing"]
 
 
 def simulated_loans(n):
@@ -42,51 +43,78 @@ def simulated_loans(n):
         outcome=np.where(risk > 2.4, "default", "repaid"),
         keyed_in=rng.random(n) < 0.4,  # the other outcomes come from the ledger, which staff cannot edit
         weight=np.linspace(0.5, 1.5, n),  # recent loans count for more
+        branch=rng.choice([f"B{i:02}" for i in range(60)], n),
+        sex=rng.choice(["female", "male"], n),  # the model does not see it
     )
+
+
+def trained_scorecard(X, y, weights):
+    # A median would move when rows are removed, which proofs do not follow. A fixed value does not.
+    gaps = SimpleImputer(strategy="constant", fill_value=40_000)
+    columns = ColumnTransformer(
+        [
+            ("numbers", make_pipeline(gaps, StandardScaler()), NUMBERS),
+            ("categories", OneHotEncoder(handle_unknown="ignore"), CATEGORIES),
+        ],
+        verbose_feature_names_out=False,
+    )
+    pipeline = Pipeline([("columns", columns), ("model", LogisticRegression(solver="newton-cholesky", tol=1e-10))])
+    search = GridSearchCV(pipeline, {"model__C": [0.03, 0.3, 3]}, scoring="neg_log_loss")
+    return search.fit(X, y, model__sample_weight=weights)
 
 
 def main(folder):
     loans = simulated_loans(3030)
-    numbers, categories = ["income", "debt_ratio", "years_employed", "late_payments"], ["purpose", "housing"]
-    past, applications = loans[:3000], loans[3000:][numbers + categories]
-    X, y = past[numbers + categories], past.outcome
+    past, recent = loans[:3000], loans[3000:]
+    X, y, applications = past[NUMBERS + CATEGORIES], past.outcome, recent[NUMBERS + CATEGORIES]
 
-    # 1. The model, as the lender trains it.
-    columns = ColumnTransformer(
-        [
-            ("numbers", make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler()), numbers),
-            ("categories", OneHotEncoder(handle_unknown="ignore"), categories),
-        ]
+    # 1. The model, as the lender trains and uses it.
+    search = trained_scorecard(X, y, past.weight)
+    as_used = {"threshold": CUT_OFF, "pos_label": "default", "sample_weight": past.weight}
+
+    # 2. How many outcomes would someone have to edit to change each decision? Is that many, and is it so for everyone?
+    flips = flipbound.audit(
+        search, X, y, applications, flippable=past.keyed_in, target_labels=recent.outcome, **as_used
     )
-    pipeline = Pipeline([("columns", columns), ("model", LogisticRegression(tol=1e-8, max_iter=1000))])
-    search = GridSearchCV(pipeline, {"model__C": [0.03, 0.3, 3]}, scoring="neg_log_loss")
-    search.fit(X, y, model__sample_weight=past.weight)
-
-    # 2. How many outcomes would someone have to edit to change each decision?
-    results = flipbound.audit(
-        search, X, y, applications,
-        threshold=CUT_OFF, pos_label="default", sample_weight=past.weight, flippable=past.keyed_in,
-    )  # fmt: skip
-    print(results, end="\n\n")
+    print(flips, end="\n\n")
+    print(flips.by(recent.sex).to_string(), end="\n\n")
+    print(f"Right, and proven to withstand {POLICY - 1} flips: {flips.certified_accuracy(POLICY - 1):.0%}", end="\n\n")
 
     # 3. The most fragile refusal, and the same thing done by hand.
-    weakest = min((item for item in results if item.prediction == "default" and item.upper), key=lambda i: i.upper)
-    print(results.explain(weakest.id), end="\n\n")
+    refusals = [item for item in flips if item.prediction == "default"]
+    weakest = min((item for item in refusals if item.upper), key=lambda item: item.upper)
+    print(flips.explain(weakest.id), end="\n\n")
     edited = y.copy()
     edited[weakest.flip_ids] = weakest.new_labels
     retrained = clone(search.best_estimator_).fit(X, edited, model__sample_weight=past.weight)
     rule = FixedThresholdClassifier(retrained, threshold=CUT_OFF, pos_label="default")
     assert rule.predict(applications.loc[[weakest.id]])[0] == "repaid"
 
-    # 4. Evidence that a second line of defence can check without the model.
-    results.save(folder / "audit")
-    print(flipbound.verify(folder / "audit"))
-    print(f"The report for the committee: {results.report(folder / 'audit')}", end="\n\n")
+    # 4. Could lost records, or a few dishonest branches, turn a refusal round?
+    refused = applications.loc[[item.id for item in refusals]]
+    removals = flipbound.audit(search, X, y, refused, threat="remove", **as_used)
+    print(removals, end="\n\n")
+    branches = flipbound.audit(search, X, y, refused, sources=past.branch, flippable=past.keyed_in, **as_used)
+    print(branches, end="\n\n")
 
-    # 5. Decisions that are not proven to meet the policy go to a person.
-    review = results.to_frame().query(f"lower < {POLICY} and status != 'impossible'")
+    # 5. Applicants are told that these count for or against them. How firm are those signs?
+    signs = flipbound.audit_coefficients(search, X, y, NUMBERS, sample_weight=past.weight, flippable=past.keyed_in)
+    print(signs, end="\n\n")
+
+    # 6. Evidence that a second line of defence can check without the model, and a page of each for the committee.
+    for name, results in {"audit": flips, "removals": removals, "branches": branches, "signs": signs}.items():
+        results.save(folder / name)
+        flipbound.verify(folder / name)
+        extras = {"by": recent.sex, "require": POLICY, "values": True} if results is flips else {}
+        print(f"Verified, and wrote {results.report(folder / name, **extras)}")
+
+    # 7. Decisions that are not proven to meet the policy go to a person.
+    requirement = flips.requirement(POLICY)
+    print(f"\n{requirement}")
+    table = flips.to_frame()
+    review = table[table.target.isin(requirement.broken + requirement.unproven)]
     review.to_csv(folder / "manual-review.csv", index=False)
-    print(f"{len(review)} of {len(results)} applications go to manual review: {folder / 'manual-review.csv'}")
+    print(f"{len(review)} of {len(flips)} applications go to manual review: {folder / 'manual-review.csv'}")
 
 
 if __name__ == "__main__":

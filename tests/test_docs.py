@@ -64,7 +64,7 @@ def test_the_python_page_lists_every_public_name():
 
 def test_the_lenders_job(tmp_path):
     runpy.run_path(str(ROOT / "examples/lender.py"))["main"](tmp_path)
-    assert (tmp_path / "audit/report.html").exists()
+    assert {page.parent.name for page in tmp_path.glob("*/report.html")} == {"audit", "removals", "branches", "signs"}
     assert (tmp_path / "manual-review.csv").read_text().startswith("target,")
 
 

@@ -95,6 +95,12 @@ class Decision:
         return [self._case.classes[code] for code in self._case.y[self.flips]]
 
     @property
+    def flip_sources(self) -> list[Any]:
+        """The source of each row to change; empty unless the audit counts sources."""
+        case = self._case
+        return [] if case.sources is None else [case.source_ids[code] for code in case.sources[self.flips]]
+
+    @property
     def sources(self) -> list[Any]:
         """The ids of the sources that those rows come from; empty unless the audit counts sources."""
         case = self._case

@@ -37,17 +37,17 @@ class Measures:
         counts = self.yardstick.at(k)
         trials = len(counts) * int(self.case.open.sum())
         if not trials:
-            return "not tried"
+            return "fit failed" if (k, 0) in self.yardstick.moved else "not tried"
         return f"{sum(counts)} of {trials}" if trials < FEW_TRIALS else percent(sum(counts) / trials)
 
     def notes(self) -> list[str]:
         wording, lines = Wording.of(self.case), []
         nouns, subject = wording.nouns, wording.subject
         if settled := int(((self.case.prediction == self.case.refit_prediction) & ~self.case.open).sum()):
-            lines.append(f"The shares leave out the {counted(settled, nouns.item)} with the desired class already.")
+            lines.append(f"The shares leave out the {counted(settled, nouns.item)} with {nouns.settled}.")
         if fits := max((len(self.yardstick.at(k)) for k, _ in self.yardstick.moved), default=0):
             lines.append(
-                f"Moved at random: the {subject.noun}s that so many random {nouns.change}s {subject.participle}, in "
+                f"Moved at random: the {subject.noun}s that so many {wording.threat.at_random} {nouns.broken}, in "
                 f"up to {counted(fits, 'refit')} for each line. It is measured, not proved."
             )
         if self.certified:

@@ -110,6 +110,16 @@ class AuditResults(Results[Decision, Case]):
     def _nouns(self) -> Nouns:
         return Wording.of(self.dataset).nouns
 
+    @property
+    def _units(self) -> int:
+        return len(self.dataset.source_ids or self.dataset.row_ids)
+
+    def _recurring_units(self, count: int) -> list[tuple[Any, int]]:
+        if self.dataset.sources is None:
+            return self.recurring(count)
+        uses = Counter(source for item in self for source in item.sources)
+        return [(source, sets) for source, sets in uses.most_common(count) if sets > 1]
+
     @cached_property
     def _own_columns(self) -> OwnColumns:
         case = self.dataset
@@ -119,7 +129,16 @@ class AuditResults(Results[Decision, Case]):
     def _measures(self) -> Measures:
         return Measures(self.dataset, self.run.yardstick, Accuracy.of(self.dataset, self), self.refit_errors)
 
+    def _groups(self, given: Any) -> tuple[str, list[Any]]:
+        if isinstance(given, str) and self.dataset.record.coefficients:
+            raise InputError("An audit of coefficients has no targets to group by a column. Leave it out.")
+        return super()._groups(given)
+
     def _accuracy(self) -> Accuracy:
+        if self.dataset.record.coefficients:
+            raise InputError(
+                "An audit of coefficients has no targets to be right about. Use audit, with target_labels."
+            )
         if (accuracy := self._measures.accuracy) is None:
             raise InputError(
                 "The targets' true labels are not known. Give audit target_labels, or give the command a file of "
@@ -144,7 +163,8 @@ class AuditResults(Results[Decision, Case]):
         return len(counts), sum(counts) / (len(counts) * int(self.dataset.open.sum()) or math.nan)
 
     def __repr__(self) -> str:
-        return summary(self, self._measures, self._budget_table(self._measures.columns()), self._group_section())
+        budgets = self._budget_table(self._measures.columns())
+        return summary(self, self._measures, budgets, self._group_section(), self._recurring_units(5))
 
     def explain(self, id: Any) -> str:
         return explanation(self.dataset, self.find(id), self.refit_errors)
@@ -187,7 +207,7 @@ def _as_reached(case: Case, reached: Reached | None) -> dict[str, Any]:
 
 def _of_positive_class(case: Case, item: Decision) -> Decision:
     """Of two classes, the evidence has the later one's score, but the positive one's probability."""
-    if len(case.classes) > 2 or case.record.positive == 1:
+    if len(case.classes) > 2 or case.record.positive == 1 or case.record.coefficients:
         return item
     return replace(item, score=-item.score, score_after=None if item.score_after is None else -item.score_after)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from flipbound._audit.case import Case
 from flipbound.report.content import Nouns
@@ -16,6 +16,7 @@ class ThreatWords:
     asked: str  # as in "how many ..."
     applied: str  # as in "a fresh fit ..."
     assumption: str
+    at_random: str  # what the yardstick's changes are
     editable: str = "the rows that can be edited"
 
 
@@ -25,6 +26,7 @@ FLIPPED = ThreatWords(
     asked="training labels must be flipped",
     applied="with these labels changed",
     assumption=ONLY_LABELS,
+    at_random="random flips",
 )
 REMOVED = ThreatWords(
     nouns=Nouns(
@@ -41,6 +43,7 @@ REMOVED = ThreatWords(
     asked="training rows must be removed",
     applied="without these rows",
     assumption="Training rows are only removed. No row is added, and no label or feature is altered.",
+    at_random="random removals",
     editable="the rows that can be removed",
 )
 CORRUPTED = ThreatWords(
@@ -61,6 +64,7 @@ CORRUPTED = ThreatWords(
     assumption=(
         "Whoever corrupts a source may set any of its labels. No row is added or removed, and no feature is altered."
     ),
+    at_random="random sources, each with all its labels flipped,",
     editable="the sources that can be edited",
 )
 WITHDRAWN = ThreatWords(
@@ -78,7 +82,8 @@ WITHDRAWN = ThreatWords(
     title="Withdrawn-source audit",
     asked="sources of training rows must be withdrawn",
     applied="without these rows",
-    assumption="A source is withdrawn by removing its rows. No row is added, and no label or feature is altered.",
+    assumption="A source may withdraw any of its rows. No row is added, and no label or feature is altered.",
+    at_random="random sources, each withdrawn whole,",
     editable="the sources that can be withdrawn",
 )
 # By the threat's name, and whether sources are counted in place of rows.
@@ -88,25 +93,34 @@ THREATS = {("flip", False): FLIPPED, ("remove", False): REMOVED, ("flip", True):
 @dataclass(frozen=True)
 class SubjectWords:
     noun: str  # for what may change
-    item: str  # for what it belongs to
     verb: str
-    participle: str
     asked: str  # as in "before THIS model, trained again, ..."
-    aim: str  # as in "no 3 flips can ..."
     title: str
+    none_needed: str  # why, if nothing is left to change
+    nouns: dict[str, str] = field(default_factory=dict)  # the fields of `Nouns` that it sets
 
 
 DECISIONS = SubjectWords(
-    "decision", "target", "change", "changed", "changes its decision", "give it its desired class", "a model"
+    noun="decision",
+    verb="change",
+    asked="changes its decision",
+    title="a model",
+    none_needed="the model already gives every target its desired class",
 )
 COEFFICIENTS = SubjectWords(
     noun="coefficient",
-    item="feature",
     verb="reverse",
-    participle="reversed",
     asked="reverses a coefficient's sign",
-    aim="reverse its coefficient's sign",
     title="a model's coefficients",
+    none_needed="every coefficient is 0, and has no sign to reverse",
+    nouns={
+        "item": "feature",
+        "aim": "reverse its coefficient's sign",
+        "reach": "become",
+        "broken": "reversed",
+        "settled": "a coefficient of 0",
+        "settled_briefly": "no sign",
+    },
 )
 
 
@@ -124,7 +138,7 @@ class Wording:
 
     @property
     def nouns(self) -> Nouns:
-        return replace(self.threat.nouns, item=self.subject.item, aim=self.subject.aim)
+        return replace(self.threat.nouns, **self.subject.nouns)
 
     @property
     def question(self) -> str:
@@ -132,4 +146,5 @@ class Wording:
 
     @property
     def caveat(self) -> str:
-        return f"The rows are one set that works, among others. They are not evidence that {self.nouns.no_blame}."
+        unit, no_blame = self.nouns.unit, self.nouns.no_blame
+        return f"The {unit}s are one set that works, among others. They are not evidence that {no_blame}."

@@ -17,8 +17,8 @@ def poison(
     out: Annotated[Path, Option(metavar="FILE", help="New file to write, in the training file's format.")],
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
-    """Copy the training file with one target's flips applied."""
-    from flipbound.data.poison import write_poisoned
+    """Copy the training file with one target's labels flipped, or its rows removed."""
+    from flipbound.data.poison import write_poisoned, write_without
     from flipbound.loading import open_upper_bounds
 
     require_new(out)
@@ -30,15 +30,21 @@ def poison(
             "rows to change."
         )
     if item.upper is None:
-        raise InputError(f"The run has no set of flips for target {quoted(item.id)}. See flipbound explain for why.")
+        raise InputError(f"The run has no set of rows for {quoted(item.id)}. See flipbound explain for why.")
     if train is None:
         train = run / results.run.train_path
         if not train.is_file():
             raise InputError(f"The training file is no longer at {train}. Name it with --train.")
-    flips = dict(zip(item.flips.tolist(), map(data.classes.index, item.new_labels), strict=True))
-    write_poisoned(data, train, flips, out)
+    nouns = results._nouns
+    if nouns.relabels:
+        flips = dict(zip(item.flips.tolist(), map(data.classes.index, item.new_labels), strict=True))
+        write_poisoned(data, train, flips, out)
+        change = f"{counted(len(flips), 'label')} flipped"
+    else:
+        write_without(data, train, item.flips, out)
+        change = f"{counted(len(item.flips), 'row')} removed"
+    if nouns.unit == "source":
+        change += f", from {counted(item.upper, 'source')}"
     who = "Some plane fits all its labels and" if results.question == "bounds" else "Trained on it, the model"
-    show(
-        f"Wrote {out} with {counted(item.upper, 'label')} flipped. {who} gives target {quoted(item.id)} "
-        f"the class {quoted(item.desired)}."
-    )
+    outcome = f"the class {quoted(item.desired)}" if nouns.item == "target" else f"a {item.desired} coefficient"
+    show(f"Wrote {out} with {change}. {who} gives {nouns.item} {quoted(item.id)} {outcome}.")

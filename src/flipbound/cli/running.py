@@ -39,9 +39,9 @@ def conclude(results: Results, train: Path, out: Path) -> None:
     commands = [f"report {folder}", f"verify {folder}", f"explain {folder} {target}"]
     if example.upper:
         commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
-    show(f"{results}\n\nEvery target is in {out / 'results.csv'}. Next:")
+    show(f"{results}\n\nEvery {results._nouns.item} is in {out / 'results.csv'}. Next:")
     show("\n".join(f"  flipbound {command}" for command in commands))
-    show(f"\n{out} holds the training rows and the targets. Share it only with those who may see them.")
+    show(f"\n{out} holds the training rows and any targets. Share it only with those who may see them.")
     if any(item.status == "cut short" for item in results):
         tell("The same command resumes this run.")
     if results.interrupted:

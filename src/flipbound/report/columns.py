@@ -62,16 +62,16 @@ class OwnColumns:
             return [spelled(cell, GIVEN_DIGITS) for cell in self.given[1].iloc[:, self.names.index(name)]]
         return self._decoded(name, self.features(self.data.targets, self._origins[name]))
 
-    def side_by_side(self, target: int, rows: np.ndarray, most: int) -> tuple[list[tuple[str, list[str]]], int]:
-        """Up to ``most`` columns, each with the target's cell and then the rows'; and how many are left out."""
+    def side_by_side(self, target: list[int], rows: np.ndarray, most: int) -> tuple[list[tuple[str, list[str]]], int]:
+        """Up to ``most`` columns, each with the cell of any target and then the rows'; and how many are left out."""
         if self.given is not None:
             train, targets = self.given
-            cells = zip(self.names[:most], targets.iloc[[target]].items(), train.iloc[rows].items(), strict=False)
+            cells = zip(self.names[:most], targets.iloc[target].items(), train.iloc[rows].items(), strict=False)
             table = [
                 (name, [spelled(v, GIVEN_DIGITS) for v in (*own, *theirs)]) for name, (_, own), (_, theirs) in cells
             ]
             return table, len(self.names) - len(table)
-        values = np.vstack([self.features(self.data.targets[[target]]), self.features(self.data.X[rows])])
+        values = np.vstack([self.features(self.data.targets[target]), self.features(self.data.X[rows])])
         is_used, origins = np.count_nonzero(values, axis=0), self._origins
         # Of many columns, such as pixels or word counts, those that are zero all along say nothing.
         own = [name for name in origins if len(origins) <= most or is_used[origins[name]].any()]

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from flipbound.utils.matrices import Matrix
+from flipbound.utils.phrases import brief
 
 
 @dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
@@ -66,6 +67,11 @@ def most_needed(item: Item) -> float:
     return math.inf if item.upper is None else item.upper
 
 
+def interval(item: Item) -> str:
+    """For a table's cell. It is empty where the status says all that is known."""
+    return "" if item.status in ("impossible", "not reproduced") else brief(item.lower, item.upper)
+
+
 @dataclass(frozen=True)
 class Nouns:
     """What a question counts. Each noun takes an s in the plural."""
@@ -80,6 +86,10 @@ class Nouns:
     unit: str = "row"  # what one change takes one of
     item: str = "target"
     aim: str = "give it its desired class"  # what the changes are to do to an item
+    reach: str = "get"  # as in "3 flips to get 'yes'"
+    broken: str = "changed"  # as in "changed by fewer than 3 flips"
+    settled: str = "the desired class already"  # what an item has if there is nothing to change
+    settled_briefly: str = "desired already"
     no_blame: str = "any row is mislabelled"  # what a set is no evidence of
 
     @property
@@ -151,6 +161,7 @@ class ReportWords(Generic[ItemT]):
     budget_columns: Sequence[BudgetColumn] = ()  # after those that every question has
     budget_notes: Sequence[str] = ()
     accuracy: AccuracyCurve | None = None
+    items_are_rows: bool = True  # whether an item has values to show, as a target does
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +175,7 @@ class ReportContent(Generic[ItemT]):
     budgets: Sequence[Sequence[str]]  # the table's header, then its rows
     groups: Section | None
     verdict: Verdict | None
-    recurring: Sequence[tuple[Any, int]]  # a training row's id, and the number of sets that it is in
+    recurring: Sequence[tuple[Any, int]]  # the id of a training row or a source, and the number of its sets
     verification: str
     from_folder: bool  # whether the evidence was read and checked again, or only checked when it was found
     manifest: Mapping[str, Any]  # as in run.json

@@ -20,7 +20,8 @@ class ItemDetail:
     item: Item
     rows: list[tuple[Any, Any, Any]]  # a training row's id, its label, and its new label or None
     unlisted: int  # rows beyond those
-    columns: list[tuple[str, list[str]]]  # if values were asked for: a name, the item's cell and the first rows'
+    beside: int  # how many of the rows have their values shown
+    columns: list[tuple[str, list[str]]]  # if values were asked for: a name, any cell of the item, and those rows'
     columns_left_out: int
     drawing: str | None  # a PNG in base 64
 
@@ -32,12 +33,15 @@ def item_detail(
     positions, ids = item.flips, item.flip_ids[:ROWS_LISTED]
     new_labels = item.new_labels if content.words.nouns.relabels else [None] * len(ids)
     rows = list(zip(ids, item.old_labels, new_labels, strict=False))
-    columns, left_out = own.side_by_side(position, positions[:ROWS_BESIDE], COLUMNS_GIVEN) if values else ([], 0)
+    target, first = [position] if content.words.items_are_rows else [], positions[:ROWS_BESIDE]
+    columns, left_out = own.side_by_side(target, first, COLUMNS_GIVEN) if values else ([], 0)
     drawing = None
     if shape is not None:
-        drawn = [*own.features(data.targets[[position]]), *own.features(data.X[positions[:ROWS_DRAWN]])]
-        drawing = _drawing(drawn, [content.words.nouns.item, *(printable(id, 12) for id in ids)], shape)
-    return ItemDetail(item, rows, len(positions) - len(rows), columns, left_out, drawing)
+        drawn = [*own.features(data.targets[target]), *own.features(data.X[positions[:ROWS_DRAWN]])]
+        drawing = _drawing(
+            drawn, [*[content.words.nouns.item] * len(target), *(printable(id, 12) for id in ids)], shape
+        )
+    return ItemDetail(item, rows, len(positions) - len(rows), len(first) if columns else 0, columns, left_out, drawing)
 
 
 def _drawing(rows: list[np.ndarray], titles: list[str], shape: Shape) -> str:

@@ -11,12 +11,12 @@ from markupsafe import Markup
 from flipbound.errors import InputError
 from flipbound.report import REPORT, plots
 from flipbound.report.columns import OwnColumns
-from flipbound.report.content import ReportContent, fragility
+from flipbound.report.content import ReportContent, fragility, interval
 from flipbound.report.details import item_detail
 from flipbound.report.rows import Shape, picture_shape
 from flipbound.report.style import Picture, rendered
 from flipbound.utils.output import failing_to_write, require_writable, write_whole
-from flipbound.utils.phrases import brief, percent
+from flipbound.utils.phrases import percent
 
 MARK = b'<meta name="generator" content="flipbound">'
 FRAGILE = 10  # items that are shown in detail
@@ -65,7 +65,7 @@ def render(content: ReportContent, own: OwnColumns, values: bool, shape: Shape |
         private=not values and shape is None,
         values=values,
         as_given=own.given is not None,
-        brief=brief,
+        interval=interval,
     )
 
 

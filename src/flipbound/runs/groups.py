@@ -75,7 +75,7 @@ class Comparison:
         shown = [group for group in self.groups if group in largest]
         columns = {"group": [quoted(g.name) for g in shown], f"{nouns.item}s": [f"{g.size:,}" for g in shown]}
         if any(group.settled for group in shown):
-            columns["desired already"] = [f"{group.settled:,}" for group in shown]
+            columns[nouns.settled_briefly] = [f"{group.settled:,}" for group in shown]
         columns[f"median {nouns.heading}"] = [_median(group) for group in shown]
         if k is not None:
             columns[f"safe at {k:,}"] = [f"{group.counts(k)[0]:,}" for group in shown]

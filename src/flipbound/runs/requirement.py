@@ -65,9 +65,9 @@ def verdict(requirement: Requirement) -> Verdict:
     if requirement.met:
         return Verdict(True, [f"Requirement met: every {nouns.item} is proven to need at least {changes}."])
     kinds = {
-        f"Changed by fewer than {changes}": requirement.broken,
+        f"{nouns.broken.capitalize()} by fewer than {changes}": requirement.broken,
         "Not proven either way": requirement.unproven,
-        "Had the desired class already": requirement.already_desired,
+        f"Had {nouns.settled}": requirement.already_desired,
     }
     short = f"{sum(map(len, kinds.values())):,} of {counted(requirement._total, nouns.item)}"
     lines = [f"{words} ({len(ids):,}): {listing(ids)}." for words, ids in kinds.items() if ids]

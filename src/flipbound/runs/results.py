@@ -442,6 +442,10 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             (self.dataset.row_ids[i], int(uses[i])) for i in np.argsort(-uses, kind="stable")[:count] if uses[i] > 1
         ]
 
+    def _recurring_units(self, count: int) -> list[tuple[Any, int]]:
+        """As `recurring`, but of sources where those are counted."""
+        return self.recurring(count)
+
     def to_frame(self) -> pd.DataFrame:
         """Give the results as a table.
 
@@ -524,7 +528,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             budgets=self._budget_table(words.budget_columns),
             verdict=None if require is None else verdict(self.requirement(require)),
             groups=self._group_section(by, require),
-            recurring=self.recurring(),
+            recurring=self._recurring_units(10),
             verification=str(self.verification()),
             from_folder=bool(self.run.versions),
             manifest=manifest_of(self.run, self.run.archive()),
