@@ -98,7 +98,7 @@ def main(folder):
     print(branches, end="\n\n")
 
     # 5. Applicants are told that these count for or against them. How firm are those signs?
-    signs = flipbound.audit_coefficients(search, X, y, NUMBERS, sample_weight=past.weight, flippable=past.keyed_in)
+    signs = flipbound.audit_coefficients(search, X, y, NUMBERS, flippable=past.keyed_in, **as_used)
     print(signs, end="\n\n")
 
     # 6. Evidence that a second line of defence can check without the model, and a page of each for the committee.

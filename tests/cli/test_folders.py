@@ -56,7 +56,7 @@ def test_every_damaged_file_is_mended(flip, line):
     whole = files("run")
     for name, content in whole.items():
         middle = len(content) // 2
-        for damaged in (b"", content[:middle], content[:middle] + b"?" * 99 + content[middle + 99 :]):
+        for damaged in (b"", content[:middle], content[:middle] + bytes(99) + content[middle + 99 :]):
             Path("run", name).write_bytes(damaged)
             status, _, err = flip(line)
             if name.name == "run.json":

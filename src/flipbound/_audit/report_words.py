@@ -20,7 +20,7 @@ STOPPING_RULE = (
     "A lower bound covers every fit that meets the solver's own stopping rule. It says nothing of a fit that runs "
     "out of iterations. Every fit that this audit made was checked against that rule."
 )
-REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a score slightly."
+REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a fit slightly."
 
 SIGNS_ALONE = (
     "A coefficient is that of the feature as the classifier is given it, beside all the others. Where features "

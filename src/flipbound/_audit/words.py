@@ -28,7 +28,7 @@ def model_lines(case: Case) -> list[str]:
     lines = [f"Model: {shorten(model.name, 300, placeholder=' ...')}"]
     if model.coefficients:
         lines.append(f"A positive coefficient favours {quoted(case.classes[1])}.")
-    elif model.threshold is not None:
+    if model.threshold is not None:
         response = "probability" if model.response == "predict_proba" else "score"
         positive = quoted(case.classes[model.positive])
         lines.append(f"Cut-off: {positive} where its {response} is {model.threshold:g} or more.")
