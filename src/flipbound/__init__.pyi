@@ -6,6 +6,8 @@ from ._bounds.algorithm1.options import RobustRange as RobustRange
 from ._bounds.api import bounds as bounds
 from ._bounds.api import fewest_errors as fewest_errors
 from ._bounds.interval import Interval as Interval
+from .certified.classifier import CertifiedClassifier as CertifiedClassifier
+from .certified.partition import PartitionClassifier as PartitionClassifier
 from .errors import InputError as InputError
 from .errors import VerificationError as VerificationError
 from .loading import load as load

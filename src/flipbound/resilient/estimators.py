@@ -6,7 +6,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,7 +18,7 @@ from flipbound.resilient.guarantees import Guarantee, majority_cap
 from flipbound.resilient.training import fit_hyperplane
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import compact
+from flipbound.utils.matrices import canonical
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import by_content
 
@@ -41,11 +40,7 @@ class HyperplaneClassifier(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported. y has {listing(self.classes_.tolist())}: keep two of "
                 "them, or wrap this estimator in OneVsRestClassifier."
             )
-        if sparse.issparse(X):
-            X = compact(sparse.csr_array(X, copy=True))
-            X.sum_duplicates()
-            X.eliminate_zeros()
-        return Problem(by_content(X), (2 * codes - 1).astype(np.int8))
+        return Problem(by_content(canonical(X)), (2 * codes - 1).astype(np.int8))
 
     def _keep(self, hyperplane: np.ndarray) -> None:
         self.coef_, self.intercept_ = hyperplane[None, :-1].copy(), hyperplane[-1:].copy()

@@ -35,3 +35,13 @@ def signed_rows(X: Matrix, signs: np.ndarray) -> sparse.csr_array:
 def used_columns(X: Matrix) -> np.ndarray:
     """The columns that are not all zero."""
     return np.flatnonzero(X.any(axis=0)) if isinstance(X, np.ndarray) else np.unique(X.indices)
+
+
+def canonical(X: np.ndarray | sparse.sparray | sparse.spmatrix) -> Matrix:
+    """Sparse rows as a copy that stores each nonzero cell once, in order."""
+    if isinstance(X, np.ndarray):
+        return X
+    rows = compact(sparse.csr_array(X, copy=True))
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from flipbound._audit.estimator.statsmodels import as_pipeline, is_statsmodels
 from flipbound.errors import InputError, listing, quoted
+from flipbound.utils.seeds import parameters, seed_all
 
 
 @dataclass(frozen=True)
@@ -105,17 +106,13 @@ def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np
             f"{listing(labels.tolist())}. Give the labels that it was trained on."
         )
     template = clone(core, safe=False)
-    return Unwrapped(template, core if fitted else None, cut_off, _seed(template, seed), tuple(searches))
+    return Unwrapped(template, core if fitted else None, cut_off, seed_all(template, seed), tuple(searches))
 
 
 def parts(estimator: Any) -> Iterator[Any]:
     """The estimator, and the value of every parameter at any depth."""
     yield estimator
     yield from parameters(estimator).values()
-
-
-def parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
 
 
 def _is_regressor(estimator: Any) -> bool:
@@ -184,17 +181,3 @@ def _cut_off(core: Any, threshold: Any, label: Any, method: str, labels: np.ndar
 def _require_class(label: Any, labels: np.ndarray) -> None:
     if label is not None and label not in labels.tolist():
         raise InputError(f"pos_label {quoted(label)} is not a class. Use one of {listing(labels.tolist())}.")
-
-
-def _seed(template: Any, seed: int) -> tuple[str, ...]:
-    """Give the seed to every random_state that is not a number already, those of shuffling splitters too."""
-    seeded = []
-    for name, value in parameters(template).items():
-        shuffles = hasattr(value, "split") and getattr(value, "shuffle", True)
-        if name.endswith("random_state") and not isinstance(value, Integral):
-            template.set_params(**{name: seed % 2**32})
-            seeded.append(name)
-        elif shuffles and not isinstance(getattr(value, "random_state", 0), Integral):
-            value.random_state = seed % 2**32  # clone made this splitter our own copy
-            seeded.append(f"{name}.random_state")
-    return tuple(seeded)

@@ -1,0 +1,156 @@
+"""A weighted vote, and the fewest changed votes that overturn it.
+
+If a class's score is the sum of its rows' weights, and the weights ignore the labels, then each flip moves one class's
+lead over another by a fixed amount. Sorting those amounts gives the exact number of flips (Rosenfeld, Winston,
+Ravikumar and Kolter, 2020, use the same linearity). The weights are whole numbers, so nothing here is rounded, and a
+tie is a true tie: it goes to the earlier class. See "Votes" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flipbound.errors import VerificationError
+
+ABSTAINS = -1
+BLOCK_CELLS = 1 << 22  # products of targets and rows that are held at once
+
+
+def exact_bits(n_rows: int, n_features: int) -> int:
+    """Features up to 2 to this power have products that doubles hold exactly, and sums of those that fit in int64."""
+    return (min(53, 60 - n_rows.bit_length()) - n_features.bit_length()) // 2
+
+
+def require_exact(rows: np.ndarray, shape: tuple[int, ...]) -> None:
+    if not (np.abs(rows) <= 2.0 ** exact_bits(*shape)).all() or (rows != np.rint(rows)).any():
+        raise VerificationError("a vote's features must be whole numbers that are small enough to add up exactly")
+
+
+def products(targets: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Of each target with all the rows. They are exact, so the other targets of a block cannot change them."""
+    size = max(1, BLOCK_CELLS // len(rows))
+    for start in range(0, len(targets), size):
+        yield from targets[start : start + size] @ rows.T
+
+
+def greatest(values: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the ``count`` greatest values, and of all that tie with them."""
+    return np.flatnonzero(values >= np.partition(values, -count)[-count])
+
+
+@dataclass(frozen=True)
+class VoteRule:
+    """How a row's product with the target becomes its weight. By default the product is the weight."""
+
+    nearest: int | None = None  # the rows with this many greatest products weigh 1, and the others 0
+    clip: float | None = None  # the quantile of the weights' sizes that none may exceed
+    prior: tuple[float, ...] | None = None  # each class's score is less this share of the total weight
+    by_parts: bool = False  # the voters are parts of the rows, and a target's features are their votes
+
+    def __post_init__(self) -> None:
+        if self.prior is not None:
+            object.__setattr__(self, "prior", tuple(self.prior))  # JSON gives a list
+        nearest_is_count = self.nearest is None or (type(self.nearest) is int and self.nearest > 0)
+        if not nearest_is_count or not all(0 <= share <= 1 for share in (self.clip or 0, *(self.prior or ()))):
+            raise ValueError("a vote's rule needs a positive count, and shares from 0 to 1")
+
+    def weighed(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that vote, and their weights."""
+        if self.nearest is not None:
+            rows = greatest(products, min(self.nearest, len(products)))
+            return rows, np.ones(len(rows), np.int64)
+        weights = products.astype(np.int64)
+        if self.clip is not None:
+            place = int(self.clip * (len(weights) - 1))
+            cap = max(np.partition(np.abs(weights), place)[place], 1)
+            weights = weights.clip(-cap, cap)
+        return np.arange(len(weights)), weights
+
+    def scores(self, sums: np.ndarray) -> np.ndarray:
+        """From the weight that each class has, along the last axis."""
+        if self.prior is None:
+            return sums
+        return sums - np.rint(sums.sum(axis=-1, keepdims=True) * np.array(self.prior)).astype(np.int64)
+
+    def tally(self, products: np.ndarray, y: np.ndarray, n_classes: int, editable: np.ndarray | None = None) -> Tally:
+        rows, weights = self.weighed(products)
+        sums, votes = np.zeros(n_classes, np.int64), y[rows]
+        np.add.at(sums, votes, weights)
+        tally = Tally(self.scores(sums), rows, weights, votes)
+        return tally if editable is None else tally.among(editable[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One target's scores, and the voters that an attacker may turn."""
+
+    scores: np.ndarray
+    voters: np.ndarray
+    weights: np.ndarray
+    votes: np.ndarray  # a class for each voter, or ABSTAINS
+
+    @classmethod
+    def of_parts(cls, votes: np.ndarray, n_classes: int) -> Tally:
+        scores = np.bincount(votes[votes != ABSTAINS], minlength=n_classes)
+        return cls(scores, np.arange(len(votes)), np.ones(len(votes), np.int64), votes)
+
+    def among(self, kept: np.ndarray) -> Tally:
+        return Tally(self.scores, self.voters[kept], self.weights[kept], self.votes[kept])
+
+    @cached_property
+    def winner(self) -> int:
+        return int(self.scores.argmax())
+
+    def deficit(self, challenger: int, keeper: int) -> int:
+        """How much the challenger must gain on the keeper to beat it."""
+        return int(self.scores[keeper] - self.scores[challenger]) + (challenger > keeper)
+
+    def gains(self, challenger: int, keeper: int) -> np.ndarray:
+        """Of turning each voter: to the challenger if its weight is positive, and otherwise to the keeper."""
+        sides = (self.votes == challenger).view(np.int8) - (self.votes == keeper).view(np.int8)
+        return np.abs(self.weights) - sides * self.weights
+
+    def fewest(self, challenger: int, keeper: int) -> float:
+        """How many voters must be turned before the challenger beats the keeper; infinite if all are too few."""
+        return _fewest(_best_sums(self.gains(challenger, keeper)), self.deficit(challenger, keeper))
+
+    def closest(self, challengers: Iterable[int] | None = None) -> tuple[float, int]:
+        """The fewest turned voters with which a challenger, by default any class, beats the winner; and which."""
+        winner = self.winner
+        others = set(range(len(self.scores)) if challengers is None else challengers) - {winner}
+        first, *later = sorted(others, key=lambda challenger: self.deficit(challenger, winner))
+        best = self.fewest(first, winner), first
+        for challenger in later:
+            if _fewest(self._most_for_any, self.deficit(challenger, winner)) >= best[0]:
+                break
+            best = min(best, (self.fewest(challenger, winner), challenger))
+        return best
+
+    def lower_bound(self, challengers: Sequence[int]) -> float:
+        """On the turned voters that make a challenger win. It is exact if all other classes are challengers."""
+        if len(challengers) == len(self.scores) - 1 and self.winner not in challengers:
+            return self.closest()[0]
+        classes = range(len(self.scores))
+        return min(max(self.fewest(c, keeper) for keeper in classes if keeper != c) for c in challengers)
+
+    @cached_property
+    def _most_for_any(self) -> np.ndarray:
+        """No challenger gains more on the winner: each negative weight outside the winner is taken to be its own."""
+        doubled = np.where(self.votes == self.winner, self.weights, -self.weights.clip(max=0))
+        return _best_sums(np.abs(self.weights) + doubled)
+
+
+def _best_sums(gains: np.ndarray) -> np.ndarray:
+    return np.sort(gains)[::-1].cumsum()
+
+
+def _fewest(best_sums: np.ndarray, deficit: int) -> float:
+    if deficit <= 0:
+        return 0
+    short = int(np.searchsorted(best_sums, deficit))
+    return short + 1 if short < len(best_sums) else math.inf
