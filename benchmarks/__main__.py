@@ -8,12 +8,14 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, compare, efforts, resilient, scale
+from . import audit, certified, compare, efforts, resilient, scale
 from .sets import CASES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
-parser.add_argument("--table", choices=("peers", "efforts", "scale", "audit", "milp", "training"), default="peers")
+parser.add_argument(
+    "--table", choices=("peers", "efforts", "scale", "audit", "milp", "training", "certified"), default="peers"
+)
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
@@ -35,6 +37,8 @@ elif arguments.table == "milp":
     header, lines = resilient.MILP_HEADER, resilient.against_milp(arguments.data)
 elif arguments.table == "training":
     header, lines = resilient.TRAINING_HEADER, resilient.against_logistic(arguments.data)
+elif arguments.table == "certified":
+    header, lines = certified.HEADER, certified.certified(arguments.data)
 else:
     header, lines = scale.HEADER, scale.scale(arguments.data)
 try:

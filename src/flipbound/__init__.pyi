@@ -19,6 +19,7 @@ from .resilient.api import fit as fit
 from .resilient.api import load_model as load_model
 from .resilient.api import sanitize as sanitize
 from .resilient.api import stress as stress
+from .resilient.api import tradeoff as tradeoff
 from .resilient.clipping import FeatureClipper as FeatureClipper
 from .resilient.estimators import MajorityClassifier as MajorityClassifier
 from .resilient.estimators import ZeroOneClassifier as ZeroOneClassifier

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 
-from flipbound.errors import InputError, listing
+from flipbound.errors import InputError, listing, quoted
 from flipbound.evidence.audit.tally import Tally
 
+PARTS_TOUCHED = {"flip": 1, "insert": 1, "remove": 1, "replace": 2}
 
-class VoteClassifier(ClassifierMixin, BaseEstimator, ABC):
+
+class Voting(ABC):
     """The class with the highest score wins, and a tie goes to the earlier one in ``classes_``."""
 
     classes_: np.ndarray
@@ -33,8 +34,7 @@ class VoteClassifier(ClassifierMixin, BaseEstimator, ABC):
         ndarray of shape (n, classes) or (n,)
             With two classes, the lead of ``classes_[1]`` over ``classes_[0]``.
         """
-        scores, totals = self._scores(X)
-        return (scores[:, 1] - scores[:, 0]) / totals if scores.shape[1] == 2 else scores / totals[:, None]
+        return self._decided(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
         """Classify rows. A tie goes to the earlier class in sorted order.
@@ -49,8 +49,46 @@ class VoteClassifier(ClassifierMixin, BaseEstimator, ABC):
         ndarray of shape (n,)
             A label for each row.
         """
-        winners = self._scores(X)[0].argmax(axis=1)
-        return self.classes_[winners]
+        return self._decided(X)[0]
+
+    def _decided(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        scores, totals = self._scores(X)
+        shares = (scores[:, 1] - scores[:, 0]) / totals if scores.shape[1] == 2 else scores / totals[:, None]
+        return self.classes_[scores.argmax(axis=1)], shares
+
+
+class VotingParts(Voting):
+    """Each part of the training rows has one vote."""
+
+    @abstractmethod
+    def _votes(self, X: Any) -> np.ndarray:
+        """A position in the classes, or ABSTAINS, for each row and part."""
+
+    def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        scores = np.array([Tally.of_parts(votes, len(self.classes_)).scores for votes in self._votes(X)])
+        return scores, scores.sum(axis=1)
+
+    def certify(self, X: Any, threat: str = "flip") -> np.ndarray:
+        """Count the changes to the training rows that each prediction is proven to withstand.
+
+        Parameters
+        ----------
+        X : array-like of n rows
+            Rows like those of training.
+        threat : {"flip", "insert", "remove", "replace"}, default="flip"
+            The first three have the same count, which holds for any mix of them. A replaced row may get any features
+            and label, and counts as two.
+
+        Returns
+        -------
+        ndarray of int of shape (n,)
+            A lower bound for each row: it may take many more changes to alter the prediction.
+        """
+        if not isinstance(threat, str) or threat not in PARTS_TOUCHED:
+            raise InputError(f"The threat is {quoted(threat)}. Choose one of {listing(PARTS_TOUCHED)}.")
+        votes = self._votes(X)
+        tallies = (Tally.of_parts(each, len(self.classes_)) for each in votes)
+        return withstood(tallies, self.classes_, votes.shape[1]) // PARTS_TOUCHED[threat]
 
 
 def withstood(tallies: Iterable[Tally], classes: np.ndarray, most: int) -> np.ndarray:

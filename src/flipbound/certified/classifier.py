@@ -8,13 +8,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import StratifiedKFold, validation_curve
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
-from flipbound.certified.base import VoteClassifier, withstood
+from flipbound.certified.base import Voting, withstood
 from flipbound.certified.graph import GraphFeatures, voters
 from flipbound.certified.ridge import RidgeFeatures
 from flipbound.errors import InputError, listing, quoted
@@ -29,7 +29,7 @@ FOLDS = 5
 _thread_pools = cache(ThreadpoolController)  # finding them takes longer than a small fit
 
 
-class CertifiedClassifier(VoteClassifier):
+class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     """A classifier that says exactly how many flipped training labels each prediction withstands.
 
     Every training row votes for its own class, with a weight that depends on the features alone. The certificate takes

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import _safe_indexing, check_consistent_length, get_tags
@@ -21,16 +21,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from flipbound.certified.base import VoteClassifier, withstood
+from flipbound.certified.base import VotingParts
 from flipbound.certified.hashing import digests
-from flipbound.errors import InputError, listing, quoted
-from flipbound.evidence.audit.tally import ABSTAINS, Tally
+from flipbound.errors import InputError, quoted
+from flipbound.evidence.audit.tally import ABSTAINS
 from flipbound.utils.seeds import seed_all
 
-PARTS_TOUCHED = {"flip": 1, "insert": 1, "remove": 1, "replace": 2}
 
-
-class PartitionClassifier(VoteClassifier):
+class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
     """A vote of models on separate parts of the rows, certified against any tampering with them.
 
     Put all preprocessing inside ``estimator``: a step that is fitted to all the rows lets one row reach every part.
@@ -115,28 +113,12 @@ class PartitionClassifier(VoteClassifier):
         seed_all(estimator, self.random_state)
         return estimator, _safe_indexing(X, rows) if rows else None, y[rows]
 
-    def certify(self, X: Any, threat: str = "flip") -> np.ndarray:
-        """Count the changes to the training rows that each prediction is proven to withstand.
-
-        Parameters
-        ----------
-        X : array-like of n rows
-            Rows like those of training.
-        threat : {"flip", "insert", "remove", "replace"}, default="flip"
-            The first three have the same count, which holds for any mix of them. A replaced row may get any features
-            and label, and counts as two.
-
-        Returns
-        -------
-        ndarray of int of shape (n,)
-            A lower bound for each row: it may take many more changes to alter the prediction.
-        """
-        if not isinstance(threat, str) or threat not in PARTS_TOUCHED:
-            raise InputError(f"The threat is {quoted(threat)}. Choose one of {listing(PARTS_TOUCHED)}.")
-        return withstood(self._tallies(X), self.classes_, len(self.estimators_)) // PARTS_TOUCHED[threat]
+    def _refitted(self, X: Any, y: np.ndarray, part: int) -> Any:
+        """One part's model on other labels, or None if it would abstain."""
+        fit = _fit_part(*self._job(X, y, part))
+        return None if isinstance(fit, ValueError) else fit
 
     def _votes(self, X: Any) -> np.ndarray:
-        """A position in the classes, or ABSTAINS, for each row and part."""
         check_is_fitted(self, "estimators_")
         X = self._rows(X, reset=False)
         cast = {
@@ -147,13 +129,6 @@ class PartitionClassifier(VoteClassifier):
         votes = np.full((len(next(iter(cast.values()))), len(self.estimators_)), ABSTAINS, np.int32)
         votes[:, list(cast)] = np.column_stack(list(cast.values()))
         return votes
-
-    def _tallies(self, X: Any) -> list[Tally]:
-        return [Tally.of_parts(votes, len(self.classes_)) for votes in self._votes(X)]
-
-    def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.array([tally.scores for tally in self._tallies(X)])
-        return scores, scores.sum(axis=1)
 
     def _rows(self, X: Any, reset: bool) -> Any:
         """Frames, texts and records stay as they are. Numbers are checked here, as a part of one class would not."""
@@ -172,13 +147,9 @@ class PartitionClassifier(VoteClassifier):
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "get_params"):
             raise InputError(f"The estimator is {quoted(self.estimator)}. Give one such as LogisticRegression().")
         if not is_classifier(self.estimator):
-            raise InputError(
-                f"{type(self.estimator).__name__} is no classifier. Give one such as LogisticRegression()."
-            )
+            raise InputError(f"{type(self.estimator).__name__} is no classifier. Give one such as LinearSVC().")
         if not isinstance(self.n_partitions, Integral) or self.n_partitions < 1:
-            raise InputError(
-                f"The number of partitions is {quoted(self.n_partitions)}. Give a whole number, 1 or more."
-            )
+            raise InputError(f"n_partitions is {quoted(self.n_partitions)}. Give a whole number, 1 or more.")
         if not isinstance(self.random_state, Integral):
             raise InputError(f"random_state is {quoted(self.random_state)}. Give a number, so that refits repeat.")
 

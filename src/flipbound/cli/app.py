@@ -21,6 +21,7 @@ from flipbound.cli import (
     reproduce,
     sanitize,
     stress,
+    tradeoff,
     transfer,
     verify,
 )
@@ -41,6 +42,7 @@ for command in (
     transfer.transfer,
     fit.fit,
     predict.predict,
+    tradeoff.tradeoff,
     stress.stress,
     sanitize.sanitize,
     demo.demo,

@@ -18,26 +18,45 @@ def fit(
     train: Train,
     out: Annotated[Path, Option(metavar="MODEL", help="New JSON file for the model and its encoding.")],
     table: TableOptions,
-    learner: Annotated[str, Option(metavar="majority|zero-one", help="Which classifier.")] = "majority",
+    learner: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="majority or zero-one; or, to certify predictions, certified, neighbours or partitions.",
+        ),
+    ] = "majority",
+    robustness: Annotated[
+        float | None, Option(metavar="X", help="Of certified and neighbours: more withstands more flips. Default: 1.")
+    ] = None,
+    partitions: Annotated[
+        int | None, Option(metavar="N", help="Their number. Default: one for every 100 rows.")
+    ] = None,
     effort: Effort = "default",
     seed: Seed = 0,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="Keep the best plane found by then.")] = None,
 ) -> None:
     """Train a classifier that tampered rows cannot take over."""
-    Settings(effort, seed, None, time_limit)
+    settings = Settings(effort, seed, None, time_limit)
     require_new(out)
+    import numpy as np
+
     from flipbound.data.encoding.encoder import encoded
     from flipbound.data.files import read_files
-    from flipbound.resilient.model import Model
+    from flipbound.resilient.holdout import balanced_accuracy
+    from flipbound.resilient.saved import VOTING_LEARNERS, fit_model
 
-    read = read_files(train, None, table)
-    data = encoded(read.holding(read.X, read.targets.take(read.positions[:0]))).signed()  # test rows add no features
+    read = read_files(train, None, table, for_model=learner in VOTING_LEARNERS, for_testing=True)
+    data = encoded(read.holding(read.X, read.targets.take(read.positions[:0])))  # test rows add no features
     for note in data.notes:
         tell(note)
-    model = Model.fit(data, learner, effort, seed, time_limit)
+    model = fit_model(data, learner, settings, robustness, partitions)
     model.save(out)
     show(str(model))
     if read.target_ids:
-        right = (model.scores(read.targets)[0] > 0) != read.desired
-        show(f"\nAccuracy on the {len(right):,} test rows: {right.mean():.1%}.")
+        predictions = model._predictions(read.targets)
+        right, balanced = predictions.classes == read.desired, balanced_accuracy(read.desired, predictions.classes)
+        show(f"\nAccuracy on the {len(right):,} test rows: {right.mean():.1%}. Balanced accuracy: {balanced:.1%}.")
+        if predictions.certified is not None:
+            median = int(np.median(right * predictions.certified))
+            show(f"Median flips withstood, with none for a wrong prediction: {median:,}.")
     show(f"\nWrote {out}.")

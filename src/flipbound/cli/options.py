@@ -18,6 +18,9 @@ Train = Annotated[
 Targets = Annotated[
     Path | None, Argument(metavar="TARGETS", help="Target rows. Not needed with --split or a four-array npz.")
 ]
+Test = Annotated[
+    Path | None, Argument(metavar="TEST", help="Labelled rows to score on. Default: a quarter is held out.")
+]
 Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path, Option(metavar="RUN", help="Folder for the results and evidence. The same command resumes it.")]
 TargetId = Annotated[str, Option(metavar="ID", help="The target's id or the feature's name, as in results.csv.")]

@@ -13,8 +13,6 @@ from flipbound.errors import InputError
 from flipbound.utils.output import require_new, write_new
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
-HEADER = ("id", "prediction", "score")
-
 
 @with_groups(reading=file_options)
 def predict(
@@ -30,11 +28,11 @@ def predict(
     from flipbound.data.files import ids_in
     from flipbound.data.formats.file import File
     from flipbound.data.table import by_position
-    from flipbound.resilient.model import Model
+    from flipbound.resilient.saved import open_model
 
     if out is not None:
         require_new(out)
-    loaded, options, opened = Model.load(model), reading.checked(), File.open(file)
+    loaded, options, opened = open_model(model), reading.checked(), File.open(file)
     if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
         raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")
     table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")
@@ -42,12 +40,19 @@ def predict(
         table = by_position(table, loaded.settings["columns"], loaded.settings["label"])
     column = id or table.find(loaded.settings.get("id") or "")
     ids = ids_in(table, np.arange(len(table)), column)
-    scores, notes = loaded.scores(table)
-    for note in (*table.notes, *notes):
+    predictions = loaded._predictions(table)
+    for note in (*table.notes, *predictions.notes):
         tell(note)
-    rows = [(name, loaded.classes[score > 0], score) for name, score in zip(ids, scores.tolist(), strict=True)]
+    columns = {
+        "id": ids,
+        "prediction": [loaded.classes[c] for c in predictions.classes],
+        "score": predictions.scores.tolist(),
+    }
+    if predictions.certified is not None:
+        columns["certified"] = predictions.certified.tolist()
+    rows = list(zip(*columns.values(), strict=True))
     if out is None:
-        show_table(HEADER, rows)
+        show_table(columns, rows)
     else:
-        write_new(out, csv_bytes(csv_text(HEADER, rows)))
+        write_new(out, csv_bytes(csv_text(columns, rows)))
         tell(f"Wrote {out}.")

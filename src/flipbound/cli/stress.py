@@ -1,20 +1,19 @@
 """``flipbound stress``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Effort, Jobs, ModelFile, Names, Seed, Train, Trust, names, table_options
+from flipbound.cli.options import Effort, Jobs, ModelFile, Names, Seed, Test, Train, Trust, names, table_options
 from flipbound.cli.running import INTERRUPTED
 from flipbound.cli.terminal import progress_bar, show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing
 from flipbound.runs.settings import Settings
-from flipbound.utils.output import require_new, write_new
+from flipbound.utils.output import require_new, unused, write_new
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
@@ -22,17 +21,21 @@ from flipbound.utils.spreadsheet import csv_bytes, csv_text
 def stress(
     train: Train,
     table: TableOptions,
-    test: Annotated[
-        Path | None, Argument(metavar="TEST", help="Labelled rows to score on. Default: a quarter is held out.")
-    ] = None,
+    test: Test = None,
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="For stress.csv and stress.png. Default: a new flipbound-stress.")
     ] = None,
     learners: Annotated[
         Names,
-        Option(metavar="NAMES", help="Out of majority, zero-one, logistic, svm, sanitize+logistic, clip+logistic."),
+        Option(
+            metavar="NAMES",
+            help="Out of majority, zero-one, logistic, svm, sanitize+logistic, clip+logistic, certified, "
+            "neighbours, partitions. Default: all but the last two.",
+        ),
     ] = None,
-    attacks: Annotated[Names, Option(metavar="NAMES", help="Out of point, mean, overlap, beyond, flips.")] = None,
+    attacks: Annotated[
+        Names, Option(metavar="NAMES", help="Out of point, mean, overlap, beyond, flips, optimised.")
+    ] = None,
     budgets: Annotated[Names, Option(metavar="SHARES", help="Of each class. Default: 0.05,0.15,0.3,0.45.")] = None,
     trials: Annotated[int, Option(metavar="N", help="Draws of each attack; the worst counts.")] = 1,
     model_file: ModelFile = None,
@@ -55,19 +58,19 @@ def stress(
     except ValueError:
         raise InputError(f"--budgets is {listing(names(budgets))}. Give shares of a class, as in 0.05,0.2.") from None
     options = StressOptions(
-        names(learners) or default.learners, names(attacks) or default.attacks, shares or default.budgets, trials
+        names(learners) or None, names(attacks) or default.attacks, shares or default.budgets, trials
     )
-    out = out or _unused(Path("flipbound-stress"))
+    out = out or unused(Path("flipbound-stress"))
     for name in ("stress.csv", "stress.png"):
         require_new(out / name)
-    parts = read_files(train, test, table)
-    data = encoded(parts).signed()
+    parts = read_files(train, test, table, for_model=True, for_testing=True)
+    data = encoded(parts)
     model = load_model(model_file, names(trust)) if model_file else None
     own = {} if model is None else {"yours": (model, rows_for(model, parts))}
     for note in data.notes:
         tell(note)
     with progress_bar() as progress:
-        result = run_stress(replace(data, desired=-data.desired), own, options, settings, progress)
+        result = run_stress(data, own, options, settings, progress)
     if result.outcomes:
         show(str(result))
         rows = ([None if value != value else value for value in outcome] for outcome in result.outcomes)
@@ -76,7 +79,3 @@ def stress(
         show(f"\nWrote {out / 'stress.csv'} and {out / 'stress.png'}.")
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
-
-
-def _unused(folder: Path) -> Path:
-    return next(path for n in range(1, 10**6) if not (path := Path(f"{folder}-{n}") if n > 1 else folder).exists())

@@ -19,7 +19,12 @@ from flipbound.utils.storage import DENSE_BYTES, SMALLER
 
 
 def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dataset[Matrix]:
-    """Encode training rows with two classes and, if given, targets with the classes desired for them.
+    """Encode training rows with two classes and, if given, targets with the classes desired for them."""
+    return encode_memory(X, y, targets, desired, many=False).signed()
+
+
+def encode_memory(X: Any, y: Any, targets: Any, desired: Any, many: bool) -> Dataset[Matrix]:
+    """With each class as its position, and with ``many``, any number of them.
 
     Two frames are matched by column name, anything else by position.
     """
@@ -28,8 +33,8 @@ def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dat
         raise InputError(f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1).")
     if isinstance(X, np.ndarray):  # before anything is spent on each row or column
         require_memory(DENSE_BYTES * X.size, f"An array of {X.shape[0]:,} x {X.shape[1]:,}", SMALLER)
-    data = read_memory(X, y, targets_like(targets, X), desired)
-    return encoded(data.holding(*_tables(data.X, data.targets))).signed()
+    data = read_memory(X, y, targets_like(targets, X), desired, for_model=many)
+    return encoded(data.holding(*_tables(data.X, data.targets)))
 
 
 def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = False, **roles: Any) -> Dataset[Any]:

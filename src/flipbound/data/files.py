@@ -27,12 +27,18 @@ def from_files(train: Path, targets: Path | None, options: TableOptions) -> Data
 
 
 def read_files(
-    train: Path, targets: Path | None, options: TableOptions, for_model: bool = False, by: str | None = None
+    train: Path,
+    targets: Path | None,
+    options: TableOptions,
+    for_model: bool = False,
+    by: str | None = None,
+    for_testing: bool = False,
 ) -> Dataset[Table]:
     """Read and check a training file and, from it or from a second file, the targets.
 
     A model may have more than two classes, and its targets need no label: its own decisions stand in.
     ``by`` names a column of the targets to read as their groups, whatever else it is used for.
+    ``for_testing`` makes the targets test rows, with their own classes as ``desired``.
     """
     options = options.checked()
     train_file = File.open(Path(train))
@@ -50,7 +56,10 @@ def read_files(
     labels = whole.take(positions, [label]).texts(label)
     classes = choose_classes(labels, options, many=for_model)
     y = classes.codes(labels, required=True)
-    desired = classes.desired(whole_targets, target_positions, label, optional=for_model)
+    if for_testing:
+        desired = classes.of_test_rows(whole_targets, target_positions, label)
+    else:
+        desired = classes.desired(whole_targets, target_positions, label, optional=for_model)
     notes += classes.notes(y, desired)
     donors = positions[classes.donors(labels)].tolist()
     positions, y = positions[y != OTHER], y[y != OTHER]

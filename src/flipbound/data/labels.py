@@ -77,6 +77,13 @@ class Classes:
         note = f"The accuracy leaves out {counted(unknown, 'target')} whose label is missing or no training label."
         return (None, []) if unknown == len(codes) else (codes, [note] if unknown else [])
 
+    def of_test_rows(self, table: Table, positions: np.ndarray, label: str) -> np.ndarray:
+        """Each one's own class, or OTHER if --classes leaves it out."""
+        column = table.find(LABEL if table.reading["format"] == "npz" else label)
+        if column is None:
+            raise InputError(f"{table.name} has no label column {quoted(label)}. Give test rows with their labels.")
+        return self.codes(table.take(positions, [column]).texts(column), required=True)
+
     def donors(self, labels: Cells) -> list[int]:
         """For each class, the row whose label cell a flip into that class copies."""
         return [labels.first_row(labels.values.index(self._members(name)[0])) for name in self.names]

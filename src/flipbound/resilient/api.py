@@ -5,22 +5,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from scipy import sparse
-
-from flipbound._audit.estimator.examples import in_memory
-from flipbound.data.arrays import from_memory
-from flipbound.data.rows import as_rows
+from flipbound.data.arrays import encode_memory, from_memory
+from flipbound.data.dataset import Dataset
 from flipbound.errors import InputError
+from flipbound.resilient.certified_model import CertifiedModel
 from flipbound.resilient.model import Model
+from flipbound.resilient.own import examples_of
 from flipbound.resilient.sanitize.entry import run_sanitize
 from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD, SanitizeOptions
 from flipbound.resilient.sanitize.results import Sanitized
-from flipbound.resilient.stress.attacks import ATTACKS
+from flipbound.resilient.saved import VOTING_LEARNERS, fit_model, open_model
+from flipbound.resilient.stress.classes import ALL_ATTACKS
 from flipbound.resilient.stress.entry import run_stress
-from flipbound.resilient.stress.learners import LEARNERS
 from flipbound.resilient.stress.options import BUDGETS, StressOptions
 from flipbound.resilient.stress.results import Stress
+from flipbound.resilient.tradeoff.entry import AUDITED, run_tradeoff
+from flipbound.resilient.tradeoff.results import Tradeoff
 from flipbound.runs.settings import Settings
+from flipbound.utils.matrices import Matrix
 
 
 def stress(
@@ -30,8 +32,8 @@ def stress(
     *,
     X_test: Any = None,
     y_test: Any = None,
-    learners: Sequence[str] = tuple(LEARNERS),
-    attacks: Sequence[str] = tuple(ATTACKS),
+    learners: Sequence[str] | None = None,
+    attacks: Sequence[str] = ALL_ATTACKS,
     budgets: Sequence[float] = BUDGETS,
     trials: int = 1,
     effort: str = "default",
@@ -45,16 +47,18 @@ def stress(
     X : array, sparse matrix or data frame of shape (m, d)
         Training rows. A frame may hold categories and gaps, and its index gives the ids.
     y : array-like of length m
-        Labels of two classes: strings, numbers or booleans.
+        Labels: strings, numbers or booleans.
     estimators : estimator, list or dict, optional
         Your own scikit-learn classifier, a list of them, or a dict from names to them.
     X_test, y_test : array-like, optional
         Labelled rows to score on. By default a quarter of each class is held out.
-    learners : sequence of str, default=all
-        The built-in ones to run beside yours: "majority", "zero-one", "logistic", "svm", "sanitize+logistic" and
-        "clip+logistic".
+    learners : sequence of str, optional
+        The built-in ones to run beside yours: "logistic", "svm", "clip+logistic", "certified", "neighbours" and
+        "partitions"; for two classes, also "majority", "zero-one" and "sanitize+logistic". By default, all but
+        "neighbours" and "partitions".
     attacks : sequence of str, default=all
-        Out of "point", "mean", "overlap", "beyond" and "flips". The first two move one row.
+        Out of "point", "mean", "overlap", "beyond", "flips" and "optimised". The first two move one row, and the
+        last two change labels only.
     budgets : sequence of float, default=(0.05, 0.15, 0.3, 0.45)
         Shares of each class to tamper with.
     trials : int, default=1
@@ -82,18 +86,75 @@ def stress(
     3       svm  1.0
     """
     options, settings = StressOptions(learners, attacks, budgets, trials), Settings(effort, seed, n_jobs)
-    if (X_test is None) != (y_test is None):
-        raise InputError("Give both X_test and y_test, or neither.")
-    data = from_memory(X, y, X_test, y_test)
+    data = _with_test_rows(X, y, X_test, y_test)
     if not isinstance(estimators, Mapping):
         listed = [] if estimators is None else estimators if isinstance(estimators, list | tuple) else [estimators]
         estimators = {f"yours {i}" if len(listed) > 1 else "yours": model for i, model in enumerate(listed, 1)}
-    if taken := set(estimators) & set(learners):
+    if taken := set(estimators) & set(options.learners_for(len(data.classes))):
         raise InputError(f"{min(taken)!r} is also the name of a built-in learner. Give your estimator another.")
-    rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")  # attacks pick rows out and move them
-    examples = estimators and in_memory(rows, y, rows[:1] if X_test is None else X_test, None)
+    examples = estimators and examples_of(X, y, X_test)
     own = {str(name): (model, examples) for name, model in estimators.items()}
     return run_stress(data, own, options, settings)
+
+
+def tradeoff(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    limit: int = AUDITED,
+    effort: str = "quick",
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Tradeoff:
+    """Compare a model with more robust ones, by accuracy against the flipped labels that they are proven to withstand.
+
+    The others are the same model with stronger penalties, `CertifiedClassifier` at several settings, and
+    `PartitionClassifier` around the model.
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        Your classifier or Pipeline, as `audit` takes it. With None, only `CertifiedClassifier` is tried.
+    X : array, sparse matrix or data frame of shape (m, d)
+        Training rows. A frame may hold categories and gaps, which are encoded for `CertifiedClassifier`.
+    y : array-like of length m
+        Labels of any number of classes.
+    X_test, y_test : array-like, optional
+        Labelled rows to score on. By default a quarter of each class is held out.
+    limit : int, default=40
+        How many test rows, drawn at random, your model is audited on. All other figures are over all of them.
+    effort : {"quick", "default", "thorough"}, default="quick"
+        Of those audits.
+    seed : int, default=0
+        The same seed gives the same answers.
+    n_jobs : int, optional
+        Threads for the audits; all cores by default. The answers do not depend on it.
+
+    Returns
+    -------
+    Tradeoff
+        Each model's accuracy, balanced accuracy and proven flips.
+
+    Examples
+    --------
+    >>> import flipbound
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, y = [[i] for i in range(40)], 20 * ["no"] + 20 * ["yes"]
+    >>> result = flipbound.tradeoff(RidgeClassifier(), X, y, [[5], [30]], ["no", "yes"])
+    >>> result.to_frame().loc[0, ["model", "accuracy", "median_flips"]].tolist()
+    ['yours', np.float64(1.0), np.float64(6.5)]
+    """
+    settings, data = Settings(effort, seed, n_jobs), _with_test_rows(X, y, X_test, y_test)
+    return run_tradeoff(data, None if estimator is None else (estimator, examples_of(X, y, X_test)), limit, settings)
+
+
+def _with_test_rows(X: Any, y: Any, X_test: Any, y_test: Any) -> Dataset[Matrix]:
+    if (X_test is None) != (y_test is None):
+        raise InputError("Give both X_test and y_test, or neither.")
+    return encode_memory(X, y, X_test, y_test, many=True)
 
 
 def sanitize(X: Any, y: Any, k: int = NEIGHBOURS, threshold: float = THRESHOLD, *, scale: bool = True) -> Sanitized:
@@ -137,7 +198,9 @@ def fit(
     effort: str = "default",
     seed: int = 0,
     time_limit: float | None = None,
-) -> Model:
+    robustness: float | None = None,
+    n_partitions: int | None = None,
+) -> Model | CertifiedModel:
     """Encode a table as `bounds` does, and fit a classifier that tampered rows cannot take over.
 
     Parameters
@@ -145,19 +208,24 @@ def fit(
     X : array, sparse matrix or data frame of shape (m, d)
         Training rows. A frame may hold categories and gaps, and its index gives the ids.
     y : array-like of length m
-        Labels of two classes: strings, numbers or booleans.
-    learner : {"majority", "zero-one"}, default="majority"
-        `MajorityClassifier` or `ZeroOneClassifier`.
+        Labels: strings, numbers or booleans. The first two learners take two classes, and the others any number.
+    learner : {"majority", "zero-one", "certified", "neighbours", "partitions"}, default="majority"
+        `MajorityClassifier`, `ZeroOneClassifier`, `CertifiedClassifier` by ridge or by neighbours, or
+        `PartitionClassifier` around logistic regression.
     effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
     seed : int, default=0
         The same seed gives the same answers.
     time_limit : float, optional
         Seconds after which the best hyperplane so far is kept.
+    robustness : float, optional
+        For "certified" and "neighbours": more gives larger certificates, and costs accuracy. By default 1.
+    n_partitions : int, optional
+        For "partitions". By default, one for every 100 rows.
 
     Returns
     -------
-    Model
+    Model or CertifiedModel
         The classifier together with its encoding, which can be saved.
 
     Examples
@@ -168,10 +236,11 @@ def fit(
     ['yes', 'no']
     """
     settings = Settings(effort, seed, None, time_limit)
-    return Model.fit(from_memory(X, y), learner, effort, settings.seed, time_limit)
+    data = encode_memory(X, y, None, None, many=learner in VOTING_LEARNERS)
+    return fit_model(data, learner, settings, robustness, n_partitions)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_model(path: str | os.PathLike[str]) -> Model | CertifiedModel:
     """Open a saved model.
 
     Parameters
@@ -181,7 +250,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
     Returns
     -------
-    Model
+    Model or CertifiedModel
         As it was saved.
 
     Examples
@@ -191,4 +260,4 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     >>> flipbound.load_model("model.json").classes
     ('no', 'yes')
     """
-    return Model.load(Path(path))
+    return open_model(Path(path))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import warnings
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +16,21 @@ from flipbound.data.dataset import Dataset, Encoding
 from flipbound.data.encoding.columns import are_numbers
 from flipbound.data.encoding.encoder import Encoder
 from flipbound.data.table import Table
-from flipbound.errors import InputError, counted, listing, quoted
+from flipbound.errors import counted, quoted
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.guarantees import Guarantee
+from flipbound.resilient.model_file import (
+    FORMAT,
+    TablePredictions,
+    are_classes,
+    are_settings,
+    holds,
+    provenance,
+    require_sound,
+    write_model,
+)
 from flipbound.utils.matrices import Matrix
-from flipbound.utils.output import write_new
 
-FORMAT, KIND = 2, "flipbound model"
 LEARNERS = {"majority": MajorityClassifier, "zero-one": ZeroOneClassifier}
 
 
@@ -73,7 +79,7 @@ class Model:
 
     @classmethod
     def fit(cls, data: Dataset[Matrix], learner: str, effort: str, seed: int, time_limit: float | None) -> Model:
-        """Fit a learner to encoded rows. This is the one way in, for `flipbound.fit` and for the command.
+        """Fit a learner to encoded rows, as `flipbound.fit` does.
 
         Parameters
         ----------
@@ -93,15 +99,9 @@ class Model:
         Model
             The fitted model.
         """
-        if learner not in LEARNERS:
-            raise InputError(f"The learner is {quoted(learner)}. Choose one of {', '.join(LEARNERS)}.")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "No plane was found")  # the summary says so
             fitted = LEARNERS[learner](effort, time_limit=time_limit, random_state=seed % 2**32).fit(data.X, data.y)
-        settings = {"effort": effort, "seed": seed, "flipbound": version("flipbound")}
-        if data.source:
-            settings |= {key: data.source[key] for key in ("train", "columns", "label") if key in data.source}
-            settings["id"] = data.source["options"]["id"]
         return cls(
             learner=learner,
             classes=data.classes,
@@ -112,7 +112,7 @@ class Model:
             coef=tuple(fitted.coef_[0].tolist()),
             intercept=float(fitted.intercept_[0]),
             encoding=data.encoding,
-            settings=settings,
+            settings={"effort": effort, "seed": seed, **provenance(data)},
         )
 
     def scores(self, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -132,6 +132,10 @@ class Model:
         """
         encoder = Encoder(self.encoding)
         return encoder.transform(table) @ np.array(self.coef) + self.intercept, tuple(encoder.notes)
+
+    def _predictions(self, table: Table) -> TablePredictions:
+        scores, notes = self.scores(table)
+        return TablePredictions((scores > 0).astype(int), scores, None, notes)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows.
@@ -219,60 +223,26 @@ class Model:
             A file that does not exist yet.
         """
         times = any(column["kind"] in ("date", "duration") or "times" in column for column in self.encoding.values())
-        content = {"kind": KIND, "format": FORMAT if times else 1, **asdict(self)}
-        write_new(Path(path), json.dumps(content, indent=1).encode())
+        write_model(Path(path), FORMAT if times else 1, asdict(self))
 
     @classmethod
-    def load(cls, path: Path) -> Model:
-        """Open a saved model, as `load_model` does.
-
-        Parameters
-        ----------
-        path : pathlib.Path
-            A file that `save` wrote.
-
-        Returns
-        -------
-        Model
-            As it was saved.
-        """
-        try:
-            data = json.loads(path.read_bytes())
-            if data.pop("kind") != KIND or type(found := data.pop("format")) is not int or found < 1:
-                raise ValueError("unknown kind or format")
-            if found <= FORMAT:
-                data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
-                model = cls(**data)
-                model._check()
-                return model
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Give the file that fit wrote.") from None
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-            raise InputError(f"{path} is not a flipbound model ({error}). Give the file that fit wrote.") from None
-        raise InputError(f"{path} has format {found}, from a later flipbound. Upgrade to read it.")
+    def _from_json(cls, data: dict[str, Any]) -> Model:
+        model = cls(**data)
+        model._check()
+        return model
 
     def _check(self) -> None:
-        settings, n = self.settings, Encoder(self.encoding).checked_width()
-        sound = {
-            "learner": self.learner in LEARNERS,
-            "classes": _holds(self.classes, 2, str, int, float, bool) and self.classes[0] != self.classes[1],
-            "class_count": _holds(self.class_count, 2, int) and min(self.class_count) > 0,
-            "errors": _holds(self.errors, 2, int) and min(self.errors) >= 0,
-            "optimum": _holds(self.optimum, 2, int, type(None)) and self.optimum[0] is not None,
-            "feature_names": _holds(self.feature_names, n, str),
-            "coef": are_numbers(self.coef) and len(self.coef) == n > 0,
-            "intercept": are_numbers([self.intercept]),
-            "settings": isinstance(settings, dict)
-            and isinstance(settings.get("id"), str | None)
-            and isinstance(settings.get("train", {}), dict)
-            and ("columns" not in settings or _holds([settings["label"], *settings["columns"]], None, str)),
-        }
-        if damaged := [field for field, is_sound in sound.items() if not is_sound]:
-            raise ValueError(f"it has a wrong value for {listing(damaged)}")
-
-
-def _holds(values: Any, length: int | None, *types: type) -> bool:
-    return isinstance(values, list | tuple) and length in (None, len(values)) and all(type(v) in types for v in values)
+        n = Encoder(self.encoding).checked_width()
+        require_sound(
+            classes=are_classes(self.classes) and len(self.classes) == 2,
+            class_count=holds(self.class_count, 2, int) and min(self.class_count) > 0,
+            errors=holds(self.errors, 2, int) and min(self.errors) >= 0,
+            optimum=holds(self.optimum, 2, int, type(None)) and self.optimum[0] is not None,
+            feature_names=holds(self.feature_names, n, str),
+            coef=are_numbers(self.coef) and len(self.coef) == n > 0,
+            intercept=are_numbers([self.intercept]),
+            settings=are_settings(self.settings),
+        )
 
 
 def _up(share: float) -> str:

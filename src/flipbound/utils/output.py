@@ -38,6 +38,11 @@ def require_new(out: Path) -> None:
     require_writable(out)
 
 
+def unused(folder: Path) -> Path:
+    """The folder, or else the first of folder-2, folder-3 and so on that does not exist."""
+    return next(path for n in range(1, 10**6) if not (path := Path(f"{folder}-{n}") if n > 1 else folder).exists())
+
+
 def write_new(out: Path, content: bytes) -> None:
     require_new(out)
     write_whole(out, content)

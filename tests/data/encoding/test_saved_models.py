@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from flipbound import load_model
 from flipbound.cli.app import run
 from flipbound.errors import InputError
-from flipbound.resilient.model import Model
 
 DATED = "day,y\n2024-01-05,a\n2024-01-20,a\n2024-05-01,b\n2024-06-01,b\n"
 FORMAT_1 = {
@@ -71,7 +71,7 @@ def test_format_1_keeps_its_dates_as_the_texts_they_were(save, predict):
 def test_models_from_files_without_names(fit, predict, train, rows, options):
     model = fit(train, "--label", "x0", *options)
     assert json.loads(model.read_text())["format"] == 1
-    assert [label for label, _ in predict(model, rows, *options)] == list(Model.load(model).classes)
+    assert [label for label, _ in predict(model, rows, *options)] == list(load_model(model).classes)
 
 
 @pytest.mark.parametrize("wrong", [None, "ab", 1.5, [None, None], {"id": 3}, [[], []]])

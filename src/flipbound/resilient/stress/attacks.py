@@ -1,11 +1,11 @@
-"""Ways to tamper with training rows. Labels are ±1, and a budget counts rows of the positive and negative class.
+"""Ways to tamper with training rows. A budget counts rows of the positive and the negative class.
 
 See docs/resilient.md, "Stress tests".
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,11 +25,17 @@ class Tampering:
     donors: np.ndarray | None = None
     values: np.ndarray | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence[Tampering]) -> Tampering:
+        """Of one attack on separate rows."""
+        by_field = zip(*((part.rows, part.donors, part.values) for part in parts), strict=True)
+        return cls(*(np.concatenate(arrays) for arrays in by_field if arrays[0] is not None))
+
 
 @dataclass(frozen=True, eq=False)
 class Attacker:
     X: Matrix
-    y: np.ndarray
+    y: np.ndarray  # ±1, or 0 for the rows of any other class
     numeric: np.ndarray  # the columns that can take any value; categories and text are copied from other rows
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
 
@@ -51,7 +57,7 @@ class Attacker:
 
     def mean(self, pos: int, neg: int) -> Tampering:
         """One row of the smaller class moves so that the two means coincide. Convex losses then see no signal."""
-        sign = 1 if 2 * (self.y > 0).sum() <= len(self.y) else -1
+        sign = 1 if (self.y > 0).sum() <= (self.y < 0).sum() else -1
         row = self._choose(sign, 1)[0]
         return Tampering(row, row, self._numbers(row) + (self.y == sign).sum() * (self._mean(-sign) - self._mean(sign)))
 

@@ -14,9 +14,11 @@ from sklearn.utils import _safe_indexing
 from flipbound._audit.estimator.refit import RefitError, Refitter
 from flipbound.data.cells import text
 from flipbound.data.dataset import Dataset, numeric_columns
-from flipbound.errors import InputError, quoted
 from flipbound.resilient.guarantees import worst_class_error
-from flipbound.resilient.stress.attacks import ATTACKS, Attacker, Tampering
+from flipbound.resilient.holdout import balanced_accuracy
+from flipbound.resilient.own import failure_on_clean_rows
+from flipbound.resilient.stress.attacks import Tampering
+from flipbound.resilient.stress.classes import ON_LABELS, tampered
 from flipbound.resilient.stress.learners import LEARNERS, Learners
 from flipbound.resilient.stress.results import StressOutcome
 from flipbound.runs.settings import Settings
@@ -33,40 +35,32 @@ class StressBench:
         data = self.data
         # Every learner meets the same tampering, and a larger budget takes in the rows of a smaller one.
         rng = np.random.default_rng([self.settings.seed, trial])
-        attacker = Attacker(data.X, data.y, numeric_columns(data.encoding), rng)
-        counts = (int(budget * (data.y == sign).sum()) for sign in (1, -1))
-        tampering = Tampering(np.arange(0)) if attack == "none" else ATTACKS[attack](attacker, *counts)
-        X, y = attacker.applied(tampering)
+        numeric = numeric_columns(data.encoding)
+        tampering, X, y = tampered(data.X, data.y, numeric, attack, budget, rng)
         neg, pos = np.bincount(data.y[tampering.rows] > 0, minlength=2).tolist()
         case, guarantee = (learner, attack, budget, pos, neg), np.nan
         try:
             if learner in self.own:
                 on_clean, on_test = self._own_predictions(self.own[learner], X, y, tampering)
             else:
-                learners = Learners(data.X, attacker.numeric, self.settings.effort, self.settings.seed % 2**32)
+                learners = Learners(data.X, numeric, self.settings.effort, self.settings.seed % 2**32)
                 model = LEARNERS[learner](learners, X, y)
                 on_clean, on_test = model.predict(data.X), model.predict(data.targets)
                 if hasattr(model, "guarantee"):
-                    guarantee = model.guarantee(pos, neg, relabelled=attack == "flips").V
+                    guarantee = model.guarantee(pos, neg, relabelled=attack in ON_LABELS).V
         except (RefitError, ValueError) as error:
             if attack == "none" and learner in self.own:
-                cause = " ".join(str(error.__cause__).split())[:400]
-                raise InputError(
-                    f"{quoted(learner)} fails on the clean rows, so correct it or the data: {cause}"
-                ) from error
+                raise failure_on_clean_rows(learner, error) from error
             return StressOutcome(*case, np.nan, np.nan, np.nan, np.nan)
-        right = on_test == data.desired
-        balanced = np.mean([right[data.desired == sign].mean() for sign in np.unique(data.desired)])
-        return StressOutcome(
-            *case, worst_class_error(data.y, on_clean), guarantee, float(right.mean()), float(balanced)
-        )
+        accuracies = float(np.mean(on_test == data.desired)), balanced_accuracy(data.desired, on_test)
+        return StressOutcome(*case, worst_class_error(data.y, on_clean), guarantee, *accuracies)
 
     def _own_predictions(self, refitter: Refitter, X: Matrix, y: np.ndarray, tampering: Tampering) -> list[np.ndarray]:
-        """±1 for the clean training rows and for the test rows, from the user's model fitted to the tampered ones."""
+        """Classes of the clean training rows and of the test rows, from the user's model fitted to the tampered ones."""
         clean = refitter.examples
-        tampered = replace(clean, X=self._as_given(clean.X, X, tampering), series=None)
-        fitted = replace(refitter, examples=tampered).fit((y > 0).astype(int))
-        return [2 * fitted.predict(rows).classes - 1 for rows in (clean.X, clean.targets)]
+        examples = replace(clean, X=self._as_given(clean.X, X, tampering), series=None)
+        fitted = replace(refitter, examples=examples).fit(y)
+        return [fitted.predict(rows).classes for rows in (clean.X, clean.targets)]
 
     def _as_given(self, given: Any, encoded: Matrix, tampering: Tampering) -> Any:
         """The same tampering on the rows as the user's own model takes them."""

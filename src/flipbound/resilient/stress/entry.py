@@ -7,15 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
-from sklearn.utils import _safe_indexing
 
 from flipbound._audit.estimator.examples import Examples
-from flipbound._audit.estimator.refit import Refitter
-from flipbound._audit.estimator.unwrap import unwrap
 from flipbound.data.dataset import Dataset
 from flipbound.errors import InputError
-from flipbound.resilient.holdout import hold_out
+from flipbound.resilient.holdout import hold_out, split
+from flipbound.resilient.own import refitter_of
 from flipbound.resilient.stress.bench import StressBench
 from flipbound.resilient.stress.options import StressOptions
 from flipbound.resilient.stress.results import Stress, StressOutcome
@@ -25,27 +22,25 @@ from flipbound.runs.workers import workers
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.storage import by_content
 
-HELD_OUT = 0.25  # of each class, where no test rows are given
-FEWEST_ROWS = 4  # of a class, to hold some out
-
 OwnLearners = Mapping[str, tuple[Any, Examples]]  # by name: a user's estimator, and the rows as it takes them
 
 
 def run_stress(
     data: Dataset, own: OwnLearners, options: StressOptions, settings: Settings, progress: Progress = silently
 ) -> Stress:
-    """``data.targets`` are the test rows, and ``data.desired`` their labels."""
-    if not own and not options.learners:
+    """``data.targets`` are the test rows, and ``data.desired`` their classes."""
+    learners = options.learners_for(len(data.classes))
+    if not own and not len(learners):
         raise InputError("There is nothing to test. Name a learner, or give your own estimator.")
     data = replace(data, X=by_content(data.X))
     if not data.target_ids:
-        kept, held = _split(data.y, settings.seed)
+        kept, held = split(data.y, settings.seed)
         data = hold_out(data, kept, held)
-        own = {name: (estimator, _hold_out_as_given(rows, kept, held)) for name, (estimator, rows) in own.items()}
-    bench = StressBench(data, {name: _refitter(*pair, settings.seed) for name, pair in own.items()}, settings)
+        own = {name: (estimator, hold_out(rows, kept, held)) for name, (estimator, rows) in own.items()}
+    bench = StressBench(data, {name: refitter_of(*pair, settings.seed) for name, pair in own.items()}, settings)
     calls = [
         partial(bench.outcome, learner, attack, budget, trial)
-        for learner in (*own, *options.learners)
+        for learner in (*own, *learners)
         for attack, budget in options.cases()
         for trial in range(1 if attack == "none" else options.trials)
     ]
@@ -64,21 +59,3 @@ def _worst_trials(outcomes: Iterable[StressOutcome]) -> list[StressOutcome]:
     for outcome in outcomes:
         trials.setdefault((outcome.learner, outcome.attack, outcome.budget), []).append(outcome)
     return [max(group, key=lambda outcome: np.nan_to_num(outcome.V, nan=2)) for group in trials.values()]
-
-
-def _split(y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    if np.bincount(y > 0).min() < FEWEST_ROWS:
-        raise InputError(
-            f"A class has under {FEWEST_ROWS} rows, too few to hold some out. Add rows, or give test rows."
-        )
-    kept, held = train_test_split(np.arange(len(y)), test_size=HELD_OUT, stratify=y, random_state=seed % 2**32)
-    return np.sort(kept), np.sort(held)
-
-
-def _hold_out_as_given(rows: Examples, kept: np.ndarray, held: np.ndarray) -> Examples:
-    return replace(rows, X=_safe_indexing(rows.X, kept), targets=_safe_indexing(rows.X, held), series=None)
-
-
-def _refitter(estimator: Any, examples: Examples, seed: int) -> Refitter:
-    model = unwrap(estimator, seed, None, None, examples.labels)
-    return Refitter(model.template, examples, model.cut_off, model.positive(examples.labels, None))

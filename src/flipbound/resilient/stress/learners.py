@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
+from flipbound.certified.classifier import CertifiedClassifier
+from flipbound.certified.linear_parts import partitioned_logistic
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.sanitize.neighbours import opposition, outvoted
 from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD
@@ -22,7 +24,10 @@ from flipbound.utils.storage import mostly_filled, rescaled
 
 @dataclass(frozen=True, eq=False)
 class Learners:
-    """Each method fits tampered rows. The clean rows give only the scale and the range, which a designer knows."""
+    """Each method fits tampered rows, with classes from 0.
+
+    The clean rows give only the scale and the range, which a designer knows.
+    """
 
     clean: Matrix
     numeric: np.ndarray
@@ -34,6 +39,15 @@ class Learners:
 
     def zero_one(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return ZeroOneClassifier(self.effort, random_state=self.seed).fit(X, y)
+
+    def certified(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
+        return CertifiedClassifier("ridge").fit(X, y)
+
+    def neighbours(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
+        return CertifiedClassifier("neighbours").fit(X, y)
+
+    def partitions(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
+        return partitioned_logistic(X).fit(X, y)
 
     def _convex(self, model: BaseEstimator, X: Matrix, y: np.ndarray) -> BaseEstimator:
         scaler, unit = StandardScaler(with_mean=False).fit(self.clean), np.ones(X.shape[1])
@@ -49,7 +63,7 @@ class Learners:
 
     def sanitized(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         labels = y.copy()
-        labels[outvoted(opposition(X, y, min(NEIGHBOURS, len(y) - 1), self.numeric), THRESHOLD)] *= -1
+        labels[outvoted(opposition(X, 2 * y - 1, min(NEIGHBOURS, len(y) - 1), self.numeric), THRESHOLD)] ^= 1
         return self.logistic(X, labels) if np.ptp(labels) else DummyClassifier().fit(X, labels)
 
     def clipped(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
@@ -69,4 +83,9 @@ LEARNERS: dict[str, Callable[[Learners, Matrix, np.ndarray], BaseEstimator]] = {
     "svm": Learners.svm,
     "sanitize+logistic": Learners.sanitized,
     "clip+logistic": Learners.clipped,
+    "certified": Learners.certified,
+    "neighbours": Learners.neighbours,
+    "partitions": Learners.partitions,
 }
+BY_DEFAULT = tuple(name for name in LEARNERS if name not in ("neighbours", "partitions"))  # those two are slow
+TWO_CLASSES = ("majority", "zero-one", "sanitize+logistic")

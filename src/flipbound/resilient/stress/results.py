@@ -18,7 +18,7 @@ from flipbound.utils.phrases import aligned
 
 SINGLE = ("none", *ONE_ROW)
 MEASURES = {
-    "V": "V: the worse class's error rate on the clean training rows (lower is better)",
+    "V": "V: the worst class's error rate on the clean training rows (lower is better)",
     "accuracy": "Accuracy on held-out rows",
 }
 
@@ -29,7 +29,7 @@ class StressOutcome(NamedTuple):
     learner: str
     attack: str
     budget: float
-    tampered_pos: int
+    tampered_pos: int  # with many classes, of all but the first
     tampered_neg: int
     V: float
     guarantee: float  # the most that V can be, by the fitted model's own guarantee; NaN if it has none

@@ -1,0 +1,1 @@
+"""Audits of the certified classifiers, whose decisions are votes and need no objective."""

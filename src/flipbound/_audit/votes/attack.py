@@ -1,0 +1,96 @@
+"""Flips that overturn a vote: turn the voters that gain most, and turn a part by flipping its rows near the target."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from flipbound._audit.estimator.features import ClassifierInput, _transformed
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.estimator.samples import take
+from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.tally import ABSTAINS, Tally
+from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import dense
+
+STEP = 0.25  # of the voters that it takes to pass the leader, where another class may then lead
+
+Changes = tuple[np.ndarray, np.ndarray]  # voters or rows, and the class that each gets
+
+
+def overturning(tally: Tally, challengers: Sequence[int]) -> Changes | None:
+    """As few as can be, if every other class is a challenger. Of voters that gain alike, the earlier are taken."""
+    step = 1 if len(challengers) == len(tally.scores) - 1 else STEP
+    turned = []
+    while tally.winner not in challengers:
+        count, challenger = tally.closest(challengers)
+        if count == math.inf:
+            return None
+        order = np.argsort(-tally.gains(challenger, tally.winner), kind="stable")
+        chosen, rest = (tally.among(part) for part in np.split(order, [math.ceil(step * count)]))
+        votes, scores = np.where(chosen.weights > 0, challenger, tally.winner), tally.scores.copy()
+        np.add.at(scores, votes, chosen.weights)
+        np.subtract.at(scores, chosen.votes[chosen.votes != ABSTAINS], chosen.weights[chosen.votes != ABSTAINS])
+        turned.append((chosen.voters, votes))
+        tally = Tally(scores, rest.voters, rest.weights, rest.votes)
+    return _joined(turned)
+
+
+@dataclass(frozen=True, eq=False)
+class PartAttack:
+    """On a fitted PartitionClassifier. It refits single parts, which may raise RefitError."""
+
+    problem: AuditProblem
+    clean: FittedModel
+    deadline: Deadline
+
+    def flips(self, tally: Tally, challengers: Sequence[int], target: int) -> Changes | None:
+        challenger, nearness = tally.closest(challengers)[1], self._nearness(target)
+        rows = self.problem.threat.ranking(nearness)
+        rows = rows[self.problem.y[rows] != challenger]
+        sets = {}
+        for place in np.flatnonzero(tally.votes != challenger).tolist():
+            if self.deadline.passed:
+                return None
+            part = tally.voters[place]
+            ours = rows[self.clean.head.partitions_[rows] == part]
+            turns = partial(self._turns, part, ours, challenger, target)
+            if (count := bisect_left(range(len(ours) + 1), True, lo=1, key=turns)) <= len(ours):
+                sets[place] = ours[:count]
+        places = np.array(sorted(sets, key=lambda place: len(sets[place])), np.int64)
+        found = overturning(Tally(tally.scores, places, tally.weights[places], tally.votes[places]), [challenger])
+        return found and _joined([(sets[place], np.full(len(sets[place]), challenger)) for place in found[0].tolist()])
+
+    def _turns(self, part: int, rows: np.ndarray, challenger: int, target: int, count: int) -> bool:
+        head, y = self.clean.head, self.problem.y.copy()
+        y[rows[:count]] = challenger
+        with self.clean.refitter.running():
+            model = head._refitted(self._rows, head.classes_[y], part)
+            return model is not None and model.predict(take(self._targets, [target]))[0] == head.classes_[challenger]
+
+    def _nearness(self, target: int) -> np.ndarray:
+        X, targets = self._features.X, self._features.targets
+        return X @ (dense(targets[[target]])[0] - X.mean(axis=0))
+
+    @cached_property
+    def _features(self) -> ClassifierInput:
+        return ClassifierInput.approximated(self.clean)
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self.clean.head._rows(_transformed(self.clean, self.clean.refitter.examples.X), reset=False)
+
+    @cached_property
+    def _targets(self) -> Any:
+        return _transformed(self.clean, self.clean.refitter.examples.targets)
+
+
+def _joined(changes: Sequence[Changes]) -> Changes:
+    voters, classes = zip(*changes, strict=True)
+    return np.concatenate(voters), np.concatenate(classes)

@@ -1,0 +1,46 @@
+"""Write down a certified classifier's vote, so that the checker can count it again."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+
+from flipbound._audit.estimator.allowed import NotAllowed, provable_head
+from flipbound._audit.estimator.features import ClassifierInput, _transformed
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.estimator.unwrap import Unwrapped
+from flipbound.certified.classifier import CertifiedClassifier
+from flipbound.certified.partition import PartitionClassifier
+from flipbound.evidence.audit.tally import VoteRule
+from flipbound.utils.matrices import Matrix
+
+
+def ends_in_vote(template: Any) -> bool:
+    """Types are compared exactly, since a subclass may vote in another way."""
+    if isinstance(template, Pipeline):
+        return ends_in_vote(template[-1])
+    return type(template) in (CertifiedClassifier, PartitionClassifier)
+
+
+def require_plain_vote(model: Unwrapped) -> None:
+    if isinstance(provable_head(model.template), Pipeline):
+        raise NotAllowed("its pipeline is of an unknown type; scikit-learn's Pipeline would get a proof")
+    if model.cut_off is not None:
+        raise NotAllowed("a cut-off is not part of the vote; CertifiedClassifier's prior would get a proof")
+
+
+def recorded_vote(fit: FittedModel) -> tuple[ClassifierInput, VoteRule]:
+    """The features are those of the vote. For partitions, a row's mark its part and a target's are the parts' votes."""
+    head, examples, m = fit.head, fit.refitter.examples, len(fit.refitter.examples.y)
+    if head.classes_.tolist() != examples.labels.tolist():
+        raise NotAllowed("its classes are not those of y in sorted order; whole numbers as labels would get a proof")
+    X: Matrix
+    with fit.refitter.running():
+        given = _transformed(fit, examples.targets)
+        if isinstance(head, CertifiedClassifier):
+            X, targets, rule, noun = head.features_.rows, head._targets(given), head.rule_, "vote feature"
+        else:
+            X = sparse.csr_array((np.ones(m), (np.arange(m), head.partitions_)), (m, head.n_partitions))
+            targets, rule, noun = sparse.csr_array(head._votes(given), dtype=float), VoteRule(by_parts=True), "part"
+    return ClassifierInput(X, targets, tuple(f"{noun} {j}" for j in range(X.shape[1])), np.ones(m), X.dtype), rule

@@ -1,0 +1,60 @@
+"""The vote certificate, for the classifiers whose decision is a weighted vote of the rows, or of parts of them.
+
+The checker counts the vote again, in whole numbers. See "Votes" in docs/audit-evidence.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.certificate import Certificate, Established, require_accepted
+from flipbound.evidence.audit.problem import AuditProblem, Contest
+from flipbound.evidence.audit.tally import ABSTAINS, Tally, require_exact
+from flipbound.evidence.audit.threats import Flip
+from flipbound.evidence.reading import number, whole
+from flipbound.utils.matrices import dense
+
+
+@dataclass(frozen=True, eq=False)
+class VoteCertificate(Certificate[Contest]):
+    kind = "vote"
+
+    @staticmethod
+    def accepts(problem: AuditProblem) -> bool:
+        return problem.vote is not None and type(problem.threat) is Flip
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(whole(data["bound"]), number(data["coverage"]))
+
+    def check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
+        """A vote has no solver, so there is no tolerance to allow for."""
+        require_accepted(type(self), problem)
+        if self.coverage != 1 or not 1 <= self.bound - 1 <= problem.threat.size:
+            raise VerificationError("it needs a coverage of 1, and a bound from 2 to one over the editable rows")
+        self._check(problem, goal, direction, lemmas)
+
+    def _check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
+        if (fewest := counted_vote(problem, goal).lower_bound(goal.challengers)) < self.bound:
+            raise VerificationError(f"the vote gives {fewest}, not {self.bound}")
+
+
+def counted_vote(problem: AuditProblem, contest: Contest) -> Tally:
+    """Its voters are the editable rows, or the parts that have one."""
+    rule, X, editable = problem.vote, problem.X, problem.threat.editable
+    assert rule is not None
+    if rule.by_parts:
+        if ((X != 0).sum(axis=1) != 1).any() or not np.isin(contest.normal, range(ABSTAINS, problem.n_classes)).all():
+            raise VerificationError("each row must be in one part, and each part must vote for a class or abstain")
+        return Tally.of_parts(contest.normal.astype(np.int64), problem.n_classes).among(editable @ abs(X) > 0)
+    if rule.prior is not None and len(rule.prior) != problem.n_classes:
+        raise VerificationError("the prior needs a share for each class")
+    X = dense(X)
+    require_exact(X, X.shape)
+    require_exact(contest.normal, X.shape)
+    return rule.tally(X @ contest.normal, problem.y, problem.n_classes, editable)
