@@ -14,6 +14,7 @@ from flipbound.evidence.audit.format1 import upgraded_form
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import THREATS
 from flipbound.runs.archive import Archive
 from flipbound.utils.matrices import Matrix
@@ -49,6 +50,7 @@ class ModelRecord:
     any_class: bool = False  # whether a decision among many classes may change to any of them
     threat: str = "flip"  # a key of THREATS
     coefficients: bool = False  # whether the targets are its coefficients, and their classes are signs
+    vote: VoteRule | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,7 +59,8 @@ class ModelRecord:
     def from_json(cls, data: dict[str, Any]) -> ModelRecord:
         record = cls(**data)
         form = data["form"] and Form(**upgraded_form(data["form"]))
-        return replace(record, form=form, rule=data.get("rule") and StoppingRule(**data["rule"]))
+        vote = data.get("vote") and VoteRule(**data["vote"])
+        return replace(record, form=form, vote=vote, rule=data.get("rule") and StoppingRule(**data["rule"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +109,7 @@ class Case:
         rows = self.X, self.y, self.weights
         predictions = self.prediction if record.any_class else None
         question = self.targets, self.desired, predictions
-        return AuditProblem(record.form, record.rule, threat, *rows, *question, of_coefficients=record.coefficients)
+        return AuditProblem(record.form, record.rule, threat, *rows, *question, record.coefficients, record.vote)
 
     @property
     def outcomes(self) -> tuple[Any, ...]:
@@ -155,7 +158,7 @@ class Case:
             raise ValueError(error) from None
         if case.record.threat not in THREATS or (case.record.coefficients and len(codes) != 2):
             raise ValueError("the threat is unknown, or coefficients are audited among many classes")
-        if form and case.problem.n_classes != len(codes):
+        if (form or case.record.vote) and case.problem.n_classes != len(codes):
             raise ValueError("a proof needs rows of every class")
         return case
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import joblib
@@ -23,10 +24,12 @@ from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
 from flipbound._audit.estimator.units import way_back
 from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
+from flipbound._audit.votes.record import ends_in_vote, recorded_vote, require_plain_vote
 from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, VerificationError, quoted
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import THREATS, Removal, Threat
 from flipbound.utils.matrices import dense
 
@@ -64,6 +67,7 @@ class CleanFit:
     reason: str = ""
     rule: StoppingRule | None = None
     solver_reason: str = ""
+    vote: VoteRule | None = None
 
 
 def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int) -> tuple[Case, FittedModel]:
@@ -79,7 +83,8 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            clean = _clean_fit(model, refitter, threat)
+            votes = ends_in_vote(model.template) and options.features is None
+            clean = (_clean_vote if votes else _clean_fit)(model, refitter, threat)
             clean = clean if options.features is None else _of_coefficients(clean, options.features)
             refitted = clean.fit.predict_targets()
             given = _given_predictions(model, clean.fit.refitter) or refitted
@@ -91,6 +96,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
                 f"or the data. {error}: {words}"
             ) from error.__cause__
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+    seeds = {k: v for k, v in parameters(model.template).items() if k.endswith("random_state")}
     record = ModelRecord(
         name=model.name,
         description=model.description,
@@ -100,10 +106,11 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         threshold=float(model.cut_off.threshold) if model.cut_off else None,
         response=model.cut_off.method if model.cut_off else None,
         positive=positive,
-        random_states={k: int(v) for k, v in parameters(model.template).items() if k.endswith("random_state")},
+        random_states={k: int(v) for k, v in seeds.items() if isinstance(v, Integral)},
         rule=clean.rule,
         training_accuracy=accuracy,
         solver_reason=clean.solver_reason,
+        vote=clean.vote,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
         any_class=len(examples.labels) > 2 and bool((examples.desired < 0).all()),
         threat=threat.name,
@@ -166,6 +173,21 @@ def _of_coefficients(clean: CleanFit, asked: Features) -> CleanFit:
         fit=FittedModel(fit.model, replace(fit.refitter, coefficients=coefficients)),
         features=replace(features, targets=units if sparse.issparse(features.X) else dense(units)),
     )
+
+
+def _clean_vote(model: Unwrapped, refitter: Refitter, threat: Threat) -> CleanFit:
+    fit = refitter.fit(refitter.examples.y)
+    try:
+        require_plain_vote(model, fit, threat)
+        if fit.transformers:
+            given = ClassifierInput.recorded(refitter, model.template)[1]
+            if given.depends_on_batch(fit):
+                raise NotAllowed(UNSTABLE)
+            _require_fixed_features(model, refitter, given)
+        features, vote = recorded_vote(fit)
+    except NotAllowed as refusal:
+        return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
+    return CleanFit(fit, features, vote=vote)
 
 
 def _require_fixed_features(model: Unwrapped, refitter: Refitter, features: ClassifierInput) -> None:

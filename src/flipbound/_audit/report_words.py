@@ -37,7 +37,7 @@ def report_words(results: Decisions, measures: Measures, values: bool) -> Report
     case, wording = results.dataset, Wording.of(results.dataset)
     threat, subject, nouns = wording.threat, wording.subject, wording.nouns
     assumptions = [threat.assumption, one_at_a_time(nouns), RETRAINING, STOPPING_RULE, REFITS]
-    if results.run.format == 1:  # its bounds are for the exact minimiser alone
+    if results.run.format == 1 or case.record.vote:  # bounds for the exact minimiser alone, or a model with no solver
         assumptions.remove(STOPPING_RULE)
     if case.record.coefficients:
         assumptions.append(SIGNS_ALONE)

@@ -187,10 +187,14 @@ class AuditResults(Results[Decision, Case]):
         sets = Counter(item.upper_basis for item in searched)
         of_solver = sum(item.lower_basis == PROVED for item in searched)
         of_minimiser = sum(item.lower_converged > 1 for item in searched)
+        proved = (
+            f"Proved of every fit that meets the solver's stopping rule: {counted(of_solver, 'lower bound')}.\n"
+            "Proved of the objective's exact minimiser"
+        )
         words = (
             f"Verified: every number for {counted(len(self), nouns.item)} follows from the evidence.\n"
-            f"Proved of every fit that meets the solver's stopping rule: {counted(of_solver, 'lower bound')}.\n"
-            f"Proved of the objective's exact minimiser: {counted(of_minimiser, 'lower bound')} and "
+            f"{'Proved by counting the vote again' if self.dataset.record.vote else proved}: "
+            f"{counted(of_minimiser, 'lower bound')} and "
             f"{counted(sets[BOTH], 'set')} of {nouns.change}s. A refit confirmed each of those sets too.\n"
             f"Confirmed by refit only: {counted(sets[CONFIRMED], 'set')} of {nouns.change}s.\n"
             "Refits are recorded in the folder, with the clean decisions; verify does not repeat them."

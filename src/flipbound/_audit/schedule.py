@@ -1,6 +1,7 @@
 """Run an audit in three phases: the lemmas that all targets share, batches of targets, and the yardstick."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.random_changes import measure_yardstick
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditEntry, AuditRun
+from flipbound._audit.votes.auditor import VoteAuditor
 from flipbound.evidence.audit.certificate import Established, Lemma
 from flipbound.evidence.audit.findings import Findings
 from flipbound.evidence.audit.metric import FULL_COLUMNS
+from flipbound.evidence.audit.vote import VoteCertificate
 from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import complete, each_batch
@@ -52,7 +55,10 @@ def _bound(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress)
     if not (batches := run.batches(len(case.desired), BATCH)):
         return
     progress("Studying the model", 0, 0)
-    prepared = pool.gather([partial(Auditor.of, case.problem, clean, EFFORTS[run.effort], run.seed, pool.deadline)])
+    study: Callable[..., Auditor | VoteAuditor] = Auditor.of
+    if VoteCertificate.accepts(case.problem):
+        study = VoteAuditor.of
+    prepared = pool.gather([partial(study, case.problem, clean, EFFORTS[run.effort], run.seed, pool.deadline)])
     if not prepared:
         return
     auditor = prepared[0]
@@ -63,7 +69,7 @@ def _bound(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress)
     each_batch(run, pool, batches, work, "Targets", progress)
 
 
-def _share(run: AuditRun, pool: Workers, auditor: Auditor) -> None:
+def _share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> None:
     """Keep the lemmas found so far, also if the work has to be left behind."""
     deadline, found = pool.deadline.share(LEMMA_SHARE), dict[tuple[str, float], tuple[Lemma, object]]()
 
@@ -77,6 +83,8 @@ def _share(run: AuditRun, pool: Workers, auditor: Auditor) -> None:
     run.keep("shared", AuditEntry.of(findings, {key: established for key, (_, established) in reached.items()}))
 
 
-def _batch_entry(auditor: Auditor, lemmas: Established, asked: np.ndarray, whole: bool, batch: range) -> AuditEntry:
+def _batch_entry(
+    auditor: Auditor | VoteAuditor, lemmas: Established, asked: np.ndarray, whole: bool, batch: range
+) -> AuditEntry:
     findings = tuple(auditor.find(i, lemmas) for i in batch if asked[i] and not auditor.deadline.passed)
     return AuditEntry.of(Findings(whole and not auditor.deadline.passed, findings), {})

@@ -20,6 +20,7 @@ from flipbound.utils.phrases import aligned, brief, span
 
 Decisions = Results[Decision, Case]
 
+CURE = "To see what withstanding more flips would cost in accuracy, use tradeoff."
 SHOWN, SHOWN_ROWS = 10, 25
 
 
@@ -108,6 +109,8 @@ def summary(
         units = "Training rows" if results.dataset.sources is None else "Sources"
         ids = ", ".join(f"{quoted(id)} ({count:,})" for id, count in recurring)
         lines += ["", f"{units} in the most {nouns.item}s' sets: {ids}.", wording.caveat]
+    if results.dataset.record.threat == "flip" and not results.dataset.record.coefficients:
+        lines += ["", CURE]
     return "\n".join(lines)
 
 
@@ -165,7 +168,8 @@ def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
         return [never, *([f"But {_limit(item)}."] if item.reason else [])]
     lines = [f"The number of {nouns.change}s that {succeeds} is {span(item.lower, item.upper)}."]
     if item.lower > 1 and item.lower_basis != OF_MINIMISER:
-        lines.append(f"A checked proof shows that no fewer than {item.lower:,} change a fit that converges.")
+        changed = "the vote" if case.record.vote else "a fit that converges"
+        lines.append(f"A checked proof shows that no fewer than {item.lower:,} change {changed}.")
     if item.lower_converged > item.lower or item.lower_basis == OF_MINIMISER:
         lines.append(f"A checked proof shows that no fewer than {item.lower_converged:,} tip the exact minimiser.")
     if item.reason:

@@ -25,7 +25,7 @@ def digests(X: Any) -> np.ndarray:
 
 def _contents(X: Any) -> Iterator[bytes]:
     if sparse.issparse(X):
-        rows = canonical(X.astype(np.float64))
+        rows = sparse.csr_array(canonical(X.astype(np.float64)))
         for start, end in zip(rows.indptr[:-1], rows.indptr[1:], strict=True):
             yield _numbers(rows.indices[start:end], rows.data[start:end])
         return

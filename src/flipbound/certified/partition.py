@@ -65,6 +65,8 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
     (['no'], [4], [2])
     """
 
+    _seeds_its_estimator = True  # tells an audit to leave the seeds inside alone
+
     def __init__(
         self, estimator: Any, n_partitions: int = 100, *, n_jobs: int | None = None, random_state: int = 0
     ) -> None:
@@ -95,7 +97,7 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
         self.classes_ = np.unique(y)
         self._digests = digests(X)
         self.partitions_ = (self._digests % int(self.n_partitions)).astype(np.int64)
-        jobs = (self._job(X, y, part) for part in range(self.n_partitions))
+        jobs = (self._job(X, y, self.partitions_ == part) for part in range(self.n_partitions))
         fits = Parallel(self.n_jobs)(delayed(_fit_part)(*job) for job in jobs)
         self.estimators_ = [None if isinstance(fit, ValueError) else fit for fit in fits]
         if failures := [fit for fit in fits if isinstance(fit, ValueError)]:
@@ -106,26 +108,29 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
             warnings.warn(f"{len(failures):,} parts could not be fitted, and abstain. {cure}", FitFailedWarning, 2)
         return self
 
-    def _job(self, X: Any, y: np.ndarray, part: int) -> tuple[Any, Any, np.ndarray]:
+    def _job(self, X: Any, y: np.ndarray, members: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """A seeded estimator, and one part's rows and labels in an order that their places in X do not affect."""
-        rows = sorted(np.flatnonzero(self.partitions_ == part).tolist(), key=lambda i: (self._digests[i], y[i]))
+        rows = sorted(np.flatnonzero(members).tolist(), key=lambda i: (self._digests[i], y[i]))
         estimator = clone(self.estimator)
         seed_all(estimator, self.random_state)
         return estimator, _safe_indexing(X, rows) if rows else None, y[rows]
 
-    def _refitted(self, X: Any, y: np.ndarray, part: int) -> Any:
-        """One part's model on other labels, or None if it would abstain."""
-        fit = _fit_part(*self._job(X, y, part))
+    def _refitted(self, X: Any, y: np.ndarray, members: np.ndarray) -> Any:
+        """One part's model on other labels or fewer rows, or None if it would abstain."""
+        fit = _fit_part(*self._job(X, y, members))
         return None if isinstance(fit, ValueError) else fit
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "estimators_")
         X = self._rows(X, reset=False)
-        cast = {
-            part: np.searchsorted(self.classes_, model.predict(X))
-            for part, model in enumerate(self.estimators_)
-            if model is not None
-        }
+        models = {part: model for part, model in enumerate(self.estimators_) if model is not None}
+        try:
+            cast = {part: np.searchsorted(self.classes_, model.predict(X)) for part, model in models.items()}
+        except ValueError as error:
+            error.add_note(
+                "Each part saw only a few rows. Give an encoder handle_unknown='ignore', or use fewer parts."
+            )
+            raise
         votes = np.full((len(next(iter(cast.values()))), len(self.estimators_)), ABSTAINS, np.int32)
         votes[:, list(cast)] = np.column_stack(list(cast.values()))
         return votes

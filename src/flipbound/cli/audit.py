@@ -34,7 +34,7 @@ def audit(
     table: TableOptions,
     settings: Settings,
     targets: Targets = None,
-    model: Annotated[str | None, Option(metavar="logistic|ridge|svm|sgd", help="A scikit-learn model.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="logistic, ridge, svm, sgd or certified.")] = None,
     param: Annotated[Names, Option(metavar="NAME=VALUE", help="A parameter of --model, such as C=1.")] = None,
     scale: Annotated[bool, Option(help="Whether --model gets standardised numeric columns.")] = True,
     model_file: ModelFile = None,
@@ -76,7 +76,9 @@ def audit(
     """
     deadline = Deadline.after(settings.time_limit)
     if (model is None) == (model_file is None) or (param and model is None):
-        raise InputError("Pass either --model logistic|ridge|svm|sgd, with any --param, or --model-file FILE.")
+        raise InputError(
+            "Pass either --model logistic|ridge|svm|sgd|certified, with any --param, or --model-file FILE."
+        )
     from flipbound._audit.case import Case
     from flipbound._audit.entry import run_audit
     from flipbound._audit.estimator.coefficients import Features

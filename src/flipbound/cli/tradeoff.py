@@ -25,7 +25,7 @@ def tradeoff(
         Option(metavar="FOLDER", help="For tradeoff.csv and tradeoff.png. Default: a new flipbound-tradeoff."),
     ] = None,
     model: Annotated[
-        str | None, Option(metavar="logistic|ridge|svm|sgd", help="A scikit-learn model. Default: logistic.")
+        str | None, Option(metavar="NAME", help="logistic, ridge, svm, sgd or certified. Default: logistic.")
     ] = None,
     param: Annotated[Names, Option(metavar="NAME=VALUE", help="A parameter of --model, such as C=1.")] = None,
     model_file: ModelFile = None,

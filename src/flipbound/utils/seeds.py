@@ -9,9 +9,16 @@ def parameters(estimator: Any) -> dict[str, Any]:
 
 
 def seed_all(template: Any, seed: int) -> tuple[str, ...]:
-    """Give the seed to every random_state that is not a number already, those of shuffling splitters too."""
-    seeded = []
-    for name, value in parameters(template).items():
+    """Give the seed to every random_state that is not a number already, those of shuffling splitters too.
+
+    An estimator that seeds its own parts is left to do so, as it will when the user fits it.
+    """
+    seeded, found = [], parameters(template)
+    owners = {"": template} | {f"{name}__": value for name, value in found.items()}
+    left = tuple(f"{prefix}estimator__" for prefix, owner in owners.items() if hasattr(owner, "_seeds_its_estimator"))
+    for name, value in found.items():
+        if name.startswith(left):
+            continue
         shuffles = hasattr(value, "split") and getattr(value, "shuffle", True)
         if name.endswith("random_state") and not isinstance(value, Integral):
             template.set_params(**{name: seed % 2**32})

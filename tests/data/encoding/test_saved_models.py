@@ -78,7 +78,7 @@ def test_models_from_files_without_names(fit, predict, train, rows, options):
 @pytest.mark.parametrize("field", [field for field in FORMAT_1 if field != "intercept"])
 def test_a_wrong_type_gives_one_message(save, field, wrong):
     with pytest.raises(InputError, match="is not a flipbound model"):
-        Model.load(save(json.dumps(FORMAT_1 | {field: wrong}), "model.json"))
+        load_model(save(json.dumps(FORMAT_1 | {field: wrong}), "model.json"))
 
 
 @pytest.mark.parametrize(
@@ -88,4 +88,4 @@ def test_a_wrong_type_gives_one_message(save, field, wrong):
 def test_a_damaged_encoding_gives_one_message(save, column):
     encoding = FORMAT_1["encoding"] | {"x": column}
     with pytest.raises(InputError, match="is not a flipbound model"):
-        Model.load(save(json.dumps(FORMAT_1 | {"encoding": encoding}), "model.json"))
+        load_model(save(json.dumps(FORMAT_1 | {"encoding": encoding}), "model.json"))

@@ -75,13 +75,19 @@ class NotAllowed(Exception):
     """The message is the reason and the cure, as users read them."""
 
 
-def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
-    """The objective that the model minimises, and the score at which its decision changes. ``positive`` is 0 or 1."""
+def provable_head(template: Any) -> Any:
+    """The last step, if all before it ignore the labels."""
     head = template
     while _is_pipeline(head):
         for name, step in head.steps[:-1]:
             _require_label_blind(name, step)
         head = head[-1]
+    return head
+
+
+def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
+    """The objective that the model minimises, and the score at which its decision changes. ``positive`` is 0 or 1."""
+    head = provable_head(template)
     together = len(labels) > 2 and type(head) is not OneVsRestClassifier
     if type(head) is OneVsRestClassifier:
         head, labels = head.estimator, labels if len(labels) > 2 else [int(label == max(labels)) for label in labels]

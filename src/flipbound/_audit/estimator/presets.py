@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.examples import Examples, typed, typed_like
+from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.data.dataset import Dataset, numeric_columns
 from flipbound.data.encoding.encoder import encoded
 from flipbound.data.encoding.frames import as_frames
@@ -26,6 +27,7 @@ from flipbound.utils.matrices import Matrix, dense
 from flipbound.utils.storage import SMALL_CELLS, is_dense, mostly_filled
 
 MODELS = {"logistic": LogisticRegression, "ridge": RidgeClassifier, "svm": LinearSVC, "sgd": SGDClassifier}
+MODELS["certified"] = CertifiedClassifier
 CHOLESKY_FEATURES = 1000  # up to here, factoring the Hessian is the quicker way to a Newton step
 CENTRED_CELLS = 5 * SMALL_CELLS  # of a sparse table's numeric columns: up to here all are made dense to be centred
 WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
@@ -62,6 +64,8 @@ class Preset:
     def for_table(self, data: Dataset[Table], scale: bool) -> tuple[Any, Examples]:
         """The model, behind a scaler if ``scale``; and the encoded table to train it on."""
         examples = Examples(**vars(encoded(data)), labels=typed(data.classes))
+        if self.name == "certified":  # it scales the columns itself, and has no solver
+            return CertifiedClassifier(**{"scale": scale} | self.given), examples
         if sparse.issparse(examples.X) and not _prose(data.X) and is_dense(examples.X):  # some solvers depend on it
             examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
         model = MODELS[self.name](**self._converging(examples.X.shape[1]) | self.given)

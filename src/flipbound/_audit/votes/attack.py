@@ -1,11 +1,11 @@
-"""Flips that overturn a vote: turn the voters that gain most, and turn a part by flipping its rows near the target."""
+"""Changes that overturn a vote: turn the voters that gain most, and turn a part through its rows near the target."""
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,17 +16,19 @@ from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.samples import take
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.tally import ABSTAINS, Tally
+from flipbound.evidence.audit.threats import REMOVED
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import dense
-
-STEP = 0.25  # of the voters that it takes to pass the leader, where another class may then lead
 
 Changes = tuple[np.ndarray, np.ndarray]  # voters or rows, and the class that each gets
 
 
 def overturning(tally: Tally, challengers: Sequence[int]) -> Changes | None:
     """As few as can be, if every other class is a challenger. Of voters that gain alike, the earlier are taken."""
-    step = 1 if len(challengers) == len(tally.scores) - 1 else STEP
+    if tally.sources is not None:
+        return _from_fewest_sources(tally, tally.sources, challengers)
+    # To pass the leader is enough if any class will do. Otherwise another may then lead, so go a short way at a time.
+    step = 1 if len(challengers) == len(tally.scores) - 1 else 1 / (2 * len(tally.scores))
     turned = []
     while tally.winner not in challengers:
         count, challenger = tally.closest(challengers)
@@ -42,6 +44,17 @@ def overturning(tally: Tally, challengers: Sequence[int]) -> Changes | None:
     return _joined(turned)
 
 
+def _from_fewest_sources(tally: Tally, sources: np.ndarray, challengers: Sequence[int]) -> Changes | None:
+    """Take the sources that gain most, and turn no more of their voters than it takes."""
+    gains = tally.by_source(tally.gains(tally.closest(challengers)[1], tally.winner))
+    order, singly = np.argsort(-gains, kind="stable"), replace(tally, sources=None)
+
+    def within(count: int) -> Changes | None:
+        return overturning(singly.among(np.isin(sources, order[:count])), challengers)
+
+    return within(bisect_left(range(len(order)), True, key=lambda count: within(count) is not None))
+
+
 @dataclass(frozen=True, eq=False)
 class PartAttack:
     """On a fitted PartitionClassifier. It refits single parts, which may raise RefitError."""
@@ -51,8 +64,9 @@ class PartAttack:
     deadline: Deadline
 
     def flips(self, tally: Tally, challengers: Sequence[int], target: int) -> Changes | None:
+        tally = replace(tally.among(np.unique(tally.voters, return_index=True)[1]), sources=None)  # each part once
         challenger, nearness = tally.closest(challengers)[1], self._nearness(target)
-        rows = self.problem.threat.ranking(nearness)
+        rows = self.problem.threat.ranking(nearness - nearness.min() + 1)  # a source's rows are ranked if positive
         rows = rows[self.problem.y[rows] != challenger]
         sets = {}
         for place in np.flatnonzero(tally.votes != challenger).tolist():
@@ -69,9 +83,9 @@ class PartAttack:
 
     def _turns(self, part: int, rows: np.ndarray, challenger: int, target: int, count: int) -> bool:
         head, y = self.clean.head, self.problem.y.copy()
-        y[rows[:count]] = challenger
+        y[rows[:count]] = self.problem.threat.new_classes(np.full(count, challenger))
         with self.clean.refitter.running():
-            model = head._refitted(self._rows, head.classes_[y], part)
+            model = head._refitted(self._rows, head.classes_[y], (head.partitions_ == part) & (y != REMOVED))
             return model is not None and model.predict(take(self._targets, [target]))[0] == head.classes_[challenger]
 
     def _nearness(self, target: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.estimator.refit import FittedModel, RefitError
@@ -52,6 +52,7 @@ class VoteAuditor:
                     else overturning(tally, contest.challengers)
                 )
         attack = flips and trials.confirmed(*flips)
+        attack = attack and replace(attack, proved=self.part_attack is None)
         certificates = (VoteCertificate(bound, 1.0),) if bound > 1 else ()
         finding = Finding(target, None, certificates, attack, "" if certificates else CLOSE_VOTE, trials.log)
         check_finding(problem, finding, lemmas)

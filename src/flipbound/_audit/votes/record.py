@@ -13,6 +13,7 @@ from flipbound._audit.estimator.unwrap import Unwrapped
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.evidence.audit.tally import VoteRule
+from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.utils.matrices import Matrix
 
 
@@ -23,16 +24,24 @@ def ends_in_vote(template: Any) -> bool:
     return type(template) in (CertifiedClassifier, PartitionClassifier)
 
 
-def require_plain_vote(model: Unwrapped) -> None:
-    if isinstance(provable_head(model.template), Pipeline):
+def require_plain_vote(model: Unwrapped, fit: FittedModel, threat: Threat) -> None:
+    head = provable_head(model.template)
+    if isinstance(head, Pipeline):
         raise NotAllowed("its pipeline is of an unknown type; scikit-learn's Pipeline would get a proof")
+    if isinstance(head, PartitionClassifier) and fit.transformers:
+        # A row's part is a hash, so a refit that rounded one digit otherwise would have other parts altogether.
+        raise NotAllowed("steps before the partitions are fitted to all rows; inside them, they would get a proof")
+    if isinstance(head, CertifiedClassifier) and type(threat) is not Flip:
+        raise NotAllowed("its weights depend on which rows there are; PartitionClassifier would get a proof")
     if model.cut_off is not None:
         raise NotAllowed("a cut-off is not part of the vote; CertifiedClassifier's prior would get a proof")
 
 
 def recorded_vote(fit: FittedModel) -> tuple[ClassifierInput, VoteRule]:
-    """The features are those of the vote. For partitions, a row's mark its part and a target's are the parts' votes."""
+    """The features that the vote uses. For parts, a row's say which part it is in, and a target's how each votes."""
     head, examples, m = fit.head, fit.refitter.examples, len(fit.refitter.examples.y)
+    if len(head.classes_) > len(examples.labels):
+        raise NotAllowed("its prior has a class that y lacks; a prior for y's classes alone would get a proof")
     if head.classes_.tolist() != examples.labels.tolist():
         raise NotAllowed("its classes are not those of y in sorted order; whole numbers as labels would get a proof")
     X: Matrix

@@ -8,6 +8,7 @@ from flipbound.evidence.audit.findings import Attack, Finding
 from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
 from flipbound.evidence.audit.minimiser import TIPS, verdicts
 from flipbound.evidence.audit.problem import BINARY, AuditProblem
+from flipbound.evidence.audit.vote import require_overturned
 
 
 def check_finding(problem: AuditProblem, finding: Finding, lemmas: Established) -> None:
@@ -36,6 +37,9 @@ def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> No
         if not other or not 0 <= attack.reached.label < problem.n_classes:
             raise VerificationError("the class that it reaches is not one that was asked for")
     if not attack.proved:
+        return
+    if problem.vote is not None:
+        require_overturned(problem, problem.contest(finding.target), attack.rows, attack.labels)
         return
     if problem.strategy != BINARY:
         raise VerificationError("it claims a proof, but only those of two classes and a known objective have one")

@@ -12,6 +12,7 @@ from flipbound.evidence.audit.certificate import Bound, Certificate, Lemma, read
 from flipbound.evidence.audit.classes.lead import LeadCertificate
 from flipbound.evidence.audit.classes.rest import RestCertificate, RestLemma
 from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma
+from flipbound.evidence.audit.vote import VoteCertificate
 from flipbound.evidence.reading import in_format, number, numbers, optional, whole, wholes
 
 CERTIFICATES: tuple[type[Certificate], ...] = (
@@ -19,6 +20,7 @@ CERTIFICATES: tuple[type[Certificate], ...] = (
     LeadCertificate,
     RestCertificate,
     SoftmaxCertificate,
+    VoteCertificate,
 )
 LEMMAS: tuple[type[Lemma], ...] = (*BINARY_LEMMAS, RestLemma, SoftmaxLemma)
 # How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.

@@ -13,6 +13,7 @@ from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Form, Halfspace, Objective
 from flipbound.evidence.audit.rescaling import Rescaling
 from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
 from flipbound.utils.matrices import Matrix, dense
@@ -42,6 +43,7 @@ class AuditProblem:
     desired: np.ndarray
     predictions: np.ndarray | None = None  # the clean decisions, if any other class will do in place of the desired
     of_coefficients: bool = False  # whether a target is a unit vector, whose coefficient is to change its sign
+    vote: VoteRule | None = None  # in place of a form, if the decision is a vote
 
     @cached_property
     def n_classes(self) -> int:
@@ -102,14 +104,15 @@ class AuditProblem:
         return Halfspace.of(self.form, row, sign)
 
     def contest(self, target: int) -> Contest:
-        assert self.form is not None
         challengers = [int(self.desired[target])]
         if self.predictions is not None:
             challengers = [c for c in range(self.n_classes) if c != self.predictions[target]]
+        if self.form is None:
+            return Contest(dense(self.targets[target : target + 1])[0], tuple(challengers))
         return Contest(Halfspace.of(self.form, self.targets[target : target + 1], 1).normal, tuple(challengers))
 
     def goal(self, target: int) -> Halfspace | Contest:
-        return self.halfspace(target) if self.n_classes == 2 else self.contest(target)
+        return self.halfspace(target) if self.n_classes == 2 and self.vote is None else self.contest(target)
 
     def tolerance(self, coverage: float) -> Tolerance:
         """The fits that a claim with this coverage is about.

@@ -18,6 +18,7 @@ import numpy as np
 from flipbound.errors import VerificationError
 
 ABSTAINS = -1
+MOST_KEEPERS = 500  # that are taken together: a weight times one more than this still fits in int64
 BLOCK_CELLS = 1 << 22  # products of targets and rows that are held at once
 
 
@@ -69,6 +70,8 @@ class VoteRule:
             place = int(self.clip * (len(weights) - 1))
             cap = max(np.partition(np.abs(weights), place)[place], 1)
             weights = weights.clip(-cap, cap)
+            # The total must stay positive. A class that flips have emptied, and that a refit lacks, then never wins.
+            weights += max(0, -weights.sum() // len(weights) + 1)
         return np.arange(len(weights)), weights
 
     def scores(self, sums: np.ndarray) -> np.ndarray:
@@ -93,6 +96,7 @@ class Tally:
     voters: np.ndarray
     weights: np.ndarray
     votes: np.ndarray  # a class for each voter, or ABSTAINS
+    sources: np.ndarray | None = None  # each voter's, if all the voters of a source are turned as one
 
     @classmethod
     def of_parts(cls, votes: np.ndarray, n_classes: int) -> Tally:
@@ -100,7 +104,19 @@ class Tally:
         return cls(scores, np.arange(len(votes)), np.ones(len(votes), np.int64), votes)
 
     def among(self, kept: np.ndarray) -> Tally:
-        return Tally(self.scores, self.voters[kept], self.weights[kept], self.votes[kept])
+        sources = None if self.sources is None else self.sources[kept]
+        return Tally(self.scores, self.voters[kept], self.weights[kept], self.votes[kept], sources)
+
+    def by_source(self, gains: np.ndarray) -> np.ndarray:
+        """The voters' gains, which are never negative, summed for each source if there are any."""
+        if self.sources is None:
+            return gains
+        sums = np.zeros(self.sources.max(initial=-1) + 1, gains.dtype)
+        np.add.at(sums, self.sources, gains)
+        return sums
+
+    def _best_sums(self, gains: np.ndarray) -> np.ndarray:
+        return np.sort(self.by_source(gains))[::-1].cumsum()
 
     @cached_property
     def winner(self) -> int:
@@ -117,7 +133,7 @@ class Tally:
 
     def fewest(self, challenger: int, keeper: int) -> float:
         """How many voters must be turned before the challenger beats the keeper; infinite if all are too few."""
-        return _fewest(_best_sums(self.gains(challenger, keeper)), self.deficit(challenger, keeper))
+        return _fewest(self._best_sums(self.gains(challenger, keeper)), self.deficit(challenger, keeper))
 
     def closest(self, challengers: Iterable[int] | None = None) -> tuple[float, int]:
         """The fewest turned voters with which a challenger, by default any class, beats the winner; and which."""
@@ -135,18 +151,30 @@ class Tally:
         """On the turned voters that make a challenger win. It is exact if all other classes are challengers."""
         if len(challengers) == len(self.scores) - 1 and self.winner not in challengers:
             return self.closest()[0]
-        classes = range(len(self.scores))
-        return min(max(self.fewest(c, keeper) for keeper in classes if keeper != c) for c in challengers)
+        return min(self._fewest_to_win(challenger) for challenger in challengers)
+
+    def _fewest_to_win(self, challenger: int) -> float:
+        """It must beat each class that is ahead of it, and so also make up its summed deficits on the leading few."""
+        deficits = {keeper: self.deficit(challenger, keeper) for keeper in range(len(self.scores))}
+        ahead = sorted((keeper for keeper in deficits if deficits[keeper] > 0), key=lambda keeper: -deficits[keeper])
+        groups = [ahead[:size] for size in range(2, min(len(ahead), MOST_KEEPERS) + 1)]
+        singly = (self.fewest(challenger, keeper) for keeper in ahead)
+        return max([0, *singly, *(self._fewest_against(challenger, keepers) for keepers in groups)])
+
+    def _fewest_against(self, challenger: int, keepers: Sequence[int]) -> float:
+        """`fewest`, for the sum of the challenger's leads over several keepers."""
+        worth = np.zeros(len(self.scores) + 1, np.int64)  # of a vote for each class; the last is for ABSTAINS
+        worth[challenger], worth[keepers] = len(keepers), -1
+        gains = self.weights * (np.where(self.weights > 0, len(keepers), -1) - worth[self.votes])
+        if gains.sum(dtype=float) > 2**62:
+            gains = gains.astype(object)  # Python's integers, which do not overflow
+        return _fewest(self._best_sums(gains), sum(self.deficit(challenger, keeper) for keeper in keepers))
 
     @cached_property
     def _most_for_any(self) -> np.ndarray:
         """No challenger gains more on the winner: each negative weight outside the winner is taken to be its own."""
         doubled = np.where(self.votes == self.winner, self.weights, -self.weights.clip(max=0))
-        return _best_sums(np.abs(self.weights) + doubled)
-
-
-def _best_sums(gains: np.ndarray) -> np.ndarray:
-    return np.sort(gains)[::-1].cumsum()
+        return self._best_sums(np.abs(self.weights) + doubled)
 
 
 def _fewest(best_sums: np.ndarray, deficit: int) -> float:

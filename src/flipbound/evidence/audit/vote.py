@@ -6,7 +6,7 @@ The checker counts the vote again, in whole numbers. See "Votes" in docs/audit-e
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, require_accepted
 from flipbound.evidence.audit.problem import AuditProblem, Contest
 from flipbound.evidence.audit.tally import ABSTAINS, Tally, require_exact
-from flipbound.evidence.audit.threats import Flip
+from flipbound.evidence.audit.threats import Flip, Removal
 from flipbound.evidence.reading import number, whole
 from flipbound.utils.matrices import dense
 
@@ -26,7 +26,10 @@ class VoteCertificate(Certificate[Contest]):
 
     @staticmethod
     def accepts(problem: AuditProblem) -> bool:
-        return problem.vote is not None and type(problem.threat) is Flip
+        if problem.vote is None or problem.form is not None or problem.of_coefficients:
+            return False
+        # A removal changes only its own part's vote, but it would change every row's weight.
+        return type(problem.threat) in ((Flip, Removal) if problem.vote.by_parts else (Flip,))
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -44,17 +47,33 @@ class VoteCertificate(Certificate[Contest]):
             raise VerificationError(f"the vote gives {fewest}, not {self.bound}")
 
 
-def counted_vote(problem: AuditProblem, contest: Contest) -> Tally:
-    """Its voters are the editable rows, or the parts that have one."""
-    rule, X, editable = problem.vote, problem.X, problem.threat.editable
+def require_overturned(problem: AuditProblem, contest: Contest, rows: np.ndarray, labels: np.ndarray) -> None:
+    """Count the vote on the flipped labels. How a part would then vote is known only to its model."""
+    require_accepted(VoteCertificate, problem)
+    assert problem.vote is not None
+    y = problem.y.copy()
+    y[rows] = labels
+    if problem.vote.by_parts or counted_vote(problem, contest, y).winner not in contest.challengers:
+        raise VerificationError("it is not shown to overturn the vote")
+
+
+def counted_vote(problem: AuditProblem, contest: Contest, y: np.ndarray | None = None) -> Tally:
+    """Its voters are the editable rows, or the parts that have one. ``y`` replaces the clean labels."""
+    rule, X, editable, sources = problem.vote, problem.X, problem.threat.editable, problem.threat.sources
     assert rule is not None
     if rule.by_parts:
         if ((X != 0).sum(axis=1) != 1).any() or not np.isin(contest.normal, range(ABSTAINS, problem.n_classes)).all():
             raise VerificationError("each row must be in one part, and each part must vote for a class or abstain")
-        return Tally.of_parts(contest.normal.astype(np.int64), problem.n_classes).among(editable @ abs(X) > 0)
+        tally, parts = Tally.of_parts(contest.normal.astype(np.int64), problem.n_classes), X.nonzero()[1][editable]
+        if sources is None:
+            return tally.among(np.unique(parts))
+        # Each source is credited with every part that it has a row in, which overrates sources that share a part.
+        sources, parts = np.unique([sources[editable], parts], axis=1)
+        return replace(tally.among(parts), sources=sources)
     if rule.prior is not None and len(rule.prior) != problem.n_classes:
         raise VerificationError("the prior needs a share for each class")
     X = dense(X)
     require_exact(X, X.shape)
     require_exact(contest.normal, X.shape)
-    return rule.tally(X @ contest.normal, problem.y, problem.n_classes, editable)
+    tally = rule.tally(X @ contest.normal, problem.y if y is None else y, problem.n_classes, editable)
+    return tally if sources is None else replace(tally, sources=sources[tally.voters])

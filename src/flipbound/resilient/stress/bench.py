@@ -56,7 +56,7 @@ class StressBench:
         return StressOutcome(*case, worst_class_error(data.y, on_clean), guarantee, *accuracies)
 
     def _own_predictions(self, refitter: Refitter, X: Matrix, y: np.ndarray, tampering: Tampering) -> list[np.ndarray]:
-        """Classes of the clean training rows and of the test rows, from the user's model fitted to the tampered ones."""
+        """Classes of the clean rows and of the test rows, from the user's model fitted to the tampered ones."""
         clean = refitter.examples
         examples = replace(clean, X=self._as_given(clean.X, X, tampering), series=None)
         fitted = replace(refitter, examples=examples).fit(y)
