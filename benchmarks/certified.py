@@ -2,10 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -29,11 +33,30 @@ SETS = {
     "Fashion": ("fashion_pullover_shirt.npz", None, None),
     "German credit": ("german_credit.csv", None, "credit_risk"),
 }
-CHOSEN_FOR, DRAWN = ("Adult", "SST-BERT"), ("MNIST", "Adult", "SST-BERT")
-ALLOWED_LOSS = 0.02  # of accuracy on held-out rows, against logistic regression
-CERTIFIED_IN_CHOOSING = 500  # held-out rows; all of them count toward accuracy
+DRAWN = ("MNIST", "Adult", "SST-BERT")
+AS_ACCURATE = 0.005  # partitions may be this much less accurate than ridge
+CERTIFIED_IN_CHOOSING = 1000  # held-out rows; all of them count toward accuracy
 
 Setting = tuple[str, str, object]  # a family, words for its parameters, and the model
+
+
+class Search(NamedTuple):
+    flips: int  # the median to reach
+    robustness: tuple[float, ...]
+    clip: tuple[float | None, ...]
+    folds: int  # quarters of the training rows that are held out in turn
+
+
+class Trial(NamedTuple):
+    setting: Setting
+    accuracy: float
+    flips: float
+
+
+SEARCHES = {
+    "Adult": Search(1000, (1, 2, 4, 8), (None, 0.95, 0.8), folds=1),
+    "SST-BERT": Search(100, (0.03, 0.06, 0.12, 0.25), (None, 0.7, 0.5), folds=4),
+}
 
 
 def _load(folder: Path, name: str) -> Dataset:
@@ -50,41 +73,43 @@ def _measured(setting: Setting, data: Dataset, rows: slice = slice(None)) -> Can
     return Candidate.scored(family, words, data.desired, model.predict(data.targets), flips, rows)
 
 
-def _ridges() -> Iterator[Setting]:
-    for robustness in (0.1, 0.3, 1, 3, 10, 30):
-        yield "ridge", f"robustness={robustness}", CertifiedClassifier(robustness=robustness)
-    for robustness in (0.1, 0.3, 1):
-        yield "ridge", f"robustness={robustness}, clip=0.5", CertifiedClassifier(robustness=robustness, clip=0.5)
+def _ridges(search: Search) -> Iterator[Setting]:
+    for robustness, clip in product(search.robustness, search.clip):
+        words = f"robustness={robustness}" + (f", clip={clip}" if clip else "")
+        yield "ridge", words, CertifiedClassifier(robustness=robustness, clip=clip)
 
 
 def _partitions(m: int) -> Iterator[Setting]:
-    for part_size in (40, 80, 160, 320, 640):
-        for alpha in (30, 300):
-            model = PartitionClassifier(make_pipeline(StandardScaler(), RidgeClassifier(alpha)), m // part_size)
-            yield "partitions", f"{m // part_size} of ridge, alpha={alpha}", model
+    for part_size, alpha in product((20, 40, 80, 160, 320, 640), (30, 300)):
+        model = PartitionClassifier(make_pipeline(StandardScaler(), RidgeClassifier(alpha)), m // part_size)
+        yield "partitions", f"{m // part_size} of ridge, alpha={alpha}", model
 
 
-def _chosen(settings: Iterator[Setting], data: Dataset, least_accuracy: float) -> Setting:
-    """The most robust one that is accurate enough on ``data``'s targets, or else the most accurate one."""
+def _held_out(settings: Iterator[Setting], data: Dataset, folds: int) -> Iterator[Trial]:
+    splits = list(StratifiedKFold(4, shuffle=True, random_state=0).split(data.y, data.y))[:folds]
+    for setting in settings:
+        found = [_measured(setting, hold_out(data, *rows), slice(CERTIFIED_IN_CHOOSING)) for rows in splits]
+        yield Trial(setting, fmean(each.accuracy for each in found), fmean(each.median_flips for each in found))
 
-    def merit(setting: Setting) -> tuple[float, float]:
-        found = _measured(setting, data, slice(CERTIFIED_IN_CHOOSING))
-        return min(found.accuracy, least_accuracy), found.median_flips
 
-    return max(settings, key=merit)
+def _chosen(data: Dataset, search: Search) -> Iterator[Setting]:
+    """The most accurate ridge that withstands enough flips, and the most robust partitions that are as accurate."""
+    enough = 1.1 * search.flips * 3 / 4  # a tenth to spare, on three quarters of the rows
+    ridge = max(_held_out(_ridges(search), data, search.folds), key=lambda t: (min(t.flips, enough), t.accuracy))
+    yield ridge.setting
+    parts = _held_out(_partitions(len(data.y)), data, search.folds)
+    yield max(parts, key=lambda t: (min(t.accuracy, ridge.accuracy - AS_ACCURATE), t.flips)).setting
 
 
 def _settings(name: str, data: Dataset) -> Iterator[Setting]:
-    logistic = "logistic", "", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     if name != "MNIST":
-        yield logistic
+        yield "logistic", "", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     for method in ("ridge", "neighbours"):
         yield method, "", CertifiedClassifier(method)
-    if name in CHOSEN_FOR:
-        validation = hold_out(data, *split(data.y, 0))
-        least_accuracy = _measured(logistic, validation).accuracy - ALLOWED_LOSS
-        yield _chosen(_ridges(), validation, least_accuracy)
-        yield _chosen(_partitions(len(data.y)), validation, least_accuracy)
+    if name == "Letter":  # by default, twice as many rows vote as a letter has
+        yield "neighbours", "robustness=0.1", CertifiedClassifier("neighbours", robustness=0.1)
+    if name in SEARCHES:
+        yield from _chosen(data, SEARCHES[name])
 
 
 def certified(folder: Path, curves: Path = Path("certified-accuracy.png")) -> Iterator[tuple[str, ...]]:

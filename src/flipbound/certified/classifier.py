@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from flipbound.certified.base import Voting, withstood
+from flipbound.certified.clipping import compensated
 from flipbound.certified.graph import GraphFeatures, voters
 from flipbound.certified.ridge import RidgeFeatures
 from flipbound.errors import InputError, listing, quoted
@@ -43,8 +44,8 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     robustness : float, default=1.0
         More gives larger certificates, and costs accuracy. It multiplies ridge's penalty, or the number of neighbours.
     clip : float, optional
-        For "ridge": the quantile of a target's weights at which they are capped, such as 0.5. That about doubles the
-        certificates, but the model is then not linear. It suits classes of about one size.
+        For "ridge": the quantile of a target's weights at which they are capped, such as 0.7. That about doubles the
+        certificates for a point of accuracy or less, but the model is then not linear, and predicts more slowly.
     prior : dict, optional
         A share for each class. The class whose share of the vote most exceeds its own wins, so ``{"no": 0.8,
         "yes": 0.2}`` puts the cut-off for "yes" at 0.2. It must not be counted from the training labels.
@@ -196,7 +197,8 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     def _targets(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "rule_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        return self.features_.of(canonical(X))
+        targets = self.features_.of(canonical(X))
+        return targets if self.rule_.clip is None else compensated(targets, self.features_.rows, self.rule_)
 
     def _tallies(self, targets: np.ndarray) -> Iterator[Tally]:
         for each in products(targets, self.features_.rows):
