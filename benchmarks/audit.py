@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from flipbound.runs.audit.prepare import prepare
-from flipbound.runs.audit.run import AuditRun
-from flipbound.runs.audit.schedule import solve
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -20,6 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from flipbound._audit.attack.prefix import shortest
 from flipbound._audit.estimator.examples import in_memory
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.run import AuditRun
+from flipbound._audit.schedule import solve
 from flipbound.published.ip_relabel import IPRelabel
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
@@ -55,7 +55,7 @@ def _ours(model: Pipeline, X: Any, y: np.ndarray, targets: Any) -> tuple[Any, tu
             clone(model).fit(X, y)
             colds.append(time.process_time() - start)
     start = time.process_time()
-    case, clean = prepare(model, in_memory(X, y, targets, None, None, None), None, None, 0)
+    case, clean = prepare(model, in_memory(X, y, targets, None, None, None), AuditOptions(), 0)
 
     def progress(stage: str, *_: int) -> None:
         marks.setdefault(stage, time.process_time())
