@@ -246,7 +246,7 @@ def load_model(path: str | os.PathLike[str]) -> Model | CertifiedModel:
     Parameters
     ----------
     path : path-like
-        A file that `Model.save` or the ``fit`` command wrote.
+        A file that a model's ``save`` or the ``fit`` command wrote.
 
     Returns
     -------

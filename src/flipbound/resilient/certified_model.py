@@ -187,7 +187,9 @@ class CertifiedModel:
             require_sound(
                 n_partitions=holds([data["settings"]["n_partitions"]], 1, int),
                 arrays=_are_finite([parts.coefficients]) and parts.coefficients.shape[1:] == shape,
-                intercepts=parts.intercepts.shape == (len(parts.coefficients), n_classes) and parts.intercepts.size,
+                intercepts=parts.intercepts.shape == (len(parts.coefficients), n_classes)
+                and parts.intercepts.size
+                and _are_finite([parts.intercepts.max(axis=1)]),
             )
             return cls(**data, _voter=parts)
         classifier = CertifiedClassifier(METHODS[data["learner"]], robustness=data["settings"]["robustness"])

@@ -35,7 +35,14 @@ from flipbound.utils.seeds import parameters
 
 AUDITED = 40  # test rows, by default
 PENALTY_FACTORS = (30, 1000)
-CERTIFIED = (("ridge", 0.1), ("ridge", 1), ("ridge", 10), ("neighbours", 0.2), ("neighbours", 1))
+CERTIFIED: tuple[tuple[str, dict[str, Any]], ...] = (
+    ("ridge", {"robustness": 0.1}),
+    ("ridge", {"robustness": 1}),
+    ("ridge", {"robustness": 10}),
+    ("ridge", {"robustness": 0.1, "clip": 0.7}),
+    ("neighbours", {"robustness": 0.1}),
+    ("neighbours", {"robustness": 1}),
+)
 PART_SIZES, MOST_PARTS = (100, 25), 1000  # rows of each class, on average
 
 Job = Callable[[], Candidate | None]
@@ -69,10 +76,11 @@ def run_tradeoff(
     return Tradeoff([each for each in found if each is not None], list(dict.fromkeys(notes)))
 
 
-def _certified(data: Dataset[Matrix], method: str, robustness: float) -> Candidate:
-    model = CertifiedClassifier(method, robustness=robustness).fit(data.X, data.y)
+def _certified(data: Dataset[Matrix], method: str, settings: dict[str, Any]) -> Candidate:
+    model = CertifiedClassifier(method, **settings).fit(data.X, data.y)
+    words = ", ".join(f"{name}={value:g}" for name, value in settings.items())
     predicted, flips = model.predict(data.targets), model.certify(data.targets)
-    return Candidate.scored(method, f"robustness={robustness:g}", data.desired, predicted, flips)
+    return Candidate.scored(method, words, data.desired, predicted, flips)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +124,7 @@ class OwnModel:
             predicted = fit.predict(examples.targets).classes
         except RefitError as error:
             raise failure_on_clean_rows("yours", error) from error
-        rows = np.sort(np.random.default_rng(self.settings.seed).permutation(n)[: self.limit])
+        rows = self._sample(predicted == self.test_classes)
         if len(rows) < n:
             self.notes.append(f"Your model's flips are audited on {len(rows):,} of the {n:,} test rows, at random.")
         right = predicted[rows] == self.test_classes[rows]
@@ -124,6 +132,12 @@ class OwnModel:
         if right.any():
             flips[right] = self._withstood(estimator, rows[right].tolist())
         return Candidate.scored("yours", setting, self.test_classes, predicted, flips, rows)
+
+    def _sample(self, right: np.ndarray) -> np.ndarray:
+        """With right and wrong predictions in their true shares, so that chance does not flatter the model."""
+        size, order = min(self.limit, len(right)), np.random.default_rng(self.settings.seed).permutation(len(right))
+        count = size * right.sum() // len(right)
+        return np.sort(np.append(order[right[order]][:count], order[~right[order]][: size - count]))
 
     def _withstood(self, estimator: Any, rows: list[int]) -> list[int]:
         targets, undecided = take(self.examples.targets, rows), np.full(len(rows), -1)
@@ -142,7 +156,9 @@ class OwnModel:
         try:
             model = PartitionClassifier(estimator, count).fit(examples.X, examples.as_given(examples.y))
             predicted, flips = model.predict(examples.targets), model.certify(examples.targets)
-        except ValueError as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # a model from any package may raise anything on a few rows
             cause = " ".join(str(error).split())[:200]
             self.notes.append(f"{count:,} partitions of your model are left out, as it fails on a part: {cause}")
             return None

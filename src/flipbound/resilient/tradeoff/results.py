@@ -160,8 +160,8 @@ def _styled(candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, 
     styled: list[tuple[Candidate, dict[str, Any]]] = []
     for each in candidates:
         place = sum(other.family == each.family for other, _ in styled)
-        style = {"color": COLOURS[each.family], "marker": MARKERS[place], "linestyle": DASHES[place], "linewidth": 1.3}
-        styled.append((each, style))
+        style = {"color": COLOURS[each.family], "marker": MARKERS[place], "linestyle": DASHES[place % len(DASHES)]}
+        styled.append((each, style | {"linewidth": 1.3}))
     return styled
 
 

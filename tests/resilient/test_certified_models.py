@@ -1,0 +1,89 @@
+"""Certified classifiers through `fit` and `predict`, and their saved files."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_blobs
+
+import flipbound
+from flipbound import CertifiedClassifier, InputError
+from flipbound.certified.linear_parts import LinearParts, partitioned_logistic
+from flipbound.cli.app import run
+from flipbound.resilient.model_file import arrays_as_text, arrays_from_text
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/format-2/models"
+LEARNERS = ["certified", "neighbours", "partitions"]
+X, Y = make_blobs(210, centers=3, random_state=0)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_fit_then_predict(learner, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame({"u": X[:, 0], "v": X[:, 1], "ward": np.resize(["A", "B"], 210)})
+    labels = np.array(["low", "mid", "top"])[Y]
+    table.assign(y=labels).to_csv("train.csv", index=False)
+    assert run(f"fit train.csv --label y --learner {learner} --out model.json".split()) == 0
+    assert ("holds the training rows" in capsys.readouterr().out) == (learner != "partitions")
+    assert run(["predict", "model.json", "train.csv"]) == 0
+    printed, fitted = pd.read_csv(io.StringIO(capsys.readouterr().out)), flipbound.fit(table, labels, learner)
+    assert printed.columns.tolist() == ["id", "prediction", "score", "certified"]
+    assert (
+        printed.prediction.tolist() == fitted.predict(table).tolist() and (printed.prediction == labels).mean() > 0.85
+    )
+    assert printed.certified.tolist() == fitted.certify(table).tolist() and printed.certified.any()
+
+
+@pytest.mark.parametrize(("learner", "method"), [("certified", "ridge"), ("neighbours", "neighbours")])
+def test_a_saved_vote_is_the_estimators(learner, method, tmp_path):
+    flipbound.fit(X, Y, learner, robustness=2).save(tmp_path / "model.json")
+    opened, model = flipbound.load_model(tmp_path / "model.json"), CertifiedClassifier(method, robustness=2).fit(X, Y)
+    assert np.array_equal(opened.decision_function(X), model.decision_function(X))
+    assert np.array_equal(opened.certify(X), model.certify(X))
+
+
+@pytest.mark.parametrize("rows", [X, sparse.csr_array(X)], ids=["dense", "sparse"])
+def test_saved_parts_vote_as_the_fitted_ones_also_where_they_lack_classes(rows):
+    model = partitioned_logistic(rows, 90).fit(rows, Y)
+    assert {0 if part is None else len(part.classes_) for part in model.estimators_} == {0, 1, 2, 3}
+    assert np.array_equal(LinearParts.of(model).decision_function(rows), model.decision_function(rows))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_format_2_models_always_open(learner):
+    model, expected = flipbound.load_model(FIXTURES / f"{learner}.json"), pd.read_csv(FIXTURES / "expected.csv")
+    assert model.predict(expected).tolist() == expected[f"{learner} prediction"].tolist()
+    assert model.certify(expected).tolist() == expected[f"{learner} certified"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "damage"),
+    [
+        ("certified", "rows", lambda values: values + 0.5),
+        ("certified", "rows", lambda values: values.astype(object)),  # which only a pickle could hold
+        ("certified", "votes", lambda values: values + 1),
+        ("certified", "matrix", lambda values: values[1:]),
+        ("neighbours", "points", lambda values: values[1:]),
+        ("partitions", "coefficients", lambda values: values * np.nan),
+        ("partitions", "intercepts", lambda values: values * np.nan),
+        ("partitions", "intercepts", lambda values: values.astype(str)),
+    ],
+)
+def test_damaged_arrays_are_refused(learner, name, damage, tmp_path):
+    data = json.loads((FIXTURES / f"{learner}.json").read_text())
+    arrays = arrays_from_text(data["arrays"])
+    data["arrays"] = arrays_as_text(arrays | {name: damage(arrays[name])})
+    (tmp_path / "model.json").write_text(json.dumps(data))
+    with pytest.raises(InputError, match="is not a flipbound model"):
+        flipbound.load_model(tmp_path / "model.json")
+
+
+def test_a_setting_of_another_learner_is_refused():
+    with pytest.raises(InputError, match="is for the learner partitions"):
+        flipbound.fit(X, Y, "certified", n_partitions=3)
+    with pytest.raises(InputError, match="is for the learner certified or neighbours"):
+        flipbound.fit(X, Y > 0, robustness=2)
