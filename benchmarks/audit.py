@@ -55,7 +55,7 @@ def _ours(model: Pipeline, X: Any, y: np.ndarray, targets: Any) -> tuple[Any, tu
             clone(model).fit(X, y)
             colds.append(time.process_time() - start)
     start = time.process_time()
-    case, clean = prepare(model, in_memory(X, y, targets, None, None, None), AuditOptions(), 0)
+    case, clean = prepare(model, in_memory(X, y, targets, None), AuditOptions(), 0)
 
     def progress(stage: str, *_: int) -> None:
         marks.setdefault(stage, time.process_time())

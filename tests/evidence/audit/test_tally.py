@@ -1,5 +1,6 @@
 """The count of a vote against brute force, with weights of both signs and many ties."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
@@ -37,3 +38,17 @@ def test_the_largest_features_add_up_without_rounding(width):
     (weights,) = products(rows[:1], rows)
     exact = sum(Fraction(a) * Fraction(b) for row in rows for a, b in zip(row, rows[0], strict=True))
     assert VoteRule().tally(weights, np.zeros(500, int), 2).scores[0].item() == exact
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sources_against_every_labelling(seed):
+    rng = np.random.default_rng(seed)
+    weights, y, sources = rng.integers(-3, 6, 6).astype(float), rng.integers(3, size=6), rng.integers(4, size=6)
+    labellings = np.array(list(product(range(3), repeat=6)))
+    winners = (weights @ np.eye(3)[labellings]).argmax(axis=1)
+    touched = ((labellings != y) @ np.eye(4)[sources] > 0).sum(axis=1)
+    tally = replace(VoteRule().tally(weights, y, 3), sources=sources)
+    others = [c for c in range(3) if c != tally.winner]
+    assert tally.lower_bound(others[:1]) <= min(touched[winners == others[0]], default=np.inf)
+    assert tally.lower_bound(others) == touched[winners != tally.winner].min()
+    assert tally.lower_bound(others) == len(set(sources[overturning(tally, others)[0]]))
