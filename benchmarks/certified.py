@@ -80,7 +80,7 @@ def _ridges(search: Search) -> Iterator[Setting]:
 
 
 def _partitions(m: int) -> Iterator[Setting]:
-    for part_size, alpha in product((20, 40, 80, 160, 320, 640), (30, 300)):
+    for part_size, alpha in product((20, 40, 80, 160, 320, 640), (3, 30)):
         model = PartitionClassifier(make_pipeline(StandardScaler(), RidgeClassifier(alpha)), m // part_size)
         yield "partitions", f"{m // part_size} of ridge, alpha={alpha}", model
 
@@ -128,9 +128,9 @@ def certified(folder: Path, curves: Path = Path("certified-accuracy.png")) -> It
 
 
 def draw(found: dict[str, list[Candidate]], path: Path) -> None:
-    with picture(10, 3.6) as figure:
+    with picture(10, 4) as figure:
         for axis, name in zip(figure.subplots(1, len(DRAWN)), DRAWN, strict=True):
             draw_curves(axis, found[name])
             axis.set_title(name)
-            axis.legend(loc="lower left", fontsize=8)
+            axis.legend(loc="upper left", bbox_to_anchor=(0, -0.2))
     save(figure, path)
