@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
@@ -45,6 +45,7 @@ class Search(NamedTuple):
     robustness: tuple[float, ...]
     clip: tuple[float | None, ...]
     folds: int  # quarters of the training rows that are held out in turn
+    standardised: bool = False  # whether to try that too, for columns that share a unit and so are left as they are
 
 
 class Trial(NamedTuple):
@@ -55,7 +56,7 @@ class Trial(NamedTuple):
 
 SEARCHES = {
     "Adult": Search(1000, (1, 2, 4, 8), (None, 0.95, 0.8), folds=1),
-    "SST-BERT": Search(100, (0.03, 0.06, 0.12, 0.25), (None, 0.7, 0.5), folds=4),
+    "SST-BERT": Search(100, (0.03, 0.06, 0.12, 0.25), (None, 0.7, 0.5), folds=4, standardised=True),
 }
 
 
@@ -69,14 +70,20 @@ def _load(folder: Path, name: str) -> Dataset:
 def _measured(setting: Setting, data: Dataset, rows: slice = slice(None)) -> Candidate:
     family, words, model = setting
     model = clone(model).fit(data.X, data.y)
-    flips = model.certify(data.targets[rows]) if hasattr(model, "certify") else 0
+    head, targets = model, data.targets[rows]
+    if isinstance(model, Pipeline):
+        head, targets = model[-1], model[:-1].transform(targets)
+    flips = 0 if family == "logistic" else head.certify(targets)
     return Candidate.scored(family, words, data.desired, model.predict(data.targets), flips, rows)
 
 
 def _ridges(search: Search) -> Iterator[Setting]:
     for robustness, clip in product(search.robustness, search.clip):
         words = f"robustness={robustness}" + (f", clip={clip}" if clip else "")
-        yield "ridge", words, CertifiedClassifier(robustness=robustness, clip=clip)
+        model = CertifiedClassifier(robustness=robustness, clip=clip)
+        yield "ridge", words, model
+        if search.standardised:
+            yield "ridge", f"standardised, {words}", make_pipeline(StandardScaler(), model)
 
 
 def _partitions(m: int) -> Iterator[Setting]:
@@ -94,7 +101,7 @@ def _held_out(settings: Iterator[Setting], data: Dataset, folds: int) -> Iterato
 
 def _chosen(data: Dataset, search: Search) -> Iterator[Setting]:
     """The most accurate ridge that withstands enough flips, and the most robust partitions that are as accurate."""
-    enough = 1.1 * search.flips * 3 / 4  # a tenth to spare, on three quarters of the rows
+    enough = search.flips * 3 / 4  # on three quarters of the rows
     ridge = max(_held_out(_ridges(search), data, search.folds), key=lambda t: (min(t.flips, enough), t.accuracy))
     yield ridge.setting
     parts = _held_out(_partitions(len(data.y)), data, search.folds)
@@ -120,7 +127,7 @@ def certified(folder: Path, curves: Path = Path("certified-accuracy.png")) -> It
             for setting in _settings(name, data):
                 start = time.process_time()
                 each = _measured(setting, data)
-                seconds, has_proof = time.process_time() - start, hasattr(setting[2], "certify")
+                seconds, has_proof = time.process_time() - start, each.family != "logistic"
                 found[name] += [each] if has_proof else []
                 flips = f"{int(each.median_flips):,}" if has_proof else ""
                 yield name, each.name, f"{each.accuracy:.1%}", f"{each.balanced_accuracy:.1%}", flips, f"{seconds:.1f}"

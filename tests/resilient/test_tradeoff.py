@@ -28,7 +28,7 @@ def test_the_figures_are_those_of_audit_and_certify():
     ridge = frame.loc["ridge, robustness=1"]
     assert (ridge.accuracy, ridge.median_flips) == (model.score(*TEST), np.median(flips))
     assert ridge.certified_at_10 == pytest.approx(np.mean(flips >= 10))
-    constant = frame.loc["yours, alpha=1e+05"]  # the most robust of all, which only this column gives away
+    constant = frame.loc["yours, alpha=100000"]  # the most robust of all, which only this column gives away
     assert constant.median_flips == frame.median_flips.max() and constant.balanced_accuracy == 0.5
     assert "partitions, 4 of yours" in found
 

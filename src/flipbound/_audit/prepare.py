@@ -24,7 +24,7 @@ from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
 from flipbound._audit.estimator.units import way_back
 from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
-from flipbound._audit.votes.record import ends_in_vote, recorded_vote, require_plain_vote
+from flipbound._audit.votes.record import ends_in_vote, is_slow_on_its_rows, recorded_vote, require_plain_vote
 from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, VerificationError, quoted
 from flipbound.evidence.audit.objective import Form
@@ -212,6 +212,8 @@ def _given_predictions(model: Unwrapped, refitter: Refitter) -> Predictions | No
 
 def _training_accuracy(fit: FittedModel) -> float | None:
     examples = fit.refitter.examples
+    if is_slow_on_its_rows(fit):
+        return None
     try:
         return float((fit.predict(examples.X).classes == examples.y).mean())
     except RefitError:  # the audit needs only its decisions on the targets

@@ -45,7 +45,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
         More gives larger certificates, and costs accuracy. It multiplies ridge's penalty, or the number of neighbours.
     clip : float, optional
         For "ridge": the quantile of a target's weights at which they are capped, such as 0.7. That about doubles the
-        certificates for a point of accuracy or less, but the model is then not linear, and predicts more slowly.
+        certificates. It costs some accuracy, and the model is then not linear, and predicts more slowly.
     prior : dict, optional
         A share for each class. The class whose share of the vote most exceeds its own wins, so ``{"no": 0.8,
         "yes": 0.2}`` puts the cut-off for "yes" at 0.2. It must not be counted from the training labels.

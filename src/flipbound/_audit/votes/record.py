@@ -16,12 +16,19 @@ from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.utils.matrices import Matrix
 
+MANY_ROWS = 10_000
+
 
 def ends_in_vote(template: Any) -> bool:
     """Types are compared exactly, since a subclass may vote in another way."""
     if isinstance(template, Pipeline):
         return ends_in_vote(template[-1])
     return type(template) in (CertifiedClassifier, PartitionClassifier)
+
+
+def is_slow_on_its_rows(fit: FittedModel) -> bool:
+    """Unless it is linear, a vote passes over all rows for each prediction, so predicting them all takes minutes."""
+    return isinstance(fit.head, CertifiedClassifier) and not fit.is_linear and len(fit.head.votes_) > MANY_ROWS
 
 
 def require_plain_vote(model: Unwrapped, fit: FittedModel, threat: Threat) -> None:

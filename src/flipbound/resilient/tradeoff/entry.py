@@ -23,6 +23,7 @@ from flipbound._audit.prepare import AuditOptions
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.data.dataset import Dataset
+from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, quoted
 from flipbound.resilient.holdout import hold_out, split
 from flipbound.resilient.own import failure_on_clean_rows, refitter_of
@@ -103,7 +104,7 @@ class OwnModel:
             if isinstance(value, Real) and 0 < float(value) < np.inf:
                 for stronger in (float(value) * factor**power for factor in PENALTY_FACTORS):
                     penalised = clone(template).set_params(**{prefix + name: stronger})
-                    yield partial(self._audited, f"{name}={stronger:.3g}", penalised)
+                    yield partial(self._audited, f"{name}={float(f'{stronger:.3g}'):g}", penalised)
 
     def partitions(self) -> Iterator[Job]:
         per_class = len(self.examples.y) // len(self.examples.labels)
@@ -141,7 +142,8 @@ class OwnModel:
 
     def _withstood(self, estimator: Any, rows: list[int]) -> list[int]:
         targets, undecided = take(self.examples.targets, rows), np.full(len(rows), -1)
-        asked = replace(self.examples, targets=targets, desired=undecided, target_ids=tuple(rows))
+        roles = {role: column for role, column in self.examples.roles.items() if role != TARGET_LABELS}
+        asked = replace(self.examples, targets=targets, desired=undecided, target_ids=tuple(rows), roles=roles)
         results = run_audit(estimator, asked, AuditOptions(), self.settings, Deadline(), None)
         if results.interrupted:
             raise KeyboardInterrupt

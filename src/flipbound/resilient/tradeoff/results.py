@@ -100,8 +100,8 @@ class Tradeoff:
         return self.to_frame().to_html(float_format="%.3f", index=False)
 
     def __repr__(self) -> str:
-        most = max(each.flips.max() for each in self.candidates)
-        budgets = [k for k in BUDGETS if k <= most][-2:]
+        most = max(each.median_flips for each in self.candidates)
+        budgets = [k for k in BUDGETS if k <= most][-1:]
         table = [("model", "accuracy", "balanced", "median flips", *(f"safe at {k:,}" for k in budgets))]
         for each in self.candidates:
             accuracies = (f"{share:.1%}" for share in (each.accuracy, each.balanced_accuracy))
