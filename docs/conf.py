@@ -13,6 +13,8 @@ RETURNED = [
     "BoundsResults",
     "Verification",
     "Model",
+    "CertifiedModel",
+    "Tradeoff",
     "Guarantee",
     "BreakingPoints",
     "Stress",

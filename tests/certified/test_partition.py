@@ -110,7 +110,7 @@ def test_frames_and_texts_reach_the_parts_as_they_are():
     strict = make_pipeline(make_column_transformer((OneHotEncoder(), ["kind"])), LogisticRegression())
     with pytest.raises(ValueError, match="handle_unknown='ignore'"):
         PartitionClassifier(strict, 3).fit(frame, Y).predict(frame)
-    texts, labels = [f"{'good bad'.split()[i % 2]} w{i}" for i in range(40)], 20 * ["yes", "no"]
+    texts, labels = [f"{['good', 'bad'][i % 2]} w{i}" for i in range(40)], 20 * ["yes", "no"]
     model = PartitionClassifier(make_pipeline(CountVectorizer(), MultinomialNB(alpha=0.01)), 5).fit(texts, labels)
     assert (model.predict(["good"])[0], model.certify(["good"])[0]) == ("yes", 2)
 

@@ -65,7 +65,7 @@ class Preset:
         """The model, behind a scaler if ``scale``; and the encoded table to train it on."""
         examples = Examples(**vars(encoded(data)), labels=typed(data.classes))
         if self.name == "certified":  # it scales the columns itself, and has no solver
-            return CertifiedClassifier(**{"scale": scale} | self.given), examples
+            return CertifiedClassifier(scale=scale).set_params(**self.given), examples
         if sparse.issparse(examples.X) and not _prose(data.X) and is_dense(examples.X):  # some solvers depend on it
             examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
         model = MODELS[self.name](**self._converging(examples.X.shape[1]) | self.given)
