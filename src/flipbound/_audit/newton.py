@@ -14,6 +14,7 @@ from scipy import linalg
 
 from flipbound.evidence.audit.metric import FULL_COLUMNS
 from flipbound.evidence.audit.objective import Labelling, Objective
+from flipbound.utils.matrices import column_squares
 
 CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer a search, and for the checker
@@ -31,7 +32,7 @@ class Newton:
     def at(cls, objective: Objective, curvature: np.ndarray) -> Newton:
         damped = objective.with_penalty(objective.penalty + DAMPING * objective.l1_penalty)
         if objective.X.shape[1] > FULL_COLUMNS:
-            return cls(objective, 1 / (curvature @ (objective.X * objective.X) + damped.penalty + 1e-300))
+            return cls(objective, 1 / (column_squares(objective.X, curvature) + damped.penalty + 1e-300))
         H = damped.hessian(curvature)
         scale = 1 / np.sqrt(np.diag(H) + 1e-300)
         factor = linalg.cho_factor(H * scale * scale[:, None] + JITTER * np.eye(len(H)))

@@ -1,7 +1,10 @@
 """Run an audit in three phases: the lemmas that all targets share, batches of targets, and the yardstick."""
 
+import math
+import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,35 +13,29 @@ import numpy as np
 from flipbound._audit.auditor import Auditor
 from flipbound._audit.effort import EFFORTS
 from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.memory import affordable_threads
 from flipbound._audit.random_changes import measure_yardstick
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditEntry, AuditRun
 from flipbound._audit.votes.auditor import VoteAuditor
 from flipbound.evidence.audit.certificate import Established, Lemma
 from flipbound.evidence.audit.findings import Findings
-from flipbound.evidence.audit.metric import FULL_COLUMNS
 from flipbound.evidence.audit.vote import VoteCertificate
 from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import complete, each_batch
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.memory import require_memory
 
 BATCH = 4
-LEMMA_SHARE = 0.4  # of the time that is left, under a time limit
+LEMMA_SHARES = (0.4, 0.9)  # the least and the most, of the time that is left under a time limit
+WITH_PROOF = 2.0  # how much longer a target takes once there are lemmas
 
 
 def solve(
     run: AuditRun, clean: FittedModel, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
 ) -> AuditResults:
-    (m, d), count = run.dataset.X.shape, settings.threads
-    cells = m * d if d <= FULL_COLUMNS else 2 * run.dataset.X.size
-    require_memory(
-        48 * cells + count * (24 * run.dataset.X.size + 40 * min(d, FULL_COLUMNS) ** 2),
-        f"Auditing {m:,} rows x {d:,} features on {count} cores",
-        "Use fewer rows, features or jobs.",
-    )
+    settings = replace(settings, n_jobs=affordable_threads(run.dataset, clean, settings.threads))
     units = partial(_run_units, clean=clean, progress=progress)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # each refit would repeat what the clean fit had to say
@@ -71,7 +68,8 @@ def _bound(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress)
 
 def _share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> None:
     """Keep the lemmas found so far, also if the work has to be left behind."""
-    deadline, found = pool.deadline.share(LEMMA_SHARE), dict[tuple[str, float], tuple[Lemma, object]]()
+    deadline = pool.deadline.share(_lemma_share(run, pool, auditor))
+    found: dict[tuple[str, float], tuple[Lemma, object]] = {}
 
     def work() -> bool:
         for lemma, established in auditor.lemmas(np.flatnonzero(run.dataset.open).tolist(), deadline):
@@ -81,6 +79,17 @@ def _share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> None
     finished, reached = pool.gather([work]) == [True], dict(found)
     findings = Findings(finished, lemmas=tuple(lemma for lemma, _ in reached.values()))
     run.keep("shared", AuditEntry.of(findings, {key: established for key, (_, established) in reached.items()}))
+
+
+def _lemma_share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> float:
+    """All the time that the targets will not need, judging by the first."""
+    case, start = run.dataset, time.monotonic()
+    targets = np.flatnonzero(case.open)
+    if pool.deadline.at == math.inf or not len(targets) or case.record.form is None or case.problem.is_linear_in_labels:
+        return LEMMA_SHARES[0]
+    pool.gather([partial(auditor.find, int(targets[0]), {})])
+    needed = WITH_PROOF * (time.monotonic() - start) * len(targets) / min(pool.count, math.ceil(len(targets) / BATCH))
+    return float(np.clip(1 - needed / max(pool.deadline.remaining, needed), *LEMMA_SHARES))
 
 
 def _batch_entry(

@@ -33,6 +33,8 @@ class SolverRecord:
         rng, editable = np.random.default_rng(seed), np.flatnonzero(problem.threat.editable)
         enough, busiest = 1.0, 0.0
         for probe in range(1 + MORE_PROBES):
+            if probe and not problem.rule.tol and not problem.rule.stall:
+                break  # a direct solver has no tolerance to miss
             if probe > PROBES and busiest <= 0.5:
                 break
             if deadline.passed:

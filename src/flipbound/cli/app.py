@@ -1,5 +1,7 @@
 """The ``flipbound`` command and its exit statuses."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -87,6 +89,10 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
+    # Imports and large files make millions of objects that stay. Looking through them for cycles takes a fifth of a
+    # short run, and again when it ends.
+    gc.set_threshold(100_000, 50)
+    atexit.register(gc.freeze)
     (sys.stdout, output), (sys.stderr, _) = watched(sys.stdout), watched(sys.stderr)
     status = run()
     sys.stdout.flush()

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from flipbound.errors import VerificationError
 from flipbound.report.content import EncodedRows
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,8 @@ class Archive:
         total = hashlib.sha256((("" if format == 1 else f"format {format} ") + json.dumps(self.names)).encode())
         for name, values in sorted(self.arrays.items()):
             total.update(f"{name} {values.dtype.str} {values.shape}".encode())
-            total.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+            for part in blocks(values) if values.ndim == 2 and values.size else [slice(None)]:
+                total.update(np.ascontiguousarray(values[part]).reshape(-1).view(np.uint8).data)
         return total.hexdigest()
 
     def differences(self, other: Archive) -> Iterator[str]:

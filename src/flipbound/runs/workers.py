@@ -27,6 +27,7 @@ T = TypeVar("T")
 @dataclass
 class Workers:
     pool: ThreadPoolExecutor
+    count: int  # of its threads
     deadline: Deadline
     client: Any = None  # of a Dask cluster that takes the batches
     give_up_at: float | None = None
@@ -66,7 +67,7 @@ def workers(count: int, deadline: Deadline, client: Any = None) -> Iterator[Work
         if catches:
             signal.signal(signal.SIGINT, interrupt)
         with threadpool_limits(1):
-            yield Workers(pool, deadline, client)
+            yield Workers(pool, count, deadline, client)
     except BaseException:
         deadline.interrupted.set()
         raise

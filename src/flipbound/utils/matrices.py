@@ -1,11 +1,16 @@
 """Small operations that treat dense and sparse rows alike."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+BLOCK_CELLS = 1 << 19  # 4 MB of doubles: enough for BLAS to run at speed, and the allocator reuses it
+LARGE_CELLS = 1 << 24  # beyond this, a second copy of the rows is not kept to save time
 
 
 def dense(X: Matrix) -> np.ndarray:
@@ -45,3 +50,52 @@ def canonical(X: np.ndarray | sparse.sparray | sparse.spmatrix) -> Matrix:
     rows.sum_duplicates()
     rows.eliminate_zeros()
     return rows
+
+
+def blocks(X: Matrix) -> Iterator[slice]:
+    """Of the rows, for work whose temporary arrays would otherwise be as large as X."""
+    step = max(BLOCK_CELLS // X.shape[1], min(X.shape[1], 4096))  # a Gram matrix is written once for each block
+    return (slice(start, start + step) for start in range(0, X.shape[0], step))
+
+
+def row_squares(X: Matrix) -> np.ndarray:
+    """The squares of the rows' lengths."""
+    return np.vecdot(X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=-1)
+
+
+def column_squares(X: Matrix, weights: np.ndarray) -> np.ndarray:
+    """Σ weight·cell² down each column."""
+    return np.sum([weights[rows] @ (X[rows] * X[rows]) for rows in blocks(X)], axis=0)
+
+
+def largest_cells(X: Matrix) -> np.ndarray:
+    """Of each column, in absolute value."""
+    return np.maximum(dense(X.max(axis=0)), -dense(X.min(axis=0))).ravel()
+
+
+def magnitudes(X: Matrix) -> Matrix | LinearOperator:
+    """|X|, cell by cell, to multiply with. That of a large array is made anew for each product."""
+    if not isinstance(X, np.ndarray) or X.size <= LARGE_CELLS:
+        return abs(X)
+
+    def times(columns: np.ndarray) -> np.ndarray:
+        return np.concatenate([abs(X[rows]) @ columns for rows in blocks(X)])
+
+    def transposed_times(columns: np.ndarray) -> np.ndarray:
+        return np.sum([abs(X[rows]).T @ columns[rows] for rows in blocks(X)], axis=0)
+
+    return LinearOperator(X.shape, times, transposed_times, times, X.dtype, transposed_times)
+
+
+def with_ones(X: Matrix) -> Matrix:
+    """With a last column of ones. Dense rows that were cut from such an array are not copied again."""
+    m, d = X.shape
+    if not isinstance(X, np.ndarray):
+        return sparse.hstack([X, np.ones((m, 1))], format="csr")
+    if isinstance(whole := X.base, np.ndarray) and whole.shape == (m, d + 1) and whole.flags.c_contiguous:
+        is_cut = whole[:, :-1].__array_interface__ == X.__array_interface__
+        if is_cut and whole.dtype == float and (whole[:, -1] == 1).all():
+            return whole
+    whole = np.empty((m, d + 1))
+    whole[:, :-1], whole[:, -1] = X, 1
+    return whole

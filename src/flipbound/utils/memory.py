@@ -20,9 +20,13 @@ CGROUPS = (
 )
 
 
+def available_memory() -> int:
+    return max(min(_headrooms()), 0)
+
+
 def require_memory(n_bytes: float, what: str, cure: str) -> None:
     """Raise "<what> needs about 3.2 GB of memory, but 1.1 GB is available. <cure>" unless it fits."""
-    available = max(min(_headrooms()), 0)
+    available = available_memory()
     if n_bytes > available:
         raise InputError(f"{what} needs about {_size(n_bytes)} of memory, but {_size(available)} is available. {cure}")
 

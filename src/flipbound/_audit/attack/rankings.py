@@ -9,7 +9,7 @@ from scipy.special import softmax
 from flipbound._audit.study import Study
 from flipbound.evidence.audit.classes.softmax import class_moves
 from flipbound.evidence.audit.threats import REMOVED, Removal
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, row_squares
 
 ACCURACY = 0.02
 
@@ -37,7 +37,7 @@ def from_clean_labels(effects: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def nearness(X: Matrix, row: np.ndarray, y: np.ndarray, desired: int) -> np.ndarray:
     """Like influences, but for no model in particular: the target's neighbours get its desired class."""
-    distances = (X * X).sum(axis=1) - 2 * (X @ row) + row @ row
+    distances = row_squares(X) - 2 * (X @ row) + row @ row
     worth = np.zeros((y.max() + 1, len(y)))
     worth[desired] = (y != desired) / (1 + np.abs(distances))
     return worth

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter
 from flipbound._audit.estimator.samples import count, take
 from flipbound._audit.estimator.stand_in import stand_in
 from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, dense, largest_cells, with_ones
 
 SAMPLE = 16  # rows that are transformed alone, to compare
 
@@ -44,12 +45,14 @@ class ClassifierInput:
 
         def recording_fit(X: Any, y: Any, **params: Any) -> Any:
             del head.fit
-            given.update(X=deepcopy(X), weights=deepcopy(params.get("sample_weight")))
+            given.update(X=refitter.protected(X), weights=deepcopy(params.get("sample_weight")))
             return head.fit(X, y, **params)
 
         head.fit = recording_fit
         fit = refitter.fit(refitter.examples.y, model)
         X, targets = _matrices(given["X"], _transformed(fit, refitter.examples.targets))
+        # Its own copy, with room for the intercept's column: the objective then needs no other.
+        X = with_ones(X)[:, :-1] if isinstance(X, np.ndarray) else X
         weights = np.ones(X.shape[0]) * np.asarray(1.0 if given["weights"] is None else given["weights"], float)
         weights *= fit.head.row_weights if isinstance(fit.head, StatsmodelsLogit) else 1
         dtype = given["X"].dtype if sparse.issparse(given["X"]) else np.asarray(given["X"]).dtype
@@ -88,9 +91,13 @@ class ClassifierInput:
         """By more than half the digits, which rounding alone does not reach."""
         if first.shape != second.shape:
             return True
-        sizes = [dense(abs(rows).max(axis=0)).ravel() for rows in (self.X, first, first - second)]
+        sizes = self._sizes, largest_cells(first), largest_cells(first - second)
         digits = np.sqrt(np.finfo(self.dtype if self.dtype.kind == "f" else float).eps)
         return bool((sizes[2] > digits * np.maximum(sizes[0], sizes[1])).any())
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return largest_cells(self.X)
 
     @staticmethod
     def _sample(rows: Matrix) -> Sequence[int]:
@@ -99,7 +106,7 @@ class ClassifierInput:
 
 def _transformed(fit: FittedModel, rows: Any) -> Any:
     with fit.refitter.running():
-        rows = deepcopy(rows)
+        rows = fit.refitter.protected(rows)
         for step in fit.transformers:
             rows = step.transform(rows)
         return rows

@@ -20,7 +20,7 @@ from sklearn.svm import SVC, LinearSVC, NuSVC
 from flipbound._audit.estimator.coefficients import Coefficients
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.samples import has_rows, take
-from flipbound._audit.estimator.unwrap import CutOff, parts
+from flipbound._audit.estimator.unwrap import CutOff, parameters, parts
 from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import REMOVED
 
@@ -85,12 +85,23 @@ class Refitter:
                 X, labels = take(X, kept), take(labels, kept)
                 params = {name: take(v, kept) if has_rows(v, len(y)) else v for name, v in params.items()}
             model = clone(self.template, safe=False) if model is None else model
-            model.fit(deepcopy(X), labels, **deepcopy(params))  # it may change them in place
+            model.fit(self.protected(X), labels, **deepcopy(params))
         return FittedModel(model, self)
 
     def refit(self, y: np.ndarray) -> FittedModel | None:
         """None if a class is left without a row."""
         return self.fit(y) if np.bincount(y[y != REMOVED], minlength=len(self.examples.labels)).all() else None
+
+    def protected(self, rows: Any) -> Any:
+        """A copy, if the model might change its input in place."""
+        return rows if isinstance(rows, np.ndarray) and self._leaves_input_alone else deepcopy(rows)
+
+    @cached_property
+    def _leaves_input_alone(self) -> bool:
+        """scikit-learn's own estimators do, unless they are told not to copy or are given a function."""
+        steps = [part for part in parts(self.template) if hasattr(part, "fit") or callable(part)]
+        copies = all(value is not False for name, value in parameters(self.template).items() if "copy" in name)
+        return copies and all(type(step).__module__.startswith("sklearn.") or isinstance(step, type) for step in steps)
 
     @cached_property
     def _takes_turns(self) -> bool:
@@ -166,7 +177,7 @@ class FittedModel:
 
     def _predicted(self, rows: Any) -> np.ndarray:
         labels = self.refitter.examples.labels.tolist()
-        predicted = np.asarray(self.model.predict(deepcopy(rows))).ravel().tolist()
+        predicted = np.asarray(self.model.predict(self.refitter.protected(rows))).ravel().tolist()
         if foreign := [label for label in predicted if label not in labels]:
             raise ValueError(f"it predicts {quoted(foreign[0])}, which is not a class of y")
         return np.array([labels.index(label) for label in predicted])
@@ -183,7 +194,7 @@ class FittedModel:
         return np.eye(n_classes)[self._predicted(rows)]  # a model that only predicts scores its choice as 1
 
     def _by_class(self, method: str, rows: Any) -> np.ndarray:
-        values = np.asarray(getattr(self.model, method)(deepcopy(rows)))
+        values = np.asarray(getattr(self.model, method)(self.refitter.protected(rows)))
         if values.size == len(values):  # of the later one of two classes
             values = values.reshape(-1, 1)
             values = np.hstack([1 - values, values] if method == "predict_proba" else [-values / 2, values / 2])

@@ -28,7 +28,7 @@ from flipbound.evidence.audit.energy.supply import Level
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, blocks
 
 SHELL_RATIO = 3.0  # between the energies of neighbouring shells
 TILT_GAIN = 3.0  # a tilt typically excludes this many times the least energy that tips the target
@@ -50,7 +50,7 @@ class Needs:
     def of(cls, study: Study, estimates: Sequence[tuple[int, float]]) -> Needs:
         """From each target's `Study.first_order`."""
         X, exact = study.objective.X, study.exact
-        leverages = (X * exact.newton.precondition(X)).sum(axis=1)
+        leverages = np.concatenate([(X[rows] * exact.newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
         drops = study.threat.slope_drops(study.objective, X @ exact.hyperplane)
         changes = max((changes for changes, _ in estimates), default=0)
         return cls(changes, [energy for _, energy in estimates], float(study.threat.worst_sum(drops**2 * leverages, 1)))

@@ -122,12 +122,11 @@ class Neighbours:
     """The sides of a shell as points are added. A point narrows its own end, and those that point the same way."""
 
     def __init__(self, reach: Reach) -> None:
-        T = reach.metric.T
-        images = reach.terms.merged.X @ T
-        images = sparse.vstack([images, T], format="csr") if sparse.issparse(images) else np.vstack([images, dense(T)])
-        norms = np.sqrt((images * images).sum(axis=1))
-        self.units = (images * (1 / np.maximum(norms, 1e-300))[:, None]).astype(np.float32)
-        self.units = self.units.tocsr() if sparse.issparse(self.units) else self.units
+        X, T = reach.terms.merged.X, reach.metric.T
+        units, _, norms = reach.metric.directions(X)
+        own = (T * (1 / reach.metric.lengths[:, None])).astype(np.float32)  # of the coefficients
+        self.units = sparse.vstack([units, own], "csr") if sparse.issparse(units) else np.vstack([units, dense(own)])
+        norms = np.append(norms, reach.metric.lengths)
         self.by_ellipsoid = np.tile(norms * np.sqrt(reach.energy), 2)
         self.sides = reach.sides(reach.energy).ravel()
         self.partners = np.full(len(self.sides), -1)

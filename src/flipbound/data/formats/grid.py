@@ -104,7 +104,10 @@ def _padded(name: str, body: list[Row], width: int) -> list[Row]:
 
 def _refuse_ragged(name: str, body: list[Row], header_length: int, width: int, standard: str) -> None:
     # Every row may end in a separator that the header lacks; one row that does so has probably slipped.
-    usual = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
+    lengths = Counter(len(cells) for _, cells in body)
+    if list(lengths) == [width]:
+        return
+    usual = lengths.most_common(1)[0][0]
     for place, cells in body:
         if len(cells) < width or len(cells) not in (header_length, usual, width):
             found = len(cells)

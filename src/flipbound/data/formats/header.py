@@ -13,6 +13,7 @@ Row = tuple[int, Sequence[Any]]  # the line or row number, and the cells; an emp
 
 TITLE_ROWS = 50  # how far down the header is looked for
 SAMPLE_ROWS = 20  # the rows that show what a column holds
+REPEAT_ROWS = 10_000  # in which a word is looked for, to tell a value from a name
 
 
 def is_blank(cell: object) -> bool:
@@ -111,7 +112,7 @@ def _is_data(rows: Sequence[Row], i: int, wanted: set[str]) -> bool:
             alike += sort == usual[0][0] or (usual[0][0] == "word" and cell in column)
             unlike += sort == "word"
             named_by_value |= asked_for and sort == usual[0][0]
-        elif any(j < len(row) and row[j] == cell for _, row in rows[i + 1 :]):
+        elif any(j < len(row) and row[j] == cell for _, row in rows[i + 1 : i + REPEAT_ROWS]):
             alike += 1
         elif asked_for and 2 * len(set(column)) <= len(column):  # a name above a few classes
             return False

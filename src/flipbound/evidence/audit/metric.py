@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.rounding import UNDERFLOW
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, blocks, row_squares
 
 FULL_COLUMNS = 2500  # beyond this, factoring H takes too long
 INTERCEPT_SHARE = 0.1  # of the penalty, which a diagonal metric gives up to bound the intercept
@@ -91,7 +91,17 @@ class Metric:
         images = rows @ self.T
         image_errors = self.rounding * (abs(rows) @ self.lengths) + (0 if errors is None else errors @ self.lengths)
         image_errors += np.sqrt(UNDERFLOW)
-        return images, image_errors, np.sqrt((images * images).sum(axis=-1)) * (1 + SLACK) + image_errors
+        return images, image_errors, np.sqrt(row_squares(images)) * (1 + SLACK) + image_errors
+
+    def directions(self, rows: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray]:
+        """As `whitened`, but with each product divided by its norm, and in single precision."""
+        units, (errors, norms) = [], np.empty((2, rows.shape[0]))
+        for part in blocks(rows):
+            images, errors[part], norms[part] = self.whitened(rows[part])
+            units.append((images * (1 / norms[part, None])).astype(np.float32))
+        return sparse.vstack(units, format="csr") if sparse.issparse(units[0]) else np.vstack(units), errors, norms
 
     def norms(self, rows: Matrix, errors: np.ndarray | None = None) -> np.ndarray:
+        if errors is None and rows.ndim == 2 and len(parts := list(blocks(rows))) > 1:
+            return np.concatenate([self.whitened(rows[part])[2] for part in parts])
         return self.whitened(rows, errors)[2]

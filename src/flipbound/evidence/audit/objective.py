@@ -12,12 +12,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.losses import LOSSES, Loss
 from flipbound.evidence.rounding import EPSILON
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, blocks, column_squares, dense, magnitudes, with_ones
 
 # A relative margin on every result. It covers the rounding of short formulas without cancellation.
 SLACK = 1e-6
@@ -110,9 +109,7 @@ class Objective:
             raise VerificationError("a standardised column does not exist")
         penalty, l1_penalty = (np.full(X.shape[1], float(value)) for value in (form.penalty, form.l1_penalty))
         if has_intercept := form.intercept_penalty is not None:
-            ones = np.ones((len(positive), 1))
-            X = np.hstack([X, ones]) if isinstance(X, np.ndarray) else sparse.hstack([X, ones], format="csr")
-            penalty = np.append(penalty, form.intercept_penalty or 0.0)
+            X, penalty = with_ones(X), np.append(penalty, form.intercept_penalty or 0.0)
             l1_penalty = np.append(l1_penalty, form.intercept_l1_penalty)
         y, class_weights, masses = np.where(positive, 1.0, -1.0), np.array(form.class_weights or (1.0, 1.0)), None
         if form.balance is not None:
@@ -164,12 +161,12 @@ class Objective:
     @cached_property
     def magnitudes(self) -> Matrix:
         """|X|, cell by cell."""
-        return abs(self.X)
+        return magnitudes(self.X)
 
     @cached_property
     def column_lengths(self) -> np.ndarray:
         """Weighted, and with the penalty."""
-        return np.sqrt(self.weights @ (self.X * self.X) + self.penalty)
+        return np.sqrt(column_squares(self.X, self.weights) + self.penalty)
 
     @property
     def rounding(self) -> float:
@@ -203,8 +200,11 @@ class Objective:
 
     def hessian(self, curvature: np.ndarray) -> np.ndarray:
         """Σ curvature·x xᵀ plus the penalty."""
-        scaled = self.X * np.sqrt(curvature)[:, None]
-        return dense(scaled.T @ scaled) + np.diag(self.penalty)
+        H, roots = np.diag(self.penalty), np.sqrt(curvature)
+        for rows in blocks(self.X):
+            scaled = self.X[rows] * roots[rows, None]
+            H += dense(scaled.T @ scaled)
+        return H
 
     def with_penalty(self, penalty: np.ndarray) -> Objective:
         return self if np.array_equal(penalty, self.penalty) else replace(self, penalty=penalty)

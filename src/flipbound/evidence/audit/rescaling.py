@@ -63,7 +63,7 @@ class Rescaling:
         shifts = sparse.csr_array(np.ones((len(objective.y), 1))) @ sparse.csr_array(
             self._where(GREATEST_SHIFT, 0)[None]
         )
-        X = (objective.magnitudes + shifts) * self._where(1 / LEAST_SCALE, 1)
+        X = (abs(objective.X) + shifts) * self._where(1 / LEAST_SCALE, 1)
         return replace(objective, X=sparse.csr_array(X) if sparse.issparse(X) else X)
 
     def in_clean_units(self, tolerance: Tolerance) -> Tolerance:

@@ -20,7 +20,7 @@ from flipbound.evidence.audit.objective import Objective
 from flipbound.evidence.audit.rescaling import Rescaling
 from flipbound.evidence.audit.threats import Removal, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
-from flipbound.utils.matrices import dense
+from flipbound.utils.matrices import largest_cells, row_squares
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Sizes:
     @cached_property
     def rows(self) -> np.ndarray:
         """The rows' lengths."""
-        return np.sqrt((self.objective.X * self.objective.X).sum(axis=1))
+        return np.sqrt(row_squares(self.objective.X))
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -208,7 +208,7 @@ def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Toleranc
     if objective.has_intercept:
         means = objective.weights @ objective.magnitudes / sizes.total_weight
         if isinstance(sizes.threat, Removal):  # which may leave the largest cells
-            means = dense(objective.magnitudes.max(axis=0)).ravel()
+            means = largest_cells(objective.X)
         drift = np.append(drift[:-1], means[:-1] @ drift[:-1] + sizes.sum_rounding * sizes.intercept)
     return replace(tolerance, drift=tolerance.drift + drift)
 

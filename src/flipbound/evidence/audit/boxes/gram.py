@@ -6,6 +6,7 @@ This is step 2 of "Boxes" in docs/audit-evidence.md. All products are in the met
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.drops import Drops
@@ -31,16 +32,16 @@ def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: i
 
     Where the rows have sources, all are computed.
     """
-    threat, (images, image_errors, norms) = reference.threat, metric.whitened(reference.objective.X)
+    threat, (units, image_errors, norms) = reference.threat, metric.directions(reference.objective.X)
     owners, factors = _moves(threat, drops)
     order = np.argsort(-np.abs(factors) * norms[owners], kind="stable")
     owners, factors, longest = owners[order], factors[order], longest if threat.sources is None else len(order)
     move_lengths = np.append(np.abs(factors) * norms[owners], 0)
     # Single precision is twice as fast. Both factors are scaled to at most 1, so underflow is below the rounding.
-    row_unit, move_unit = norms.max(), move_lengths[0] + 1e-300
-    moves = (images[owners] * (factors / move_unit)[:, None]).astype(np.float32)
-    images = (images / row_unit).astype(np.float32)
-    rounding = (images.shape[1] + 8) * SINGLE_EPSILON * norms + 1e-30 * row_unit
+    move_unit = move_lengths[0] + 1e-300
+    moves = units[owners] * (factors * norms[owners] / move_unit).astype(np.float32)[:, None]
+    moves = moves.tocsr() if sparse.issparse(moves) else moves
+    rounding = (units.shape[1] + 8) * SINGLE_EPSILON * norms
     product_errors = move_unit * (rounding + image_errors) + norms * (np.abs(factors) * image_errors[owners]).max()
 
     is_long, position = np.isin(np.arange(len(norms)), owners[:longest]), threat.editable.cumsum() - 1
@@ -52,8 +53,8 @@ def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: i
         step = max(1, CELLS_AT_ONCE // computed.shape[0])
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
-            extremes = _extremes(threat, dense(images[part] @ computed.T), owners, budget)
-            sums = np.maximum(extremes * (row_unit * move_unit), omitted * norms[part, None]).cumsum(axis=2)
+            extremes = _extremes(threat, dense(units[part] @ computed.T), owners, budget)
+            sums = np.maximum(extremes * move_unit, omitted).cumsum(axis=2) * norms[part, None]
             sums += product_errors[part, None] * threat.most_rows[1 : budget + 1]
             bounds[:, part] = sums[:, :, -1]
             # ‖g‖² is the sum of δ·x·g over the changed rows. Row k of the terms is for k + 1 changes.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from flipbound.evidence.audit.losses.base import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.threats import Threat
-from flipbound.utils.matrices import dense
+from flipbound.utils.matrices import column_squares, dense
 
 CELLS_AT_ONCE = 1 << 20  # rows x columns
 WIDEST = 1000.0  # no proof follows a score that moves further
@@ -58,7 +59,7 @@ class Terms:
 
     @cached_property
     def column_lengths(self) -> np.ndarray:
-        return np.sqrt((self.merged.X * self.merged.X).sum(axis=0))
+        return np.sqrt(column_squares(self.merged.X, np.ones(self.n_rows)))
 
     @cached_property
     def widest(self) -> np.ndarray:
@@ -92,15 +93,21 @@ class Terms:
         return metric
 
     def norms(self, metric: Metric) -> np.ndarray:
-        X, step = self.merged.X, max(1, CELLS_AT_ONCE // len(self.hyperplane))
-        return np.concatenate([*(metric.norms(X[i : i + step]) for i in range(0, self.n_rows, step)), metric.lengths])
+        return np.append(metric.norms(self.merged.X), metric.lengths)
 
 
 def _merged(objective: Objective) -> tuple[Objective, np.ndarray]:
-    X, group, first = objective.X, np.arange(len(objective.y)), np.arange(len(objective.y))
+    X, group = objective.X, np.arange(len(objective.y))
+    first: np.ndarray | slice = slice(None)
     if isinstance(X, np.ndarray):
-        rows = np.ascontiguousarray(np.column_stack([X, objective.y]))
-        _, first, group = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+        # Rows are sorted by a digest, as a sorted copy of them would take several times their memory.
+        digests = [
+            blake2b(row.tobytes() + label.tobytes(), digest_size=24).digest()
+            for row, label in zip(X, objective.y, strict=True)
+        ]
+        _, distinct, among_distinct = np.unique(np.array(digests, "V24"), return_index=True, return_inverse=True)
+        if len(distinct) < len(X):
+            first, group = distinct, among_distinct
     weights = np.bincount(group, objective.weights)
     merged = replace(
         objective, X=X[first], y=objective.y[first], sample_weights=weights, class_weights=np.ones(2), masses=None
