@@ -29,6 +29,7 @@ ENCODER = make_column_transformer(
 )
 TABLES = {"letter_d_o": ("csv", "letter"), "pendigits_full": ("csv", "digit"), "adult": ("csv.gz", "income")}
 TIGHTNESS = ("Median lower", "Median lower/upper", "Exact")
+YARDSTICK_STAGE = "Refitting after random changes"
 COST = ("Shared seconds", "Cold fits a target")
 
 
@@ -97,7 +98,7 @@ class Job:
             results,
             fitted,
             shared=marks["Targets"] - marks["start"],
-            cold_fits=(done - marks["Targets"]) / len(results) / (marks["start"] - start),
+            cold_fits=(marks.get(YARDSTICK_STAGE, done) - marks["Targets"]) / len(results) / (marks["start"] - start),
             verifying=time.process_time() - done,
         )
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from numbers import Integral, Real
 
 import numpy as np
+from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
 
 from flipbound.errors import InputError
@@ -28,7 +29,8 @@ def opposition(X: Matrix, y: np.ndarray, k: int, scaled: np.ndarray) -> np.ndarr
     (centre, spread), unit = centres_and_spreads(X), np.ones(X.shape[1])
     unit[scaled] = spread[scaled]
     X = rescaled(by_content(X), centre, unit)
-    nearest = NearestNeighbors(n_neighbors=int(k)).fit(X).kneighbors(return_distance=False)
+    with config_context(working_memory=32):  # megabytes; by default, distances of sparse rows take a gigabyte at a time
+        nearest = NearestNeighbors(n_neighbors=int(k)).fit(X).kneighbors(return_distance=False)
     return (y[nearest] != y[:, None]).mean(axis=1)
 
 
