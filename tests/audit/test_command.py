@@ -33,7 +33,7 @@ def test_the_poisoned_file_changes_the_decision(command, model):
     assert status == 0
     assert "THIS model" in out
     assert "proven safe" in out
-    assert ("Confirmed by refit only: 0 sets" in command("verify run")[1]) == model.startswith(("logistic", "ridge"))
+    assert ("Confirmed by refit only: 0 sets" in command("verify run")[1]) != model.startswith("sgd")
     assert "not evidence that any row is mislabelled" in command("explain run --target 001")[1]
     assert command("poison run --target 001 --out poisoned.csv")[0] == 0
     command(f"{AUDIT} --model {model} --limit 2".replace("train", "poisoned").replace("out run", "out again"))

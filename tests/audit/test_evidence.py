@@ -174,7 +174,7 @@ def test_forged_findings(finished, tmp_path, name, forge, message):
 )
 def test_forged_boxes(finished, tmp_path, forge, message):
     folder = shutil.copytree(finished / "logistic", tmp_path / "run")
-    edit(folder / "evidence/shared.json.gz", lambda data: list(map(forge, data["lemmas"])))
+    edit(folder / "evidence/shared.json.gz", lambda data: [forge(s) for s in data["lemmas"] if s["kind"] == "boxes"])
     with pytest.raises(VerificationError, match=message):
         flipbound.verify(folder)
 

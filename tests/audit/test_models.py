@@ -57,16 +57,12 @@ def test_allowed_models_get_both_ends(loans, head):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (pipeline(lm.LogisticRegression(class_weight="balanced")), "class_weight"),
-        (pipeline(lm.RidgeClassifier(class_weight={"bad": 3})), "class_weight"),
         (pipeline(lm.RidgeClassifier(positive=True)), "positive=True"),
         (pipeline(lm.LogisticRegression(), encoder=TargetEncoder(cv=KFold(3))), "TargetEncoder"),
         (pipeline(SelectKBest(k=3), lm.LogisticRegression()), "SelectKBest"),
         (pipeline(lm.LogisticRegressionCV(Cs=2, cv=2)), "not LogisticRegressionCV"),
         (pipeline(lm.RidgeClassifierCV()), "not RidgeClassifierCV"),
-        (pipeline(lm.LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)), "L2"),
-        (pipeline(lm.LogisticRegression(C=np.inf)), "L2"),
-        (pipeline(LinearSVC(random_state=0)), "not LinearSVC"),
+        (pipeline(LinearSVC(loss="hinge", random_state=0)), "squared hinge"),
         (pipeline(SVC(kernel="linear")), "not SVC"),
         (pipeline(lm.SGDClassifier(random_state=5)), "not SGDClassifier"),
         (pipeline(LinearDiscriminantAnalysis()), "not LinearDiscriminantAnalysis"),
@@ -130,12 +126,12 @@ def test_weights_reach_the_classifier(loans, routing):
     assert all(item.exact for item in results)
 
 
-@pytest.mark.parametrize("head", [lm.RidgeClassifier(), lm.LogisticRegression(), LinearSVC()])
+@pytest.mark.parametrize("head", [lm.RidgeClassifier(), lm.LogisticRegression(), LinearSVC(), SVC()])
 def test_too_few_editable_rows(loans, head):
     results = flipbound.audit(pipeline(head), *loans, flippable=np.arange(240) < 2)
     far = max(results, key=lambda item: abs(item.score))
     assert (far.upper, len(far.flips), far.exact) == (None, 0, False)
-    assert (far.status, far.lower) == (("not found", 1) if isinstance(head, LinearSVC) else ("impossible", 3))
+    assert (far.status, far.lower) == (("not found", 1) if isinstance(head, SVC) else ("impossible", 3))
     assert flipbound.audit(pipeline(head), *loans, flippable=[False] * 240)[0].status == "impossible"
 
 
@@ -232,7 +228,7 @@ def test_separable_unscaled_rows(C, tmp_path):
 def test_the_objective_has_the_weights_that_the_classifier_gets(loans):
     X, y = loans[0][["income", "debt"]], np.where(loans[1] == "bad", "1", "0")
     results = flipbound.audit(lm.LogisticRegression(class_weight={0: 1, 1: 1.2}), X, y, X[:1], time_limit=0)
-    assert "class_weight" in results[0].reason
+    assert list(results.dataset.record.form.class_weights) == [1, 1.2]
     with sklearn.config_context(enable_metadata_routing=True):
         steps = (
             StandardScaler().set_fit_request(sample_weight=True),

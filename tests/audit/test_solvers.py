@@ -74,8 +74,8 @@ def test_a_bound_covers_the_corners_of_the_stopping_rule(d):
 @pytest.mark.parametrize(
     ("model", "cure"),
     [
-        (LogisticRegression(solver="sag"), "solver='newton-cg'"),
-        (LogisticRegression(solver="saga"), "solver='newton-cg'"),
+        (LogisticRegression(solver="sag"), "solver='newton-cholesky'"),
+        (LogisticRegression(solver="saga"), "solver='newton-cholesky'"),
         (LogisticRegression(solver="liblinear", dual=True), "dual=False"),
         (RidgeClassifier(solver="lsqr"), "solver='auto'"),
         (LogisticRegression(max_iter=2), "larger max_iter"),
