@@ -47,8 +47,8 @@ class Form:
         if len(self.standardised) and (self.intercept_penalty != 0 or self.intercept_l1_penalty):
             raise VerificationError("columns that are standardised anew need an intercept without a penalty")
         weights = self.class_weights
-        if self.softmax and (self.loss != "logistic" or weights or self.balance or self.l1_penalty):
-            raise VerificationError("a softmax needs the logistic loss, without class weights or an L1 penalty")
+        if self.softmax and (self.loss != "logistic" or weights or self.balance or penalties[1:].any()):
+            raise VerificationError("a softmax needs the logistic loss, a free intercept, and no class weights or L1")
         if weights is not None and not (len(weights) == 2 and all(0 < weight < np.inf for weight in weights)):
             raise VerificationError("there must be two class weights, both positive and finite")
 

@@ -140,4 +140,7 @@ class AuditProblem:
         if self.strategy == SOFTMAX:  # its sums, curvature and loss at 0 are within these factors of one class's
             rule = replace(rule, roundoff=4 * self.n_classes * rule.roundoff, stall=2 * self.n_classes * rule.stall)
         with np.errstate(all="ignore"):
-            return rule.tolerance(self.objective, self.threat, self.constant_metric, self.rescaling)
+            tolerance = rule.tolerance(self.objective, self.threat, self.constant_metric, self.rescaling)
+        if self.strategy == ONE_AGAINST_REST:  # a solver that loses any one class no longer fits these parts
+            return replace(tolerance, most_changes=min(part.tolerance(1).most_changes for part in self.parts))
+        return tolerance

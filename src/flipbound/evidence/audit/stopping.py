@@ -133,13 +133,17 @@ def _accumulated(first_order: float) -> float:
 
 def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray) -> Tolerance:
     """What every descent method allows: rounding in the gradient, and a stall."""
-    objective, rule = sizes.objective, sizes.rule
+    objective, rule, loss = sizes.objective, sizes.rule, sizes.objective.loss
     score_errors = tolerance.score_rounding * sizes.rows + tolerance.drift[-1]
-    slope_errors = objective.loss.greatest_curvature * score_errors + sizes.sum_rounding
-    box = (objective.weights * slope_errors) @ objective.magnitudes
+    box = (objective.weights * loss.greatest_curvature * score_errors) @ objective.magnitudes
+    if np.isfinite(loss.greatest_slope):
+        box += sizes.sum_rounding * loss.greatest_slope * (objective.weights @ objective.magnitudes)
+    else:  # a slope's square is at most twice the loss times the greatest curvature, and the total loss only falls
+        lengths = np.sqrt(2 * loss.greatest_curvature * loss.at_zero * sizes.total_weight) * sizes.columns
+        box += sizes.sum_rounding * lengths
     box += 4 * rule.roundoff * objective.penalty * sizes.coefficients
     # A step down a gradient g gains at least |g|²/2L, where L bounds the curvature. It stalls at twice the limit.
-    curvature = objective.loss.greatest_curvature * np.sum((sizes.columns / axes) ** 2) + objective.penalty[0]
+    curvature = loss.greatest_curvature * np.sum((sizes.columns / axes) ** 2) + objective.penalty[0]
     stall = np.sqrt(4 * curvature * rule.stall * sizes.total_weight)
     return replace(tolerance, box=box, axes=axes, radii=tolerance.radii + stall)
 
@@ -207,7 +211,7 @@ def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Toleranc
     objective = sizes.objective
     if objective.has_intercept:
         means = objective.weights @ objective.magnitudes / sizes.total_weight
-        if isinstance(sizes.threat, Removal):  # which may leave the largest cells
+        if sizes.metric is None:  # changes alter the weights, and so the means
             means = largest_cells(objective.X)
         drift = np.append(drift[:-1], means[:-1] @ drift[:-1] + sizes.sum_rounding * sizes.intercept)
     return replace(tolerance, drift=tolerance.drift + drift)

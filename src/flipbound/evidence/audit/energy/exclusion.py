@@ -32,6 +32,7 @@ class TiltedCut:
     energy: float
     tilt: np.ndarray
     shifts: np.ndarray | None  # c for each training row; None without a tilt
+    shift_errors: np.ndarray
     scale: float
     offset: float
     residual: float
@@ -41,8 +42,9 @@ class TiltedCut:
     def of(cls, reach: Reach, lines: Lines, tilt: np.ndarray, normal: np.ndarray, point: np.ndarray) -> TiltedCut:
         """``lines`` are the reach's minorants for this tilt."""
         cuts, terms = lines.cuts(normal[None], point[None]), reach.terms
-        shifts = (terms.merged.X @ tilt)[terms.group] if tilt.any() else None
-        return cls(reach.energy, tilt, shifts, cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0])
+        shifts, errors = (part[0, terms.group] for part in terms.merged.scores(tilt[None]))
+        line = cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0]
+        return cls(reach.energy, tilt, shifts if tilt.any() else None, errors, *line)
 
     def most_excluded(self, level: Level, k: int, coverage: float, distance: float, multiplier: float) -> int:
         """The most changes, up to k, after which no fit on the level has the target's score risen by ``distance``."""
@@ -61,8 +63,11 @@ class TiltedCut:
     def _worst_sums(self, level: Level, multiplier: float) -> np.ndarray:
         """Of c·δ plus that multiple of the supply, over the changed rows. A search asks for them many times."""
         if (level, multiplier) not in self._sums:
-            influences = 0 if self.shifts is None else level.drops.times(self.shifts) + level.pulls(np.abs(self.tilt))
-            self._sums[level, multiplier] = level.problem.threat.worst_sums(influences + multiplier * level.supplies)
+            each = multiplier * level.supplies
+            if self.shifts is not None:
+                each += level.drops.times(self.shifts) + level.drops.sizes * self.shift_errors
+                each += level.pulls(np.abs(self.tilt))
+            self._sums[level, multiplier] = level.problem.threat.worst_sums(each)
         return self._sums[level, multiplier]
 
 

@@ -13,6 +13,7 @@ from flipbound.evidence.audit.energy.minorants import Cuts, Lines, Minorants
 from flipbound.evidence.audit.energy.terms import CELLS_AT_ONCE, Terms
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
+from flipbound.evidence.rounding import UNDERFLOW
 
 NARROWEST = 1e-3
 INNER_RATIO = 1.45
@@ -54,7 +55,7 @@ class Reach:
 
     @classmethod
     def checked(cls, terms: Terms, shell: Shell, smaller: Reach | None) -> Self:
-        if not shell.energy > (smaller.energy if smaller else 0):
+        if not shell.energy > (smaller.energy if smaller else UNDERFLOW):
             raise VerificationError("the shells' energies must be positive and rising")
         reach = cls.by_ellipsoid(terms, shell.energy, shell.widths, smaller)
         if not len(shell.ends):

@@ -44,6 +44,8 @@ class Terms:
         # The computed scores and merged weights stand for the true ones. That shifts every later gradient a little.
         heaviest = 2 * np.maximum(objective.weights, threat.changed_weights(objective))
         shifts = (heaviest * objective.loss.greatest_curvature * score_errors[0, group]) @ objective.magnitudes
+        slopes = np.abs(merged.loss.slope(merged.y, scores[0]))
+        shifts += objective.rounding * ((merged.weights * slopes) @ merged.magnitudes)
         residual = np.abs(gradient[0]) + 4 * errors[0] + shifts
         if not np.isfinite(residual).all():
             raise VerificationError("the hyperplane's gradient cannot be computed")

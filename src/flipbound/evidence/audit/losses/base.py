@@ -17,6 +17,7 @@ class Loss(ABC):
     name: ClassVar[str]
     at_zero: ClassVar[float]  # the loss of a score of 0, where every solver starts
     greatest_curvature: ClassVar[float]
+    greatest_slope: ClassVar[float] = np.inf  # in absolute value
     # Between these scores, any a·slope(label) - b·slope(-label) must be monotone.
     kinks: ClassVar[tuple[float, ...]] = ()
 

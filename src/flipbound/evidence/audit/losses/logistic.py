@@ -14,6 +14,7 @@ class Logistic(SmoothLoss):
     name = "logistic"
     at_zero = math.log(2)
     greatest_curvature = 0.25
+    greatest_slope = 1.0
 
     def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return -labels * expit(-labels * scores)
