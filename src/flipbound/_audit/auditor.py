@@ -98,7 +98,7 @@ class Auditor:
         most = problem.threat.size + 1 if size is None else size
         certificates, tipping_sets = self._certified(goal, direction, most, lemmas)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)
-        limit = reasons.WEAK_PENALTY if problem.tolerance(0).most_changes else reasons.RARE_LEVEL
+        limit = reasons.too_free(problem) if problem.tolerance(0).most_changes else reasons.RARE_LEVEL
         reason = "" if certificates else reasons.NEAR_THRESHOLD if near else limit
         attack = exact.confirmed(trials, tipping_sets) if exact else attack
         return Finding(trials.target, direction, certificates, attack, reason)

@@ -74,7 +74,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
     if options.features is not None:  # the steps before the model are tried on some row
         examples = replace(examples, targets=take(examples.X, [0]))
     threat = THREATS[options.threat](examples.flippable, examples.sources[0])
-    model = unwrap(estimator, seed, options.threshold, options.pos_label, examples.labels)
+    model = unwrap(estimator, seed, options.threshold, options.pos_label, examples)
     fit_params = dict(options.fit_params or {})
     if model.searches:
         fit_params.pop("groups", None)  # they were for the search's splits

@@ -24,6 +24,10 @@ RARE_LEVEL = (
     "one change can take away a level that an encoder relies on, or most of a scaled column's variance; fixed "
     "categories and unscaled one-hot columns, or FrozenEstimator(fitted_step), would get a proof"
 )
+NO_PENALTY = (
+    "without a penalty, collinear columns or nearly separated rows leave the fit too free for the proof to follow; "
+    "drop='first' in a one-hot encoder, merging rare levels or a penalty would raise the bound"
+)
 CUT_SHORT = "the time ran out before a proof was found; resuming the run would raise the bound"
 NOT_REPRODUCED = "a clean refit does not give the fitted model's decision"
 FORMAT_1 = (
@@ -40,6 +44,11 @@ MISSES = {
         "solver for logistic regression, would let them converge"
     ),
 }
+
+
+def too_free(problem: AuditProblem) -> str:
+    """For a target that is far from the cut-off, and still has no certificate."""
+    return WEAK_PENALTY if problem.objective.penalty.any() or problem.objective.l1_penalty.any() else NO_PENALTY
 
 
 def without_study(problem: AuditProblem) -> str:

@@ -18,7 +18,7 @@ def examples_of(X: Any, y: Any, X_test: Any) -> Examples:
 
 
 def refitter_of(estimator: Any, examples: Examples, seed: int) -> Refitter:
-    model = unwrap(estimator, seed, None, None, examples.labels)
+    model = unwrap(estimator, seed, None, None, examples)
     return Refitter(model.template, examples, model.cut_off, model.positive(examples.labels, None))
 
 

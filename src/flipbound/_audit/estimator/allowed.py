@@ -24,12 +24,12 @@ from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import FeatureUnion
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_class_weight
 
-from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
-from flipbound._audit.estimator.unwrap import CutOff
+from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier, StatsmodelsLogit
+from flipbound._audit.estimator.unwrap import CutOff, is_pipeline
 from flipbound.evidence.audit.objective import Form
 
 LABEL_BLIND = frozenset(
@@ -78,7 +78,7 @@ class NotAllowed(Exception):
 def provable_head(template: Any) -> Any:
     """The last step, if all before it ignore the labels."""
     head = template
-    while _is_pipeline(head):
+    while is_pipeline(head):
         for name, step in head.steps[:-1]:
             _require_label_blind(name, step)
         head = head[-1]
@@ -91,6 +91,8 @@ def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, posi
     together = len(labels) > 2 and type(head) is not OneVsRestClassifier
     if type(head) is OneVsRestClassifier:
         head, labels = head.estimator, labels if len(labels) > 2 else [int(label == max(labels)) for label in labels]
+    if type(head) is StatsmodelsClassifier:
+        raise NotAllowed("its link is not the logit; Logit, or a binomial GLM with its default link, would get a proof")
     if type(head) not in OBJECTIVES:
         raise NotAllowed(
             f"proofs cover LogisticRegression, RidgeClassifier, LinearSVC and statsmodels' logit, not "
@@ -175,14 +177,9 @@ def _weighted(form: Form, head: Any, labels: list[Any]) -> Form:
     return replace(form, class_weights=tuple(float(by_label[label]) for label in labels))
 
 
-def _is_pipeline(step: Any) -> bool:
-    """imbalanced-learn's is the same as scikit-learn's but for its samplers, and no sampler ignores the labels."""
-    return type(step) is Pipeline or (type(step).__module__, type(step).__name__) == ("imblearn.pipeline", "Pipeline")
-
-
 def _require_label_blind(name: str, step: Any) -> None:
     inner = []
-    if _is_pipeline(step):
+    if is_pipeline(step):
         inner = step.steps
     elif type(step) is FeatureUnion:
         inner = step.transformer_list

@@ -45,7 +45,8 @@ class ClassifierInput:
 
         def recording_fit(X: Any, y: Any, **params: Any) -> Any:
             del head.fit
-            given.update(X=refitter.protected(X), weights=deepcopy(params.get("sample_weight")))
+            # Weights are all that these classifiers take, though routing may give them another name.
+            given.update(X=refitter.protected(X), weights=deepcopy(next(iter(params.values()), None)))
             return head.fit(X, y, **params)
 
         head.fit = recording_fit

@@ -15,29 +15,32 @@ from sklearn.preprocessing import FunctionTransformer
 
 from flipbound.errors import InputError
 
-DEFAULT_TOL = 1e-8  # of its Newton's method and its IRLS alike
+NEWTON_METHODS = ("newton", "IRLS")
+DEFAULT_TOL = 1e-8  # of both
 
 
 class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
-    """``kind(labels, rows, **settings).fit(method=solver, ...)``, with the later class as 1."""
+    """``kind(labels, rows, **settings).fit(method=solver, ...)``, with the class at position ``event`` as 1."""
 
     gradient_tol_: float
     stall_: float
 
-    def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int) -> None:
+    def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int, event: int) -> None:
         self.kind = kind
         self.settings = settings
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
+        self.event = event
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         return f"{self.kind.__name__}(method={self.solver!r}, from statsmodels)"
 
     def fit(self, X: np.ndarray, y: Any) -> StatsmodelsClassifier:
-        classes, ones = np.unique(y, return_inverse=True)
-        limits = {"tol": self.tol} if self.solver in ("newton", "IRLS") else {}
-        results = self.kind(ones, X, **self.settings).fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits)
+        classes, positions = np.unique(y, return_inverse=True)
+        limits = {"tol": self.tol} if self.solver in NEWTON_METHODS else {}
+        model = self.kind((positions == self.event).astype(float), X, **self.settings)
+        results = model.fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits)
         history = getattr(results, "fit_history", {})
         self.n_iter_ = history.get("iteration") or getattr(results, "mle_retvals", {}).get("iterations", 0)
         # Newton's method ends on a step under tol, which bounds the gradient through the Hessian. IRLS ends once the
@@ -48,8 +51,8 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         return self.holding(results, classes)
 
     def holding(self, results: Any, classes: np.ndarray) -> StatsmodelsClassifier:
-        self.model_, self.classes_ = results.model, classes
-        self.coef_, self.intercept_ = np.asarray(results.params, float)[None], np.zeros(1)
+        self.model_, self.classes_, self.params_ = results.model, classes, np.asarray(results.params, float)
+        self.coef_, self.intercept_ = (1 if self.event else -1) * self.params_[None], np.zeros(1)
         return self
 
     @property
@@ -60,11 +63,11 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         return X @ self.coef_[0]
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        later = self.model_.predict(self.coef_[0], X)
-        return np.column_stack([1 - later, later])
+        chance = self.model_.predict(self.params_, X)
+        return np.column_stack([1 - chance, chance] if self.event else [chance, 1 - chance])
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[(self.predict_proba(X)[:, 1] > 0.5).astype(int)]
+        return self.classes_[np.where(self.predict_proba(X)[:, self.event] > 0.5, self.event, 1 - self.event)]
 
 
 class StatsmodelsLogit(StatsmodelsClassifier):
@@ -75,8 +78,9 @@ def is_statsmodels(model: Any) -> bool:
     return type(model).__module__.startswith("statsmodels.")
 
 
-def as_pipeline(given: Any, classes: np.ndarray) -> Pipeline:
-    """From a model or from its results. With results, the pipeline is fitted."""
+def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
+    """From a model or from its results, and the training labels. With results, the pipeline is fitted."""
+    classes, positions = np.unique(y, return_inverse=True)
     results = given if hasattr(given, "params") else None
     model = given if results is None else results.model
     name, family = type(model).__name__, getattr(model, "family", None)
@@ -84,15 +88,17 @@ def as_pipeline(given: Any, classes: np.ndarray) -> Pipeline:
     if not binary or len(classes) != 2 or not np.isin(model.endog, (0, 1)).all():
         raise InputError(f"statsmodels' {name} is not fitted on labels of 0 and 1. Give a Logit, or a binomial GLM.")
     regularised = results is not None and any(word in type(results).__name__ for word in ("L1", "Regularized"))
-    if regularised or any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
+    constrained = getattr(results, "constraints", None) is not None
+    if regularised or constrained or any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
         raise InputError(
-            "The statsmodels model has an offset or a penalty, which its results do not say how to repeat. Give the "
-            "offset as a column, or the penalised model as scikit-learn's LogisticRegression."
+            "The statsmodels model has an offset, a constraint or a penalty, which the audit cannot repeat. Give the "
+            "model without it, or a penalised one as scikit-learn's LogisticRegression."
         )
     settings, (solver, max_iter) = {}, ("newton", 35)
     if name == "GLM":
-        settings = {"family": family, "freq_weights": model.freq_weights, "var_weights": model.var_weights}
-        solver, max_iter = "IRLS", 100
+        var_weights = model.var_weights * model.n_trials  # a row of counts, all for one class, weighs as many
+        settings = {"family": family, "freq_weights": model.freq_weights, "var_weights": var_weights}
+        solver, max_iter = getattr(results, "method", "IRLS"), 100
     used = getattr(results, "mle_settings", {})
     is_logit = name == "Logit" or (name == "GLM" and type(family.link).__name__.lower() == "logit")  # type: ignore[union-attr]
     head = (StatsmodelsLogit if is_logit else StatsmodelsClassifier)(
@@ -101,6 +107,8 @@ def as_pipeline(given: Any, classes: np.ndarray) -> Pipeline:
         used.get("optimizer", solver),
         used.get("tol", DEFAULT_TOL),
         used.get("maxiter", max_iter),
+        # A formula codes the earlier of two texts or booleans as 1, and so may the user.
+        event=0 if np.array_equal(model.endog, positions == 0) else 1,
     )
     names = np.array(model.exog_names, object)
     design = FunctionTransformer(_design(model), feature_names_out=lambda *_: names)

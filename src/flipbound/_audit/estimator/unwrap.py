@@ -15,6 +15,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.statsmodels import as_pipeline, is_statsmodels
 from flipbound.errors import InputError, listing, quoted
 from flipbound.utils.seeds import parameters, seed_all
@@ -71,9 +72,10 @@ def _one_line(estimator: Any) -> str:
     return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
 
 
-def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np.ndarray) -> Unwrapped:
+def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, examples: Examples) -> Unwrapped:
+    labels = examples.labels
     if is_statsmodels(estimator):
-        estimator = as_pipeline(estimator, labels)
+        estimator = as_pipeline(estimator, labels[examples.y])
     usable = not isinstance(estimator, type) and hasattr(estimator, "fit") and hasattr(estimator, "predict")
     if not usable or _is_regressor(estimator):
         given = f"the class {estimator.__name__}" if isinstance(estimator, type) else f"a {type(estimator).__name__}"
@@ -107,6 +109,11 @@ def unwrap(estimator: Any, seed: int, threshold: Any, pos_label: Any, labels: np
         )
     template = clone(core, safe=False)
     return Unwrapped(template, core if fitted else None, cut_off, seed_all(template, seed), tuple(searches))
+
+
+def is_pipeline(step: Any) -> bool:
+    """scikit-learn's own or imbalanced-learn's, which only adds samplers. Other subclasses may do anything."""
+    return type(step) is Pipeline or (type(step).__module__, type(step).__name__) == ("imblearn.pipeline", "Pipeline")
 
 
 def parts(estimator: Any) -> Iterator[Any]:
@@ -153,7 +160,7 @@ def _core(estimator: Any, searches: list[str]) -> tuple[Any, FixedThresholdClass
             raise InputError("The search has no best_estimator_. Fit it with refit=True, or give the chosen model.")
         searches.append(type(estimator).__name__)
         return _core(estimator.best_estimator_, searches)
-    if type(estimator) is Pipeline:
+    if is_pipeline(estimator):
         last, fixed = _core(estimator[-1], searches)
         rebuilt = copy.copy(estimator)
         rebuilt.steps = [*estimator.steps[:-1], (estimator.steps[-1][0], last)]
