@@ -8,17 +8,18 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, certified, compare, efforts, resilient, scale
+from . import audit, certified, compare, efforts, resilient, scale, sweep
 from .sets import CASES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
 parser.add_argument(
-    "--table", choices=("peers", "efforts", "scale", "audit", "milp", "training", "certified"), default="peers"
+    "--table", choices=("peers", "efforts", "scale", "audit", "sweep", "milp", "training", "certified"), default="peers"
 )
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
+parser.add_argument("--targets", type=int, default=2000, help="for each problem of the sweep")
 arguments = parser.parse_args()
 
 iris = load_iris()
@@ -33,6 +34,8 @@ elif arguments.table == "efforts":
     header, lines = efforts.HEADER, efforts.efforts(arguments.data)
 elif arguments.table == "audit":
     header, lines = audit.HEADER, audit.audit(arguments.data)
+elif arguments.table == "sweep":
+    header, lines = sweep.HEADER, sweep.sweep(arguments.targets)
 elif arguments.table == "milp":
     header, lines = resilient.MILP_HEADER, resilient.against_milp(arguments.data)
 elif arguments.table == "training":

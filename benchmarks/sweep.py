@@ -1,8 +1,12 @@
-"""Look for a false lower bound: refit the user's own estimator on every set of one and two flips."""
+"""Look for a false lower bound: refit the user's own estimator after every set of one and two changes.
+
+Each prover is then asked on its own for one more than the truth, so that a strong one cannot hide a wrong one. An
+audit's attacks are left out. They take most of its time, and can only take a bound away.
+"""
 
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from typing import Any
 
@@ -10,29 +14,44 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
 
-import flipbound
+from flipbound._audit.auditor import Auditor
+from flipbound._audit.effort import EFFORTS
+from flipbound._audit.estimator.examples import in_memory
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound.evidence.audit.problem import BINARY
+from flipbound.utils.deadline import Deadline
 
-HEADER = ("Model", "Problems", "Refits", "Targets", "Too high", "`lower` is the truth", "`lower_converged` is")
-MOST = 2  # flips in the sets that are all tried
+HEADER = ("Threat", "Model", "Bound", "Problems", "Refits", "Targets", "Too high", "Proved 2 of 2", "By energy")
+MOST = 2  # changes in the sets that are all tried
 CANDIDATES = 20  # random rows for each target that is kept
-AT_ONCE = 100  # targets in one audit. A larger one makes more fits, and would notice a failing solver more easily
+ROWS = (24, 60, 150)  # on few rows the bounds are strained, and on many they are tight
 
 
-def _logistic(**settings: Any) -> Callable[[np.random.Generator], Any]:
-    return lambda rng: LogisticRegression(C=rng.choice([0.1, 1, 10]), random_state=0, **settings)
+@dataclass(frozen=True)
+class Problem:
+    X: Any
+    y: np.ndarray
+    editable: np.ndarray  # positions
 
 
-def _ridge(**settings: Any) -> Callable[[np.random.Generator], Any]:
-    return lambda rng: RidgeClassifier(alpha=rng.choice([0.1, 1, 10]), random_state=0, **settings)
+@dataclass(frozen=True)
+class Threat:
+    changed: Callable[[Problem, int], Iterator[Problem]]  # the training set after each set of this many changes
+    options: Callable[[Problem], Mapping[str, Any]] = lambda _: {}  # the `AuditOptions` that ask about it
 
 
-MODELS = {
-    **{f"logistic, {name}": _logistic(solver=name) for name in ("lbfgs", "newton-cg", "newton-cholesky", "liblinear")},
-    **{f"logistic, {name}": _logistic(solver=name) for name in ("sag", "saga")},
-    "logistic, dual liblinear": _logistic(solver="liblinear", dual=True),
-    **{f"ridge, {name}": _ridge(solver=name) for name in ("auto", "svd", "sparse_cg", "lsqr", "sag")},
-}
+def _flipped(problem: Problem, size: int) -> Iterator[Problem]:
+    n_classes = problem.y.max() + 1
+    for rows, steps in product(combinations(problem.editable, size), product(range(1, n_classes), repeat=size)):
+        y = problem.y.copy()
+        y[list(rows)] = (y[list(rows)] + steps) % n_classes
+        yield replace(problem, y=y)
+
+
+THREATS = {"flip": Threat(_flipped)}
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,81 @@ class Variant:
 
 
 VARIANTS = [Variant(*choice) for choice in product((True, False), (False, True), (np.float64, np.float32))]
+DENSE = [variant for variant in VARIANTS if not variant.sparse]
+CONVERGING = [variant for variant in VARIANTS if variant.scaled and variant.dtype is np.float64]
+
+
+class Statsmodels:
+    """Fits as a user of statsmodels does, behind the methods that the sweep calls."""
+
+    def __init__(self, glm: bool) -> None:
+        self.glm = glm
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Statsmodels":
+        import statsmodels.api as sm
+
+        rows = sm.add_constant(X)
+        self.results = (sm.GLM(y, rows, sm.families.Binomial()) if self.glm else sm.Logit(y, rows)).fit(disp=0)
+        return self
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return np.insert(X, 0, 1, axis=1) @ self.results.params
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return (self.results.predict(np.insert(X, 0, 1, axis=1)) > 0.5).astype(int)
+
+
+@dataclass(frozen=True)
+class Model:
+    estimator: Any
+    n_classes: int = 2
+    variants: Sequence[Variant] = field(default_factory=lambda: VARIANTS)
+    converged: bool = False  # if so, it stands for the exact minimiser, and tests `lower_converged` instead of `lower`
+
+    def drawn(self, rng: np.random.Generator) -> Any:
+        """With a random strength for its penalty, if it has one."""
+        estimator, strength = clone(self.estimator, safe=False), rng.choice([0.1, 1, 10])
+        head = getattr(estimator, "estimator", estimator)
+        for name in ("C", "alpha"):
+            if getattr(head, name, None) == 1:
+                head.set_params(**{name: strength, "random_state": 0})
+        return estimator
+
+
+def _converged(estimator: Any) -> Model:
+    return Model(estimator.set_params(tol=1e-10, max_iter=100_000), variants=CONVERGING, converged=True)
+
+
+WEIGHTS = {0: 0.6, 1: 2.5}
+MODELS = {
+    **{
+        f"logistic, {solver}": Model(LogisticRegression(solver=solver))
+        for solver in ("lbfgs", "newton-cg", "newton-cholesky", "liblinear")
+    },
+    "logistic, sag": _converged(LogisticRegression(solver="sag")),
+    "logistic, dual liblinear": _converged(LogisticRegression(solver="liblinear", dual=True)),
+    "logistic, class weights": Model(LogisticRegression(class_weight=WEIGHTS)),
+    "logistic, balanced": Model(LogisticRegression(class_weight="balanced")),
+    "logistic, balanced, liblinear": Model(LogisticRegression(class_weight="balanced", solver="liblinear")),
+    "logistic, no penalty": Model(LogisticRegression(C=np.inf)),
+    "logistic, L1, liblinear": _converged(LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=2)),
+    "logistic, elastic net, saga": _converged(LogisticRegression(l1_ratio=0.5, solver="saga")),
+    "ridge, auto": Model(RidgeClassifier()),
+    "ridge, svd": Model(RidgeClassifier(solver="svd"), variants=DENSE),
+    "ridge, sparse_cg": Model(RidgeClassifier(solver="sparse_cg")),
+    "ridge, lsqr": _converged(RidgeClassifier(solver="lsqr")),
+    "ridge, class weights": Model(RidgeClassifier(class_weight=WEIGHTS)),
+    "ridge, balanced": Model(RidgeClassifier(class_weight="balanced")),
+    "LinearSVC": Model(LinearSVC()),
+    "LinearSVC, balanced": Model(LinearSVC(class_weight="balanced")),
+    "LinearSVC, L1": _converged(LinearSVC(penalty="l1")),
+    "statsmodels' Logit": Model(Statsmodels(glm=False), variants=DENSE),
+    "statsmodels' GLM": Model(Statsmodels(glm=True), variants=DENSE),
+    "three classes, ridge": Model(RidgeClassifier(), 3),
+    "three classes, logistic against the rest": Model(OneVsRestClassifier(LogisticRegression()), 3),
+    "three classes, LinearSVC": Model(LinearSVC(), 3),
+    "three classes, softmax": Model(LogisticRegression(), 3),
+}
 
 
 @dataclass(frozen=True)
@@ -57,47 +151,84 @@ class Tally:
     refits: int = 0
     targets: int = 0
     too_high: int = 0
-    tight: int = 0
-    tight_if_converged: int = 0
+    needing_most: int = 0  # targets that MOST changes tip, and no fewer
+    proved: int = 0  # those of them that have MOST as their bound
+    proved_by_energy: int = 0  # the same, by any certificate that is built on energies
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
-def sweep_problem(name: str, variant: Variant, seed: int, n_targets: int, n_rows: int) -> Tally:
-    """The targets are those that the fewest flips tip most narrowly, where a bound is most easily too high."""
-    rng = np.random.default_rng([seed, *name.encode(), VARIANTS.index(variant)])
-    model, d = MODELS[name](rng), rng.integers(2, 5)
-    if variant.sparse and model.get_params().get("solver") == "svd":
-        return Tally()  # scikit-learn refuses these
-    values = rng.normal(size=(n_rows, d))
-    y = values[:, 0] + 0.7 * rng.normal(size=n_rows) > 0
-    y[:6] = [False, True] * 3
-    X, candidates = variant.rows(values), variant.rows(1.3 * rng.normal(size=(CANDIDATES * n_targets, d)))
+def sweep_problem(threat: str, name: str, variant: Variant, seed: int, n_targets: int, n_changes: int) -> Tally:
+    """``n_changes`` is how many single flips are possible."""
+    rng, model = np.random.default_rng([seed, *name.encode(), VARIANTS.index(variant)]), MODELS[name]
+    estimator, m, d = model.drawn(rng), ROWS[(2 * seed + VARIANTS.index(variant)) % len(ROWS)], rng.integers(2, 5)
+    values = rng.normal(size=(m, d))
+    y = np.argmax(np.c_[np.full(m, 0.3), values][:, : model.n_classes] + rng.gumbel(size=(m, model.n_classes)), axis=1)
+    y[-3 * model.n_classes :] = np.arange(3 * model.n_classes) % model.n_classes  # so that no class can be emptied
+    problem = Problem(variant.rows(values), y, np.arange(n_changes // (model.n_classes - 1)))
+    candidates = variant.rows(1.3 * rng.normal(size=(CANDIDATES * n_targets, d)))
 
-    clean = clone(model).fit(X, y).predict(candidates)
-    truth, overshoot, refits = np.full(len(clean), np.inf), np.zeros(len(clean)), 0
-    for size in range(1, MOST + 1):
-        for rows in combinations(range(n_rows), size):
-            fit, refits = clone(model).fit(X, y ^ np.isin(range(n_rows), rows)), refits + 1
-            tipped = (fit.predict(candidates) != clean) & (truth >= size)
-            truth[tipped] = size
-            overshoot[tipped] = np.maximum(overshoot, np.abs(fit.decision_function(candidates)))[tipped]
-
-    chosen = np.argsort(np.where(np.isfinite(truth), overshoot, np.inf))[: min(n_targets, np.isfinite(truth).sum())]
-    tally = Tally(problems=1, refits=refits)
-    for start in range(0, len(chosen), AT_ONCE):
-        part = chosen[start : start + AT_ONCE]
-        for item, fewest in zip(flipbound.audit(model, X, y, candidates[part], n_jobs=1), truth[part], strict=True):
-            tight = (int(bound == fewest) for bound in (item.lower, item.lower_converged))
-            tally += Tally(0, 0, 1, int(item.lower > fewest), *tight)
+    truth, overshoot, refits = _refitted(estimator, THREATS[threat], problem, candidates)
+    # A bound is most easily too high where the fewest changes tip a target most narrowly.
+    ranked = np.argsort(overshoot)
+    by_truth = [ranked[truth[ranked] == size][: n_targets // MOST] for size in range(1, MOST + 1)]
+    chosen, tally = np.concatenate(by_truth), Tally(problems=1, refits=refits)
+    if not len(chosen):
+        return tally
+    auditor = _auditor(estimator, THREATS[threat], problem, candidates[chosen])
+    for fewest, bounds in zip(truth[chosen], _bounds(auditor, model.converged, truth[chosen]), strict=True):
+        most, best = int(fewest == MOST), max(bounds.values(), default=1)
+        by_energy = max(bounds.get(kind, 1) for kind in ("energy", "one against the rest", "softmax"))
+        tally += Tally(0, 0, 1, int(best > fewest), most, most * (best == MOST), most * (by_energy == MOST))
     return tally
 
 
-def sweep(n_targets: int = 2000) -> Iterator[tuple[str, ...]]:
-    for name in MODELS:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            total = sum((sweep_problem(name, variant, 0, n_targets, 24) for variant in VARIANTS), Tally())
+def _refitted(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> tuple[np.ndarray, np.ndarray, int]:
+    """The fewest changes that tip each target, or else MOST + 1; the most that so few overshoot; and the fits made."""
+    clean = clone(estimator, safe=False).fit(problem.X, problem.y).predict(targets)
+    truth, overshoot, refits = np.full(len(clean), MOST + 1), np.zeros(len(clean)), 0
+    for size in range(1, MOST + 1):
+        for changed in threat.changed(problem, size):
+            fit, refits = clone(estimator, safe=False).fit(changed.X, changed.y), refits + 1
+            tipped = np.flatnonzero((fit.predict(targets) != clean) & (truth >= size))
+            if len(tipped):
+                scores = fit.decision_function(targets[tipped])
+                past = np.abs(scores) if scores.ndim == 1 else scores.max(axis=1) - np.choose(clean[tipped], scores.T)
+                truth[tipped], overshoot[tipped] = size, np.maximum(overshoot[tipped], past)
+    return truth, overshoot, refits
+
+
+def _auditor(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> Auditor:
+    flippable = np.isin(np.arange(len(problem.y)), problem.editable)
+    examples = in_memory(problem.X, problem.y, targets, None, None, flippable)
+    given = estimator.fit(problem.X, problem.y).results if isinstance(estimator, Statsmodels) else estimator
+    case, clean = prepare(given, examples, AuditOptions(**threat.options(problem)), 0)
+    return Auditor.of(case.problem, clean, EFFORTS["default"], 0, Deadline())
+
+
+def _bounds(auditor: Auditor, converged: bool, truth: np.ndarray) -> Iterator[dict[str, int]]:
+    """For each target, the bound by each kind of certificate, up to one more than the truth."""
+    problem, study, coverage = auditor.problem, auditor.study, 0 if converged else auditor.solver.coverage
+    if study is None or not (converged or coverage):  # the audit claims nothing
+        yield from ({} for _ in truth)
+        return
+    auditor = replace(auditor, coverages=(coverage,))
+    lemmas = {(lemma.kind, lemma.coverage): shown for lemma, shown in auditor.lemmas(range(len(truth)), Deadline())}
+    most = problem.tolerance(coverage).most_changes + 1
+    for target, fewest in enumerate(truth):
+        goal, asked = problem.goal(target), range(2, min(fewest + 1, most) + 1)
+        direction = study.direction(goal.normal) if problem.strategy == BINARY or problem.is_linear_in_labels else None
+        proofs = (prover.search(goal, direction, lemmas).prove(coverage, asked) for prover in auditor.provers if asked)
+        yield {proof.certificate.kind: proof.certificate.bound for proof in proofs if proof.certificate}
+
+
+def sweep(n_targets: int) -> Iterator[tuple[str, ...]]:
+    """With up to ``n_targets`` in each problem."""
+    for threat, (name, model) in product(THREATS, MODELS.items()):
+        problems = product(model.variants, range(max(1, 4 // len(model.variants))))
+        with warnings.catch_warnings(action="ignore"):
+            total = sum((sweep_problem(threat, name, *problem, n_targets, 24) for problem in problems), Tally())
         counts = (f"{count:,}" for count in (total.problems, total.refits, total.targets, total.too_high))
-        yield name, *counts, *(f"{count / total.targets:.1%}" for count in (total.tight, total.tight_if_converged))
+        shares = (f"{count / max(total.needing_most, 1):.0%}" for count in (total.proved, total.proved_by_energy))
+        yield threat, name, "`lower_converged`" if model.converged else "`lower`", *counts, *shares

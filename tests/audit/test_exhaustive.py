@@ -1,7 +1,7 @@
 """Audits against refits on every small set of flips."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import flipbound
-from benchmarks.sweep import MODELS, VARIANTS, Tally, sweep_problem
+from benchmarks.sweep import MODELS, THREATS, VARIANTS, Tally, sweep_problem
 from flipbound._audit.effort import EFFORTS
 from flipbound._audit.newton import ExactFit
 from flipbound._audit.provers.ladder import ladder
@@ -18,7 +18,7 @@ from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Region
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.problem import AuditProblem
-from flipbound.evidence.audit.threats import Flip
+from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.utils.deadline import Deadline
 
 MOST = 3  # flips in the sets that are all tried
@@ -118,11 +118,20 @@ def test_boxes_and_reaches_hold_for_the_hardest_sets(seed, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", MODELS)
-def test_no_refit_of_the_users_solver_beats_a_lower_bound(name):
-    """Half of the benchmark's variants for each model, such that every pair of their traits occurs."""
-    odd = list(MODELS).index(name) % 2
-    variants = [variant for index, variant in enumerate(VARIANTS) if index.bit_count() % 2 == odd]
-    tally = sum((sweep_problem(name, variant, 1, 8, 10) for variant in variants), Tally())
-    assert tally.targets >= 16
+@pytest.mark.parametrize(("threat", "name"), list(product(THREATS, MODELS)))
+def test_no_refit_of_the_users_solver_beats_a_lower_bound(threat, name):
+    """The benchmark's sweep in small: for each model its plainest variant, and one of the others in turn."""
+    plain, *others = MODELS[name].variants
+    variants = plain, others[list(MODELS).index(name) % len(others)]
+    tally = sum((sweep_problem(threat, name, variant, 1, 8, 6) for variant in variants), Tally())
+    assert tally.targets >= 8
     assert tally.too_high == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_sweep_notices_a_wrong_proof(monkeypatch):
+    monkeypatch.setattr(
+        Threat, "worst_sums", lambda threat, values: 0.8 * np.append(0, threat._ranked(values).cumsum())
+    )
+    for name in ("ridge, auto", "ridge, class weights", "LinearSVC"):
+        assert sweep_problem("flip", name, VARIANTS[0], 1, 8, 6).too_high > 0

@@ -165,8 +165,11 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     slopes = objective.weights * objective.loss.slope(objective.y, np.zeros(len(kept)))
     scaled_rows = np.sqrt((objective.X * objective.X) @ axes**-2)
     start = _after_changes(sizes, slopes @ objective.X / axes, np.abs(threat.slope_drops(objective)) * scaled_rows)
-    if objective.masses is not None:
-        start += (sizes.objective.weights * np.abs(objective.loss.slope(objective.y, 0 * slopes))) @ scaled_rows
+    if objective.masses is not None:  # every row's weight drifts as well
+        drifts = np.pad(threat.weight_drifts(objective).clip(max=0.5), (0, len(kept) - threat.size), "edge")
+        start += drifts * (
+            sizes.objective.weights * np.abs(objective.loss.slope(objective.y, 0 * slopes)) @ scaled_rows
+        )
     # It drops the rows without weight first. If that leaves one class, it does not train this objective.
     emptied = [
         threat.count(np.flatnonzero(kept & (objective.y == label)))
