@@ -19,7 +19,7 @@ parser.add_argument(
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
-parser.add_argument("--targets", type=int, default=2000, help="for each problem of the sweep")
+parser.add_argument("--targets", type=int, default=2000, help="the most in a problem of the sweep")
 arguments = parser.parse_args()
 
 iris = load_iris()

@@ -27,7 +27,7 @@ from flipbound.utils.deadline import Deadline
 HEADER = ("Threat", "Model", "Bound", "Problems", "Refits", "Targets", "Too high", "Proved 2 of 2", "By energy")
 MOST = 2  # changes in the sets that are all tried
 CANDIDATES = 20  # random rows for each target that is kept
-ROWS = (24, 60, 150)  # on few rows the bounds are strained, and on many they are tight
+ROWS = (60, 24, 150)  # on few rows the bounds are strained, and on many they are tight
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ class Model:
     n_classes: int = 2
     variants: Sequence[Variant] = field(default_factory=lambda: VARIANTS)
     converged: bool = False  # if so, it stands for the exact minimiser, and tests `lower_converged` instead of `lower`
+    share: float = 0.25  # of the first problem's targets, in each further one; a proof takes as long as five refits
 
     def drawn(self, rng: np.random.Generator) -> Any:
         """With a random strength for its penalty, if it has one."""
@@ -127,9 +128,9 @@ MODELS = {
     "logistic, no penalty": Model(LogisticRegression(C=np.inf)),
     "logistic, L1, liblinear": _converged(LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=2)),
     "logistic, elastic net, saga": _converged(LogisticRegression(l1_ratio=0.5, solver="saga")),
-    "ridge, auto": Model(RidgeClassifier()),
-    "ridge, svd": Model(RidgeClassifier(solver="svd"), variants=DENSE),
-    "ridge, sparse_cg": Model(RidgeClassifier(solver="sparse_cg")),
+    "ridge, auto": Model(RidgeClassifier(), share=1),
+    "ridge, svd": Model(RidgeClassifier(solver="svd"), variants=DENSE, share=1),
+    "ridge, sparse_cg": Model(RidgeClassifier(solver="sparse_cg"), share=1),
     "ridge, lsqr": _converged(RidgeClassifier(solver="lsqr")),
     "ridge, class weights": Model(RidgeClassifier(class_weight=WEIGHTS)),
     "ridge, balanced": Model(RidgeClassifier(class_weight="balanced")),
@@ -138,7 +139,7 @@ MODELS = {
     "LinearSVC, L1": _converged(LinearSVC(penalty="l1")),
     "statsmodels' Logit": Model(Statsmodels(glm=False), variants=DENSE),
     "statsmodels' GLM": Model(Statsmodels(glm=True), variants=DENSE),
-    "three classes, ridge": Model(RidgeClassifier(), 3),
+    "three classes, ridge": Model(RidgeClassifier(), 3, share=1),
     "three classes, logistic against the rest": Model(OneVsRestClassifier(LogisticRegression()), 3),
     "three classes, LinearSVC": Model(LinearSVC(), 3),
     "three classes, softmax": Model(LogisticRegression(), 3),
@@ -224,11 +225,13 @@ def _bounds(auditor: Auditor, converged: bool, truth: np.ndarray) -> Iterator[di
 
 
 def sweep(n_targets: int) -> Iterator[tuple[str, ...]]:
-    """With up to ``n_targets`` in each problem."""
+    """With up to ``n_targets`` in a problem."""
     for threat, (name, model) in product(THREATS, MODELS.items()):
-        problems = product(model.variants, range(max(1, 4 // len(model.variants))))
-        with warnings.catch_warnings(action="ignore"):
-            total = sum((sweep_problem(threat, name, *problem, n_targets, 24) for problem in problems), Tally())
+        total = Tally()
+        for variant, seed in product(model.variants, range(max(1, 4 // len(model.variants)))):
+            size = round(n_targets * model.share) if total.problems else n_targets
+            with warnings.catch_warnings(action="ignore"):
+                total += sweep_problem(threat, name, variant, seed, size, 24)
         counts = (f"{count:,}" for count in (total.problems, total.refits, total.targets, total.too_high))
         shares = (f"{count / max(total.needing_most, 1):.0%}" for count in (total.proved, total.proved_by_energy))
         yield threat, name, "`lower_converged`" if model.converged else "`lower`", *counts, *shares
