@@ -40,7 +40,7 @@ def audit(
     model_file: ModelFile = None,
     trust: Trust = None,
     desired: Annotated[
-        str | None, Option(metavar="LABEL", help="Class for every target. Default: the model's second choice.")
+        str | None, Option(metavar="LABEL", help="Class for every target. Default: any other class.")
     ] = None,
     threat: Annotated[str, Option(metavar="flip|remove", help="Whether labels are flipped or rows removed.")] = "flip",
     sources: Annotated[

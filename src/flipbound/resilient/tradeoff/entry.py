@@ -65,7 +65,7 @@ def run_tradeoff(
     jobs: list[Job] = [partial(_certified, data, *setting) for setting in CERTIFIED]
     notes: list[str] = []
     if own is not None:
-        model = unwrap(own[0], settings.seed, None, None, own[1].labels)
+        model = unwrap(own[0], settings.seed, None, None, own[1])
         yours = OwnModel(model, own[1], data.desired, limit, settings, notes)
         jobs = [*yours.audits(), *jobs, *yours.partitions()]
     found = []
