@@ -40,7 +40,8 @@ class Problem:
 @dataclass(frozen=True)
 class Threat:
     changed: Callable[[Problem, int], Iterator[Problem]]  # the training set after each set of this many changes
-    options: Callable[[Problem], Mapping[str, Any]] = lambda _: {}  # the `AuditOptions` that ask about it
+    name: str = "flip"  # as `audit` takes it
+    roles: Callable[[Problem], Mapping[str, Any]] = lambda _: {}  # further columns, such as the rows' sources
 
 
 def _flipped(problem: Problem, size: int) -> Iterator[Problem]:
@@ -202,9 +203,9 @@ def _refitted(estimator: Any, threat: Threat, problem: Problem, targets: Any) ->
 
 def _auditor(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> Auditor:
     flippable = np.isin(np.arange(len(problem.y)), problem.editable)
-    examples = in_memory(problem.X, problem.y, targets, None, None, flippable)
+    examples = in_memory(problem.X, problem.y, targets, None, flippable=flippable, **threat.roles(problem))
     given = estimator.fit(problem.X, problem.y).results if isinstance(estimator, Statsmodels) else estimator
-    case, clean = prepare(given, examples, AuditOptions(**threat.options(problem)), 0)
+    case, clean = prepare(given, examples, AuditOptions(threat=threat.name), 0)
     return Auditor.of(case.problem, clean, EFFORTS["default"], 0, Deadline())
 
 

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sklearn.svm import LinearSVC
 
 import flipbound
 from flipbound import VerificationError
+from flipbound._audit.provers.boxes import BoxProver
 from flipbound.evidence.audit.certificate import check_lemmas
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.energy.exclusion import TiltedCut
@@ -42,7 +44,8 @@ def audited(name):
     rng, n_classes = np.random.default_rng(0), 2 if name in BINARY else 3
     X = rng.standard_t(5, (200, 3)).round()
     y = np.argmax(2 * np.c_[np.zeros(200), X][:, :n_classes] + rng.gumbel(size=(200, n_classes)), axis=1)
-    run = flipbound.audit(MODELS[name], X, y, [[1.5, -0.5, 0.5]], effort="quick", n_jobs=1).run
+    with mock.patch.object(BoxProver, "accepts", return_value=False):
+        run = flipbound.audit(MODELS[name], X, y, [[1.5, -0.5, 0.5]], effort="quick", n_jobs=1).run
     files = [unpacked(entry.content) for entry in run.ledger.values()]
     evidence = {key: [item for file in files for item in file[key]] for key in ("lemmas", "findings")}
     return run.dataset.problem, run.lemmas, {"complete": True, **evidence}

@@ -131,7 +131,7 @@ def test_no_refit_of_the_users_solver_beats_a_lower_bound(threat, name):
 @pytest.mark.filterwarnings("ignore")
 def test_the_sweep_notices_a_wrong_proof(monkeypatch):
     monkeypatch.setattr(
-        Threat, "worst_sums", lambda threat, values: 0.8 * np.append(0, threat._ranked(values).cumsum())
+        Threat, "worst_sums", lambda threat, values: 0.8 * np.append(0, threat.ranked(values[threat.editable]).cumsum())
     )
     for name in ("ridge, auto", "ridge, class weights", "LinearSVC"):
         assert sweep_problem("flip", name, VARIANTS[0], 1, 8, 6).too_high > 0
