@@ -35,7 +35,7 @@ MASK = np.arange(120) > 0
 
 
 def run_into(folder, name="logistic", progress=lambda *_: None, jobs=1):
-    examples, settings = in_memory(X[10:], Y[10:], X[:10], None, None, MASK), Settings(n_jobs=jobs)
+    examples, settings = in_memory(X[10:], Y[10:], X[:10], None, flippable=MASK), Settings(n_jobs=jobs)
     return run_audit(MODELS[name], examples, AuditOptions(), settings, Deadline(), folder, progress=progress)
 
 
