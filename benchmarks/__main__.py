@@ -8,18 +8,21 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, certified, compare, efforts, resilient, scale, sweep
+from . import audit, certified, compare, efforts, resilient, scale, sweep, unknown
 from .sets import CASES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
 parser.add_argument(
-    "--table", choices=("peers", "efforts", "scale", "audit", "sweep", "milp", "training", "certified"), default="peers"
+    "--table",
+    choices=("peers", "efforts", "scale", "audit", "sweep", "unknown", "milp", "training", "certified"),
+    default="peers",
 )
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
 parser.add_argument("--targets", type=int, default=2000, help="the most in a problem of the sweep")
+parser.add_argument("--keep", type=Path, help="for the unknown table: a folder to save measurements in and resume from")
 arguments = parser.parse_args()
 
 iris = load_iris()
@@ -36,6 +39,8 @@ elif arguments.table == "audit":
     header, lines = audit.HEADER, audit.audit(arguments.data)
 elif arguments.table == "sweep":
     header, lines = sweep.HEADER, sweep.sweep(arguments.targets)
+elif arguments.table == "unknown":
+    header, lines = unknown.HEADER, unknown.unknown(arguments.data, arguments.keep)
 elif arguments.table == "milp":
     header, lines = resilient.MILP_HEADER, resilient.against_milp(arguments.data)
 elif arguments.table == "training":

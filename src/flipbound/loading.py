@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from flipbound._audit.panel.joint.results import JointResults
+from flipbound._audit.panel.joint.run import JointRun
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditRun
 from flipbound._bounds.algorithm1.results import bounds_results
@@ -19,8 +21,12 @@ from flipbound.runs.verification import Verification
 from flipbound.utils.spreadsheet import cell
 
 # For each question, the class of its runs and what makes results of one.
-RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun}
-RESULTS: dict[str, Callable[..., Results]] = {"bounds": bounds_results, "audit": AuditResults}
+RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun, "joint audit": JointRun}
+RESULTS: dict[str, Callable[..., Results]] = {
+    "bounds": bounds_results,
+    "audit": AuditResults,
+    "joint audit": JointResults,
+}
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

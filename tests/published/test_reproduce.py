@@ -9,7 +9,7 @@ def test_the_quick_evaluation_resumes(tmp_path, capsys):
     first, bounds = capsys.readouterr().out, pd.read_csv(tmp_path / "bounds.csv")
     assert (bounds["Our upper (B)"] <= bounds["Algorithm 1 upper (B)"]).all()
     assert pd.read_csv(tmp_path / "rivals.csv")["audit rho"].tolist() == [1, 1]
-    assert len(pd.read_csv(tmp_path / "transfer.csv").query("set == 'iris'")) == 4 * 3 * 6
+    assert len(pd.read_csv(tmp_path / "transfer.csv").query("set == 'iris'")) == 5 * 3 * 6
     pictures = {path.name for path in tmp_path.rglob("*.png")}
     assert pictures == {"times.png", "sanitising.png", "histograms.png", "transfer.png", "tipped.png"}
 

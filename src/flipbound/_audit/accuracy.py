@@ -10,6 +10,7 @@ import numpy as np
 
 from flipbound._audit.case import Case
 from flipbound._audit.decision import Decision
+from flipbound._audit.victims import ONE
 from flipbound.report.content import AccuracyCurve, least_needed, most_needed
 
 
@@ -22,7 +23,7 @@ class Accuracy:
 
     @classmethod
     def of(cls, case: Case, items: Sequence[Decision]) -> Accuracy | None:
-        if case.target_labels is None:
+        if case.target_labels is None or case.record.victim != ONE:
             return None
         right = np.flatnonzero(case.target_labels == case.prediction).tolist()
         # A bound on reaching one desired class says nothing of a third class, nor of leaving the desired one.

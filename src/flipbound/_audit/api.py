@@ -42,9 +42,10 @@ def audit(
 
     Parameters
     ----------
-    estimator : estimator
+    estimator : estimator, list of estimators or "unknown"
         A classifier with ``fit`` and ``predict``, a Pipeline that ends in one, or a search. It may be fitted or
-        not, and is never changed.
+        not, and is never changed. With a list, one set of flips must give the desired class in every model.
+        "unknown" asks for flips that move linear learners in general, of which nothing is proved.
     X : array-like of length m
         Training rows, as the estimator takes them. The index of a frame or series gives the ids.
     y : array-like of length m

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flipbound._audit.estimator.coefficients import SIGNS
+from flipbound._audit.victims import ONE, VICTIMS
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.format1 import upgraded_form
 from flipbound.evidence.audit.objective import Form
@@ -42,6 +43,8 @@ class ModelRecord:
     response: str | None  # the method whose result the threshold is applied to
     positive: int  # the class whose probability is reported
     random_states: dict[str, int]
+    victim: str = ONE  # a key of VICTIMS
+    details: list[str] = field(default_factory=list)  # on the learners that it stands for, if it is not one model
     rule: StoppingRule | None = None
     training_accuracy: float | None = None
     origins: dict[str, list[int]] = field(default_factory=dict)  # the features that give each of the user's columns
@@ -58,6 +61,8 @@ class ModelRecord:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> ModelRecord:
         record = cls(**data)
+        if record.victim not in VICTIMS:
+            raise ValueError("the kind of victim is unknown")
         form = data["form"] and Form(**upgraded_form(data["form"]))
         vote = data.get("vote") and VoteRule(**data["vote"])
         return replace(record, form=form, vote=vote, rule=data.get("rule") and StoppingRule(**data["rule"]))

@@ -6,6 +6,7 @@ from typing import Any
 
 from flipbound._audit.case import Case
 from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.panel.entry import audit_panel, is_panel
 from flipbound._audit.prepare import AuditOptions, prepare
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditRun
@@ -26,6 +27,8 @@ def run_audit(
     on_prepared: Callable[[Case], None] = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> AuditResults:
+    if is_panel(estimator):
+        return audit_panel(estimator, examples, options, settings, deadline, folder, train_path, on_prepared, progress)
     case, clean = prepare(estimator, examples, options, int(settings.seed))
     on_prepared(case)
     return solve(

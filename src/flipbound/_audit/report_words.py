@@ -5,21 +5,13 @@ from functools import partial
 from flipbound._audit.case import Case
 from flipbound._audit.decision import Decision
 from flipbound._audit.measures import Measures
+from flipbound._audit.victims import STOPPING_RULE
 from flipbound._audit.wording import Wording
 from flipbound._audit.words import Decisions, findings_lines, model_lines, scored_class, source_parts
 from flipbound.report.content import ItemColumn, ReportWords, UserText
 from flipbound.report.flips import one_at_a_time
 from flipbound.report.headline import headline
 
-CAVEAT = "This is about one model and its training procedure. Another model on the same rows may differ widely."
-RETRAINING = (
-    "The model is trained again from scratch, with the same settings, seed and weights. Its settings are not "
-    "tuned again unless it does so itself."
-)
-STOPPING_RULE = (
-    "A lower bound covers every fit that meets the solver's own stopping rule. It says nothing of a fit that runs "
-    "out of iterations. Every fit that this audit made was checked against that rule."
-)
 REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a fit slightly."
 
 SIGNS_ALONE = (
@@ -36,7 +28,7 @@ COEFFICIENT_COLUMNS: list[ItemColumn[Decision]] = [ItemColumn("Coefficient", lam
 def report_words(results: Decisions, measures: Measures, values: bool) -> ReportWords[Decision]:
     case, wording = results.dataset, Wording.of(results.dataset)
     threat, subject, nouns = wording.threat, wording.subject, wording.nouns
-    assumptions = [threat.assumption, one_at_a_time(nouns), RETRAINING, STOPPING_RULE, REFITS]
+    assumptions = [threat.assumption, one_at_a_time(nouns), *wording.victim.assumptions, REFITS]
     if results.run.format == 1 or case.record.vote:  # bounds for the exact minimiser alone, or a model with no solver
         assumptions.remove(STOPPING_RULE)
     if case.record.coefficients:
@@ -44,10 +36,10 @@ def report_words(results: Decisions, measures: Measures, values: bool) -> Report
     if values:  # a model's settings can hold cell values, such as an encoder's categories
         assumptions.append(f"The model in full: {case.record.description}")
     return ReportWords(
-        title=f"{threat.title} of {subject.title}",
+        title=f"{threat.title} of {wording.victim.title or subject.title}",
         headline=headline(results, nouns, subject.noun, subject.verb, subject.none_needed),
         question=wording.question,
-        caveat=CAVEAT,
+        caveat=wording.victim.caveat,
         details=[*model_lines(case), *measures.accuracy_lines(), *findings_lines(results, measures.refit_errors)],
         assumptions=assumptions,
         nouns=nouns,

@@ -19,6 +19,7 @@ from flipbound._audit.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, TRI
 from flipbound._audit.measures import Measures
 from flipbound._audit.report_words import report_words
 from flipbound._audit.run import AuditRun
+from flipbound._audit.victims import ONE
 from flipbound._audit.wording import Wording
 from flipbound._audit.words import explanation, summary
 from flipbound.errors import InputError, counted
@@ -135,6 +136,8 @@ class AuditResults(Results[Decision, Case]):
         return super()._groups(given)
 
     def _accuracy(self) -> Accuracy:
+        if self.dataset.record.victim != ONE:
+            raise InputError("Accuracy is that of one model. Audit it alone or, for a list, ask results.members[i].")
         if self.dataset.record.coefficients:
             raise InputError(
                 "An audit of coefficients has no targets to be right about. Use audit, with target_labels."
@@ -199,6 +202,7 @@ class AuditResults(Results[Decision, Case]):
             f"Confirmed by refit only: {counted(sets[CONFIRMED], 'set')} of {nouns.change}s.\n"
             "Refits are recorded in the folder, with the clean decisions; verify does not repeat them."
         )
+        words = "\n".join([words, *Wording.of(self.dataset).victim.verified])
         return Verification(len(self), sets[BOTH], of_minimiser, sets[CONFIRMED], words)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -31,23 +32,36 @@ BATCH = 4
 LEMMA_SHARES = (0.4, 0.9)  # the least and the most, of the time that is left under a time limit
 WITH_PROOF = 2.0  # how much longer a target takes once there are lemmas
 
+R = TypeVar("R", bound=AuditRun)
+
 
 def solve(
     run: AuditRun, clean: FittedModel, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
 ) -> AuditResults:
     settings = replace(settings, n_jobs=affordable_threads(run.dataset, clean, settings.threads))
     units = partial(_run_units, clean=clean, progress=progress)
+    return complete_audit(run, AuditResults, units, settings, deadline, folder)
+
+
+def complete_audit(
+    run: R,
+    kind: Callable[[R, bool], AuditResults],
+    units: Callable[[R, Workers], None],
+    settings: Settings,
+    deadline: Deadline,
+    folder: Path | None,
+) -> AuditResults:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # each refit would repeat what the clean fit had to say
-        return complete(run, AuditResults, units, settings, deadline, folder)
+        return complete(run, kind, units, settings, deadline, folder)
 
 
 def _run_units(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
-    _bound(run, pool, clean, progress)
+    bound_targets(run, pool, clean, progress)
     measure_yardstick(run, pool, clean.refitter, progress, whole=not run.batches(len(run.dataset.desired), BATCH))
 
 
-def _bound(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
+def bound_targets(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
     case = run.dataset
     if not (batches := run.batches(len(case.desired), BATCH)):
         return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from flipbound._audit.case import Case
+from flipbound._audit.victims import VICTIMS, VictimWords
 from flipbound.report.content import Nouns
 from flipbound.report.flips import FLIPS, ONLY_LABELS
 
@@ -128,12 +129,14 @@ COEFFICIENTS = SubjectWords(
 class Wording:
     threat: ThreatWords
     subject: SubjectWords
+    victim: VictimWords
 
     @classmethod
     def of(cls, case: Case) -> Wording:
         return cls(
             THREATS[case.record.threat, case.sources is not None],
             COEFFICIENTS if case.record.coefficients else DECISIONS,
+            VICTIMS[case.record.victim],
         )
 
     @property
@@ -142,7 +145,7 @@ class Wording:
 
     @property
     def question(self) -> str:
-        return f"Question: how many {self.threat.asked} before THIS model, trained again, {self.subject.asked}?"
+        return "Question: " + self.victim.question.format(changes=self.threat.asked, outcome=self.subject.asked)
 
     @property
     def caveat(self) -> str:

@@ -12,6 +12,7 @@ from flipbound._audit import reasons
 from flipbound._audit.case import Case
 from flipbound._audit.decision import OF_MINIMISER, Decision
 from flipbound._audit.measures import Measures
+from flipbound._audit.victims import ONE
 from flipbound._audit.wording import Wording
 from flipbound.errors import counted, quoted
 from flipbound.report.content import Section, fragility, interval
@@ -26,7 +27,7 @@ SHOWN, SHOWN_ROWS = 10, 25
 
 def model_lines(case: Case) -> list[str]:
     model = case.record
-    lines = [f"Model: {shorten(model.name, 300, placeholder=' ...')}"]
+    lines = [f"Model: {shorten(model.name, 300, placeholder=' ...')}", *model.details, *Wording.of(case).victim.notes]
     if model.coefficients:
         lines.append(f"A positive coefficient favours {quoted(case.classes[1])}.")
     if model.threshold is not None:
@@ -109,7 +110,8 @@ def summary(
         units = "Training rows" if results.dataset.sources is None else "Sources"
         ids = ", ".join(f"{quoted(id)} ({count:,})" for id, count in recurring)
         lines += ["", f"{units} in the most {nouns.item}s' sets: {ids}.", wording.caveat]
-    if results.dataset.record.threat == "flip" and not results.dataset.record.coefficients:
+    record = results.dataset.record
+    if record.threat == "flip" and not record.coefficients and record.victim == ONE:
         lines += ["", CURE]
     return "\n".join(lines)
 
@@ -185,7 +187,7 @@ def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
             lines.append(f"One set that is enough: {shown}{', and others' if item.upper > len(parts) else ''}.")
         after = _scored(case, item, item.score_after, item.probability_after)
         outcome = f"the coefficient {item.score_after:.4g}" if of_coefficient else f"{quoted(item.desired)} ({after})"
-        lines += [f"A fresh fit {threat.applied} gave it {outcome}:", ""]
+        lines += [f"{wording.victim.fits} {threat.applied} gave it {outcome}:", ""]
         lines += [*_rows(item, wording), "", wording.caveat]
     return lines
 

@@ -111,6 +111,6 @@ def _batch_entry(unit: Callable[..., Bundle], context: Context, targets: Targets
 def _algorithm_1(run: BoundsRun) -> Callable[..., Bundle]:
     """The shared work then serves only to show the fewest errors beside its bounds."""
     from flipbound._bounds.algorithm1.method import Algorithm1  # here, as scikit-learn takes a second to import
-    from flipbound._bounds.algorithm1.sgd import ScaledRows
+    from flipbound.utils.sgd import ScaledRows
 
     return Algorithm1(RobustRange(**run.method or {}), ScaledRows.of(run.problem.X)).batch

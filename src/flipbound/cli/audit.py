@@ -34,7 +34,9 @@ def audit(
     table: TableOptions,
     settings: Settings,
     targets: Targets = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="logistic, ridge, svm, sgd or certified.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="logistic, ridge, svm, sgd, certified or unknown.")
+    ] = None,
     param: Annotated[Names, Option(metavar="NAME=VALUE", help="A parameter of --model, such as C=1.")] = None,
     scale: Annotated[bool, Option(help="Whether --model gets standardised numeric columns.")] = True,
     model_file: ModelFile = None,
@@ -77,7 +79,7 @@ def audit(
     deadline = Deadline.after(settings.time_limit)
     if (model is None) == (model_file is None) or (param and model is None):
         raise InputError(
-            "Pass either --model logistic|ridge|svm|sgd|certified, with any --param, or --model-file FILE."
+            "Pass either --model logistic|ridge|svm|sgd|certified|unknown, with any --param, or --model-file FILE."
         )
     from flipbound._audit.case import Case
     from flipbound._audit.entry import run_audit

@@ -9,9 +9,10 @@ from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
 def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None) -> None:
-    """See whether the flips of a bounds run move real learners.
+    """See whether the flips of a run move real learners.
 
-    Retrains SGD with three losses after 0, r/4, r/2, r, 2r and 4r flips for each target.
+    Takes a run of bounds, or of audit --model unknown. Retrains SGD with three losses after 0, r/4, r/2, r, 2r and
+    4r flips for each target.
     """
     from flipbound.published.transfer.entry import run_transfer
 

@@ -28,13 +28,24 @@ def encode_memory(X: Any, y: Any, targets: Any, desired: Any, many: bool) -> Dat
 
     Two frames are matched by column name, anything else by position.
     """
+    X = _feature_rows(X)
+    data = read_memory(X, y, targets_like(targets, X), desired, for_model=many)
+    return encoded(data.holding(*_tables(data.X, data.targets)))
+
+
+def as_tables(X: Any, targets: Any) -> tuple[Table, Table]:
+    """Training rows and targets, ready to be encoded."""
+    X = _feature_rows(X)
+    return _tables(X, targets_like(targets, X))
+
+
+def _feature_rows(X: Any) -> Any:
     X = as_rows(X, "X")
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X has shape {X.shape}. It needs rows and columns; for one feature use reshape(-1, 1).")
     if isinstance(X, np.ndarray):  # before anything is spent on each row or column
         require_memory(DENSE_BYTES * X.size, f"An array of {X.shape[0]:,} x {X.shape[1]:,}", SMALLER)
-    data = read_memory(X, y, targets_like(targets, X), desired, for_model=many)
-    return encoded(data.holding(*_tables(data.X, data.targets)))
+    return X
 
 
 def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = False, **roles: Any) -> Dataset[Any]:

@@ -100,14 +100,14 @@ def ip_relabel(X: Any, y: Any, targets: Any, desired: Any, *, C: float = 1.0) ->
 
 
 def transfer(results: Results, *, limit: int | None = None, seed: int = 0, n_jobs: int | None = None) -> Transfer:
-    """Test whether the flips of a `bounds` run move real learners.
+    """Test whether the flips of a run move real learners.
 
     SGD is retrained with three losses after 0, r/4, r/2, r, 2r and 4r flips, where r is a target's upper bound.
 
     Parameters
     ----------
     results : Results
-        From `bounds`.
+        From `bounds`, or from `audit` of "unknown" or of a list of models.
     limit : int, optional
         Take only the first so many targets.
     seed : int, default=0

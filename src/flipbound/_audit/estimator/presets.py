@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.examples import Examples, typed, typed_like
+from flipbound._audit.victims import UNKNOWN
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.data.dataset import Dataset, numeric_columns
 from flipbound.data.encoding.encoder import encoded
@@ -45,8 +46,12 @@ class Preset:
     @classmethod
     def parsed(cls, name: str, settings: Sequence[str]) -> Preset:
         """Each setting is NAME=VALUE, where the value is a Python literal or else text."""
+        if name == UNKNOWN:
+            if settings:
+                raise InputError("--model unknown has no parameters. Leave out --param.")
+            return cls(name, {})
         if name not in MODELS:
-            raise InputError(f"--model {quoted(name)} is unknown. Choose one of {', '.join(MODELS)}.")
+            raise InputError(f"--model {quoted(name)} is unknown. Choose one of {', '.join(MODELS)}, or {UNKNOWN!r}.")
         known, given = MODELS[name]().get_params(), {}
         for setting in settings:
             key, equals, value = (part.strip() for part in setting.partition("="))
@@ -66,6 +71,10 @@ class Preset:
         examples = Examples(**vars(encoded(data)), labels=typed(data.classes))
         if self.name == "certified":  # it scales the columns itself, and has no solver
             return CertifiedClassifier(scale=scale).set_params(**self.given), examples
+        if self.name == UNKNOWN:
+            if not scale:
+                raise InputError("--model unknown stands for learners that scale their rows. Leave out --no-scale.")
+            return UNKNOWN, examples
         if sparse.issparse(examples.X) and not _prose(data.X) and is_dense(examples.X):  # some solvers depend on it
             examples = replace(examples, X=dense(examples.X), targets=dense(examples.targets))
         model = MODELS[self.name](**self._converging(examples.X.shape[1]) | self.given)

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from flipbound._bounds.algorithm1.options import RobustRange
-from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound._bounds.context import Context
 from flipbound._bounds.effort import ProofBudget
 from flipbound._bounds.lower.prover import CheckedProof, ConflictProver
@@ -24,6 +23,7 @@ from flipbound.evidence.bounds.problem import Target, Targets
 from flipbound.evidence.bounds.witness import gives_desired_class
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, compact, signed_rows, used_columns
+from flipbound.utils.sgd import ScaledRows
 
 BLOCK_ROWS = 70
 BLOCK_PROOF = ProofBudget(2e7, 200, 4)  # enough to match the solver on most blocks of that size

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from flipbound.data.dataset import Dataset
 from flipbound.errors import counted
-from flipbound.published.experiments.summary import sizes
+from flipbound.published.experiments.summary import OUR_ATTACKERS, sizes
 from flipbound.published.transfer.results import AMOUNTS
 from flipbound.report.rows import draw_row, picture_shape
 from flipbound.report.style import BLUE, GREEN, MARKERS, ORANGE, PINK, RED, Picture, picture, plain_log
@@ -78,7 +78,7 @@ def accuracy_against_success(name: str, table: pd.DataFrame) -> Picture:
         axes = figure.subplots(1, len(attackers), sharey=True, squeeze=False)[0]
         for axis, (attacker, rows) in zip(axes, attackers, strict=True):
             _draw(axis, rows)
-            axis.set_title("flipbound" if attacker == "flipbound" else f"Algorithm 1, {attacker}")
+            axis.set_title(OUR_ATTACKERS.get(attacker, f"Algorithm 1, {attacker}"))
         axes[0].set_ylabel("test accuracy")
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
         figure.suptitle(f"{name}, {counted(table.targets.max(), 'target')}")

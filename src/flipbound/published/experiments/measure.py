@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_limits
 from flipbound._audit.api import audit
 from flipbound._bounds.algorithm1.method import Algorithm1
 from flipbound._bounds.algorithm1.options import LOSSES, RobustRange
-from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound._bounds.context import Context
 from flipbound._bounds.entry import run_bounds
 from flipbound._bounds.run import BoundsRun
@@ -36,6 +35,7 @@ from flipbound.resilient.sanitize.options import SanitizeOptions
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.output import write_whole
+from flipbound.utils.sgd import ScaledRows
 
 PAUDICE = SanitizeOptions(k=10, threshold=0.5)  # as in RQ5
 PENALTY_COLUMNS = 64  # a dense set with d columns over this gets C = 1/d, so that lbfgs converges
@@ -145,6 +145,17 @@ class Evaluation:
             "audit_works": [works(i, None if item.upper is None else item.flips) for i, item in enumerate(ours)],
         }
 
+    def unknown_victim(self, n: int) -> dict[str, Any]:
+        """The sets of `audit` for the first n targets, if the victim is only known to be linear."""
+        data, start = with_targets(self.clean.data, np.arange(n)), time.process_time()
+        ours = audit(
+            "unknown", data.X, data.y, data.targets, data.desired, effort=self.effort, seed=self.seed, n_jobs=1
+        )
+        if ours.interrupted:
+            raise KeyboardInterrupt
+        flips = [None if item.upper is None else item.flips.tolist() for item in ours]
+        return {"flips": flips, "seconds": (time.process_time() - start) / n}
+
     def _retrained(self, i: int, flips: list[int] | None, whole: bool) -> list[Any]:
         amounts = (LOSSES, MULTIPLES) if whole else (("hinge",), (1.0,))
         return (
@@ -177,6 +188,8 @@ class Evaluation:
             for loss in LOSSES
         }
         sets = {"flipbound": ours["flips"][:compared], **{loss: [u["flips"] for u in uppers[loss]] for loss in LOSSES}}
+        unknown = self.saved(f"unknown-{compared}", partial(self.unknown_victim, compared))
+        sets["unknown"] = unknown["flips"]
 
         def retrained(attacker: str, i: int) -> list[Any]:
             return self._retrained(i, sets[attacker][i], i < costly)
@@ -188,6 +201,7 @@ class Evaluation:
             "shape": [*data.X.shape, len(data.desired)],
             "flipbound": ours,
             "uppers": uppers,
+            "unknown": unknown,
             "lowers": each("lower", costly, self.clean.lower),
             "retrained": {a: each(f"retrained-{a}", len(sets[a]), partial(retrained, a)) for a in sets},
             "model": self.saved("model", partial(self._own_model, compared)),

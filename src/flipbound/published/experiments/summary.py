@@ -12,6 +12,9 @@ from flipbound.published.transfer.victims import Retrained
 
 Measured = Mapping[str, dict[str, Any]]
 
+# The other attackers are Algorithm 1's losses.
+OUR_ATTACKERS = {"flipbound": "flipbound", "unknown": "audit, unknown victim"}
+
 
 def sizes(uppers: Sequence[dict[str, Any]]) -> list[int | None]:
     return [None if upper["flips"] is None else len(upper["flips"]) for upper in uppers]
@@ -65,6 +68,8 @@ def rivals_table(sets: Measured) -> pd.DataFrame:
             "audit lower": mean([lower for lower, _ in s["model"]["audit"]]),
             "audit upper": _spread([upper for _, upper in s["model"]["audit"]]),
             "audit rho": mean(s["model"]["audit_works"]),
+            "Unknown victim": _spread([None if flips is None else len(flips) for flips in s["unknown"]["flips"]]),
+            "Unknown victim rho, on SGD": _rho(s, "unknown"),
         }
         for name, s in sets.items()
     )
@@ -99,7 +104,7 @@ def transfer_table(sets: Measured) -> pd.DataFrame:
 
 def transfer_overview(table: pd.DataFrame) -> pd.DataFrame:
     """RQ2 averaged over sets and victims."""
-    whose = table.attacker.where(table.attacker == "flipbound", "Algorithm 1").rename("Flips from")
+    whose = table.attacker.map(lambda attacker: OUR_ATTACKERS.get(attacker, "Algorithm 1")).rename("Flips from")
     return table.groupby([whose, "multiple"], sort=False)[["rho", "accuracy"]].mean().reset_index()
 
 

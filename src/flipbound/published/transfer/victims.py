@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from flipbound._bounds.algorithm1.options import LOSSES
-from flipbound._bounds.algorithm1.sgd import ScaledRows
 from flipbound.evidence.bounds.problem import Target
 from flipbound.utils.matrices import Matrix
+from flipbound.utils.sgd import ScaledRows
 
 MULTIPLES = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # of r
 

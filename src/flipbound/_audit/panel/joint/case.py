@@ -1,0 +1,100 @@
+"""What an audit of a list of models is about: each model's own case, and the one that they make together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+
+from flipbound._audit.case import Case, ModelRecord
+from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.victims import SEVERAL
+from flipbound.errors import InputError, quoted
+from flipbound.evidence.audit.threats import Flip
+
+SHARED = ("y", "flippable", "desired", "positions", "classes", "row_ids", "target_ids")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointCase(Case):
+    """It has the first model's features, and for each target the decision and score of its `leading_models`."""
+
+    members: tuple[Case, ...]
+
+    @classmethod
+    def of(cls, members: Sequence[Case]) -> JointCase:
+        """Raises ValueError unless all were asked one question: only then is one's lower bound the list's."""
+        first, leading = members[0], leading_models(members)
+        for name in SHARED:
+            if not all(np.array_equal(_held(first, name), _held(member, name)) for member in members):
+                raise ValueError(f"the models differ in {name}")
+        for member in members:
+            record = member.record
+            if record.any_class or record.coefficients or record.threat != Flip.name or member.sources is not None:
+                raise ValueError("every model must be asked how many flips give a target its desired class")
+        parts = {entry.name: getattr(first, entry.name) for entry in fields(Case)}
+        for name in ("prediction", "refit_prediction", "score"):
+            parts[name] = np.array([getattr(member, name) for member in members])[leading, np.arange(len(leading))]
+        parts.update(probability=np.full(len(leading), np.nan), model=_record(members).to_json())
+        return cls(**parts, members=tuple(members))
+
+
+def _held(case: Case, name: str) -> Any:
+    value = getattr(case, name)
+    return value if isinstance(value, np.ndarray) else list(map(repr, value))
+
+
+def leading_models(members: Sequence[Case]) -> np.ndarray:
+    """For each target: the first model that a refit does not reproduce, or else the first that must be changed."""
+    urgency = [2 * (member.prediction != member.refit_prediction) + member.open for member in members]
+    return np.argmax(urgency, axis=0)
+
+
+def _record(members: Sequence[Case]) -> ModelRecord:
+    numbered = list(enumerate((member.record for member in members), 1))
+    return ModelRecord(
+        victim=SEVERAL,
+        name=f"a list of {len(members):,}",
+        details=[f"Model {n}: {_name(member)}" for n, member in enumerate(members, 1)],
+        description="; ".join(record.description for _, record in numbered),
+        warnings=[f"Model {n}: {warning}" for n, record in numbered for warning in record.warnings],
+        form=None,
+        reason="",
+        threshold=None,
+        response=None,
+        positive=members[0].record.positive,
+        random_states={},
+        origins=members[0].record.origins,
+    )
+
+
+def _name(case: Case) -> str:
+    record = case.record
+    name = shorten(record.name, 300, placeholder=" ...")
+    if record.threshold is None:
+        return name
+    return f"{name}, with the cut-off {record.threshold:g} for {quoted(case.classes[record.positive])}"
+
+
+def prepare_joint(
+    estimators: Sequence[Any], examples: Examples, options: AuditOptions, seed: int
+) -> tuple[JointCase, list[FittedModel]]:
+    if not estimators:
+        raise InputError("The list of models is empty. Give one or more classifiers.")
+
+    def prepared(number: int, examples: Examples) -> tuple[Case, FittedModel]:
+        try:
+            return prepare(estimators[number - 1], examples, options, seed)
+        except InputError as error:
+            raise InputError(f"Model {number} of the list: {error}") from error.__cause__
+
+    if (examples.desired < 0).any():  # all must aim for one class, so the first model names it
+        examples = replace(examples, desired=prepared(1, examples)[0].desired)
+    cases, fits = zip(*(prepared(number, examples) for number in range(1, len(estimators) + 1)), strict=True)
+    own_notes = [f"Model {n}: {note}" for n, case in enumerate(cases, 1) for note in case.notes[len(examples.notes) :]]
+    return JointCase.of([replace(case, notes=(*examples.notes, *own_notes)) for case in cases]), list(fits)

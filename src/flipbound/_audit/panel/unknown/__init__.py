@@ -1,0 +1,1 @@
+"""An audit of a learner that is only known to be linear."""
