@@ -212,3 +212,10 @@ def test_a_cluster_gives_the_local_answers():
 def test_what_it_cannot_answer_is_refused(models, options, words):
     with pytest.raises(flipbound.InputError, match=words):
         flipbound.audit(models, X, Y, TARGETS, **options)
+
+
+def test_a_certified_classifier_lends_its_bound_to_the_list(tmp_path):
+    models = [flipbound.CertifiedClassifier(), DecisionTreeClassifier(max_depth=1, random_state=0)]
+    results = flipbound.audit(models, X, Y, [[2, 2, 2, 2]], effort="quick", out=tmp_path)
+    assert flipbound.load(tmp_path)[0].lower == results.members[0][0].lower > 1
+    assert changes_all(models, X, Y, np.full(4, 2.0), results[0])
