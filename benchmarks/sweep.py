@@ -5,9 +5,9 @@ audit's attacks are left out. They take most of its time, and can only take a bo
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.auditor import Auditor
@@ -39,20 +41,41 @@ class Problem:
 
 @dataclass(frozen=True)
 class Threat:
-    changed: Callable[[Problem, int], Iterator[Problem]]  # the training set after each set of this many changes
-    name: str = "flip"  # as `audit` takes it
-    roles: Callable[[Problem], Mapping[str, Any]] = lambda _: {}  # further columns, such as the rows' sources
+    name: str  # as `audit` takes it
+    source_rows: int = 1  # how many rows one change may touch
+    scaler: bool = False  # whether a StandardScaler stands before the model
+
+    def sources(self, problem: Problem) -> np.ndarray | None:
+        return np.arange(len(problem.y)) // self.source_rows if self.source_rows > 1 else None
+
+    def changed(self, problem: Problem, size: int) -> Iterator[Problem]:
+        """The training set after each set of this many changes."""
+        sets = (combinations(problem.editable, n) for n in range(size, size * self.source_rows + 1))
+        for rows in map(np.array, chain.from_iterable(sets)):
+            if len(set(rows // self.source_rows)) == size:
+                yield from _removed(problem, rows) if self.name == "remove" else _flipped(problem, rows)
 
 
-def _flipped(problem: Problem, size: int) -> Iterator[Problem]:
+def _flipped(problem: Problem, rows: np.ndarray) -> Iterator[Problem]:
     n_classes = problem.y.max() + 1
-    for rows, steps in product(combinations(problem.editable, size), product(range(1, n_classes), repeat=size)):
+    for steps in product(range(1, n_classes), repeat=len(rows)):
         y = problem.y.copy()
-        y[list(rows)] = (y[list(rows)] + steps) % n_classes
+        y[rows] = (y[rows] + steps) % n_classes
         yield replace(problem, y=y)
 
 
-THREATS = {"flip": Threat(_flipped)}
+def _removed(problem: Problem, rows: np.ndarray) -> Iterator[Problem]:
+    kept = np.delete(np.arange(len(problem.y)), rows)
+    yield replace(problem, X=problem.X[kept], y=problem.y[kept])
+
+
+THREATS = {
+    "flip": Threat("flip"),
+    "remove": Threat("remove"),
+    "remove, behind a scaler": Threat("remove", scaler=True),
+    "flip, by sources of two rows": Threat("flip", source_rows=2),
+    "remove, by sources of two rows": Threat("remove", source_rows=2),
+}
 
 
 @dataclass(frozen=True)
@@ -157,6 +180,10 @@ class Tally:
     proved: int = 0  # those of them that have MOST as their bound
     proved_by_energy: int = 0  # the same, by any certificate that is built on energies
 
+    def cells(self) -> list[str]:
+        counts = [f"{count:,}" for count in (self.problems, self.refits, self.targets, self.too_high)]
+        return counts + [f"{count / max(self.needing_most, 1):.0%}" for count in (self.proved, self.proved_by_energy)]
+
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
@@ -165,6 +192,8 @@ def sweep_problem(threat: str, name: str, variant: Variant, seed: int, n_targets
     """``n_changes`` is how many single flips are possible."""
     rng, model = np.random.default_rng([seed, *name.encode(), VARIANTS.index(variant)]), MODELS[name]
     estimator, m, d = model.drawn(rng), ROWS[(2 * seed + VARIANTS.index(variant)) % len(ROWS)], rng.integers(2, 5)
+    if THREATS[threat].scaler and not isinstance(estimator, Statsmodels):
+        estimator = make_pipeline(StandardScaler(with_mean=not variant.sparse), estimator)
     values = rng.normal(size=(m, d))
     y = np.argmax(np.c_[np.full(m, 0.3), values][:, : model.n_classes] + rng.gumbel(size=(m, model.n_classes)), axis=1)
     y[-3 * model.n_classes :] = np.arange(3 * model.n_classes) % model.n_classes  # so that no class can be emptied
@@ -203,7 +232,7 @@ def _refitted(estimator: Any, threat: Threat, problem: Problem, targets: Any) ->
 
 def _auditor(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> Auditor:
     flippable = np.isin(np.arange(len(problem.y)), problem.editable)
-    examples = in_memory(problem.X, problem.y, targets, None, flippable=flippable, **threat.roles(problem))
+    examples = in_memory(problem.X, problem.y, targets, None, flippable=flippable, sources=threat.sources(problem))
     given = estimator.fit(problem.X, problem.y).results if isinstance(estimator, Statsmodels) else estimator
     case, clean = prepare(given, examples, AuditOptions(threat=threat.name), 0)
     return Auditor.of(case.problem, clean, EFFORTS["default"], 0, Deadline())
@@ -225,14 +254,20 @@ def _bounds(auditor: Auditor, converged: bool, truth: np.ndarray) -> Iterator[di
         yield {proof.certificate.kind: proof.certificate.bound for proof in proofs if proof.certificate}
 
 
+def _tally(threat: str, name: str, first_targets: int, further_targets: int, n_changes: int) -> Tally:
+    total, variants = Tally(), MODELS[name].variants
+    for variant, seed in product(variants, range(max(1, 4 // len(variants)))):
+        with warnings.catch_warnings(action="ignore"):
+            size = further_targets if total.problems else first_targets
+            total += sweep_problem(threat, name, variant, seed, size, n_changes)
+    return total
+
+
 def sweep(n_targets: int) -> Iterator[tuple[str, ...]]:
-    """With up to ``n_targets`` in a problem."""
-    for threat, (name, model) in product(THREATS, MODELS.items()):
-        total = Tally()
-        for variant, seed in product(model.variants, range(max(1, 4 // len(model.variants)))):
-            size = round(n_targets * model.share) if total.problems else n_targets
-            with warnings.catch_warnings(action="ignore"):
-                total += sweep_problem(threat, name, variant, seed, size, 24)
-        counts = (f"{count:,}" for count in (total.problems, total.refits, total.targets, total.too_high))
-        shares = (f"{count / max(total.needing_most, 1):.0%}" for count in (total.proved, total.proved_by_energy))
-        yield threat, name, "`lower_converged`" if model.converged else "`lower`", *counts, *shares
+    """With up to ``n_targets`` in a problem. The other threats get fewer, and one line for all models."""
+    for name, model in MODELS.items():
+        tally = _tally("flip", name, n_targets, round(n_targets * model.share), 24)
+        yield "flip", name, "`lower_converged`" if model.converged else "`lower`", *tally.cells()
+    for threat in list(THREATS)[1:]:
+        few = n_targets // 25
+        yield threat, "all", "as above", *sum((_tally(threat, name, few, few, 8) for name in MODELS), Tally()).cells()

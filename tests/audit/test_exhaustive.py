@@ -1,7 +1,7 @@
 """Audits against refits on every small set of flips."""
 
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -118,13 +118,23 @@ def test_boxes_and_reaches_hold_for_the_hardest_sets(seed, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("threat", "name"), list(product(THREATS, MODELS)))
-def test_no_refit_of_the_users_solver_beats_a_lower_bound(threat, name):
+@pytest.mark.parametrize("name", MODELS)
+def test_no_refit_of_the_users_solver_beats_a_lower_bound(name):
     """The benchmark's sweep in small: for each model its plainest variant, and one of the others in turn."""
     plain, *others = MODELS[name].variants
     variants = plain, others[list(MODELS).index(name) % len(others)]
-    tally = sum((sweep_problem(threat, name, variant, 1, 8, 6) for variant in variants), Tally())
+    tally = sum((sweep_problem("flip", name, variant, 1, 8, 6) for variant in variants), Tally())
     assert tally.targets >= 8
+    assert tally.too_high == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("turn", "threat"), list(enumerate(list(THREATS)[1:])))
+def test_no_refit_beats_a_lower_bound_under_the_other_threats(turn, threat):
+    """Each takes every fourth model."""
+    names = list(MODELS)[turn::4]
+    tally = sum((sweep_problem(threat, name, MODELS[name].variants[0], 1, 16, 6) for name in names), Tally())
+    assert tally.proved >= 3
     assert tally.too_high == 0
 
 

@@ -97,3 +97,22 @@ def test_freezing_an_encoder_that_reads_the_labels_gets_a_proof(loans):
     assert "FrozenEstimator" in live[0].reason
     frozen = make_pipeline(FrozenEstimator(encoder.fit(X, y)), LogisticRegression())
     assert flipbound.audit(frozen, X, y, targets[:1], effort="quick")[0].lower > 1
+
+
+def test_removal_takes_a_glms_weights_with_the_rows(loans):
+    X, y, target = loans[0], loans[1], design(loans[2])[:1]
+    (item,) = flipbound.audit(FITS["weights"](X, y), design(X), y, target, threat="remove", effort="quick")
+    kept = np.delete(np.arange(len(y)), item.flips)
+    refitted = sm.GLM(
+        (y == "good").iloc[kept], design(X).iloc[kept], sm.families.Binomial(), freq_weights=COUNTS[kept]
+    ).fit()
+    assert item.lower > 1
+    assert (refitted.predict(target).item() > 0.5) == (item.desired == "good")
+
+
+def test_removal_refuses_a_formula_that_learns_from_the_rows(loans):
+    X, y, targets = loans
+    plain = smf.glm("y ~ income + region", X.assign(y=y), family=BINOMIAL).fit()
+    assert flipbound.audit(plain, X, y, targets[:1], threat="remove", effort="quick")[0].upper
+    with pytest.raises(flipbound.InputError, match="learnt from the rows"):
+        flipbound.audit(FITS["formula"](X, y), X, y, targets, threat="remove")

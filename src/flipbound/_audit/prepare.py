@@ -22,6 +22,7 @@ from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitErro
 from flipbound._audit.estimator.removal import under_removal
 from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
+from flipbound._audit.estimator.statsmodels import is_statsmodels, require_fixed_formula
 from flipbound._audit.estimator.units import way_back
 from flipbound._audit.estimator.unwrap import Unwrapped, parameters, unwrap
 from flipbound._audit.votes.record import ends_in_vote, is_slow_on_its_rows, recorded_vote, require_plain_vote
@@ -74,6 +75,8 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
     if options.features is not None:  # the steps before the model are tried on some row
         examples = replace(examples, targets=take(examples.X, [0]))
     threat = THREATS[options.threat](examples.flippable, examples.sources[0])
+    if isinstance(threat, Removal) and is_statsmodels(estimator):
+        require_fixed_formula(estimator)
     model = unwrap(estimator, seed, options.threshold, options.pos_label, examples)
     fit_params = dict(options.fit_params or {})
     if model.searches:

@@ -20,6 +20,7 @@ from sklearn.svm import SVC, LinearSVC, NuSVC
 from flipbound._audit.estimator.coefficients import Coefficients
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.samples import has_rows, take
+from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
 from flipbound._audit.estimator.unwrap import CutOff, parameters, parts
 from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import REMOVED
@@ -80,11 +81,13 @@ class Refitter:
         if examples.weights is not None:
             params[self._weight_name] = examples.weights
         with self.running(), ONE_GENERATOR if self._takes_turns else nullcontext():
+            model = clone(self.template, safe=False) if model is None else model
             X, labels, kept = examples.X, examples.as_given(y), np.flatnonzero(y != REMOVED)
             if len(kept) < len(y):
                 X, labels = take(X, kept), take(labels, kept)
                 params = {name: take(v, kept) if has_rows(v, len(y)) else v for name, v in params.items()}
-            model = clone(self.template, safe=False) if model is None else model
+                if isinstance(model, Pipeline) and isinstance(model[-1], StatsmodelsClassifier):
+                    model[-1].keep_rows(kept)
             model.fit(self.protected(X), labels, **deepcopy(params))
         return FittedModel(model, self)
 

@@ -50,6 +50,10 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         self.gradient_tol_, self.stall_ = (0.0, self.tol / weights.sum()) if self.solver == "IRLS" else (by_step, 0.0)
         return self.holding(results, classes)
 
+    def keep_rows(self, kept: np.ndarray) -> None:
+        """A GLM has its rows' weights among its settings."""
+        self.settings = {name: v[kept] if isinstance(v, np.ndarray) else v for name, v in self.settings.items()}
+
     def holding(self, results: Any, classes: np.ndarray) -> StatsmodelsClassifier:
         self.model_, self.classes_, self.params_ = results.model, classes, np.asarray(results.params, float)
         self.coef_, self.intercept_ = (1 if self.event else -1) * self.params_[None], np.zeros(1)
@@ -97,6 +101,7 @@ def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
     settings, (solver, max_iter) = {}, ("newton", 35)
     if name == "GLM":
         var_weights = model.var_weights * model.n_trials  # a row of counts, all for one class, weighs as many
+        family = type(model.family)(model.family.link)  # the model's own remembers each row's number of trials
         settings = {"family": family, "freq_weights": model.freq_weights, "var_weights": var_weights}
         solver, max_iter = getattr(results, "method", "IRLS"), 100
     used = getattr(results, "mle_settings", {})
@@ -115,16 +120,32 @@ def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
     return Pipeline([("design", design), ("model", head if results is None else head.holding(results, classes))])
 
 
+def require_fixed_formula(given: Any) -> None:
+    """Refits keep the formula's columns. The user's own would not, if it learns them from the rows that are left."""
+    formula = _formula(given.model if hasattr(given, "params") else given)
+    learnt = [name for factor in getattr(formula, "factor_infos", {}).values() for name in factor.state["transforms"]]
+    if learnt or getattr(formula, "transform_state", None):
+        raise InputError(
+            "The formula has a term that is learnt from the rows, such as bs() or standardize(), and removing rows "
+            "would change it. Put that term's columns into the frame, and name those in the formula."
+        )
+
+
+def _formula(model: Any) -> Any:
+    """As formulaic or patsy describes it; None if the model has none."""
+    return getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+
+
 def _design(model: Any) -> Callable[[Any], np.ndarray]:
     """From rows to the model's columns: by its formula, or else with its constant added if they lack it."""
     data, names = model.data, list(model.exog_names)
-    formula = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
+    formula = _formula(model)
     constant = data.const_idx
     value = 1.0 if constant is None else model.exog[0, constant]
 
     def design(rows: Any) -> np.ndarray:
         if hasattr(formula, "get_model_matrix"):
-            return np.asarray(formula.get_model_matrix(rows, na_action="raise"), float)  # type: ignore[union-attr]
+            return np.asarray(formula.get_model_matrix(rows, na_action="raise"), float)
         if formula is not None:
             from patsy import dmatrix
 
