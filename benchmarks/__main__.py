@@ -1,6 +1,7 @@
 """Print one of the tables of docs/benchmarks.md, a line at a time."""
 
 import argparse
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -8,16 +9,35 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, certified, compare, efforts, resilient, scale, sweep, unknown
+from . import audit, certified, compare, efforts, objectives, resilient, scale, sweep, threats, timing, unknown
 from .sets import CASES
+
+
+def _peers(given: argparse.Namespace) -> Iterator[tuple[str, ...]]:
+    for name in given.sets:
+        yield from compare.compare(given.data, name, given.effort, given.peer_targets)
+
+
+# Each table's header, and its lines for the given arguments.
+TABLES = {
+    "peers": (compare.HEADER, _peers),
+    "efforts": (efforts.HEADER, lambda given: efforts.efforts(given.data)),
+    "scale": (scale.HEADER, lambda given: scale.scale(given.data)),
+    "audit": (audit.HEADER, lambda given: audit.audit(given.data)),
+    "objectives": (objectives.HEADER, lambda given: objectives.objectives(given.data)),
+    "threats": (threats.HEADER, lambda given: threats.threats(given.data)),
+    "source": (threats.ONE_SOURCE_HEADER, lambda given: threats.one_source(given.data)),
+    "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets)),
+    "unknown": (unknown.HEADER, lambda given: unknown.unknown(given.data, given.keep)),
+    "certified": (certified.HEADER, lambda given: certified.certified(given.data)),
+    "milp": (resilient.MILP_HEADER, lambda given: resilient.against_milp(given.data)),
+    "training": (resilient.TRAINING_HEADER, lambda given: resilient.against_logistic(given.data)),
+    "timing": (timing.HEADER, lambda _: timing.timing()),
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
-parser.add_argument(
-    "--table",
-    choices=("peers", "efforts", "scale", "audit", "sweep", "unknown", "milp", "training", "certified"),
-    default="peers",
-)
+parser.add_argument("--table", choices=TABLES, default="peers")
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
@@ -28,29 +48,9 @@ arguments = parser.parse_args()
 iris = load_iris()
 flipbound.fewest_errors(iris.data, iris.target == 1)  # compiles, which happens once for each installation
 
-if arguments.table == "peers":
-    header = compare.HEADER
-    lines = chain.from_iterable(
-        compare.compare(arguments.data, name, arguments.effort, arguments.peer_targets) for name in arguments.sets
-    )
-elif arguments.table == "efforts":
-    header, lines = efforts.HEADER, efforts.efforts(arguments.data)
-elif arguments.table == "audit":
-    header, lines = audit.HEADER, audit.audit(arguments.data)
-elif arguments.table == "sweep":
-    header, lines = sweep.HEADER, sweep.sweep(arguments.targets)
-elif arguments.table == "unknown":
-    header, lines = unknown.HEADER, unknown.unknown(arguments.data, arguments.keep)
-elif arguments.table == "milp":
-    header, lines = resilient.MILP_HEADER, resilient.against_milp(arguments.data)
-elif arguments.table == "training":
-    header, lines = resilient.TRAINING_HEADER, resilient.against_logistic(arguments.data)
-elif arguments.table == "certified":
-    header, lines = certified.HEADER, certified.certified(arguments.data)
-else:
-    header, lines = scale.HEADER, scale.scale(arguments.data)
+header, lines = TABLES[arguments.table]
 try:
-    for line in chain([header, ["---"] * len(header)], lines):
+    for line in chain([header, ["---"] * len(header)], lines(arguments)):
         print("| " + " | ".join(line) + " |", flush=True)
 except (flipbound.InputError, FileNotFoundError) as error:
     parser.error(str(error))

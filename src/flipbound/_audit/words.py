@@ -21,7 +21,7 @@ from flipbound.utils.phrases import aligned, brief, span
 
 Decisions = Results[Decision, Case]
 
-CURE = "To see what withstanding more flips would cost in accuracy, use tradeoff."
+CURE = "To see what a sturdier model would cost in accuracy, use tradeoff."
 SHOWN, SHOWN_ROWS = 10, 25
 
 
