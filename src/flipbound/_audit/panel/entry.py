@@ -9,7 +9,7 @@ from typing import Any
 from flipbound._audit.case import Case
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.memory import affordable_threads
-from flipbound._audit.panel.joint.case import prepare_joint
+from flipbound._audit.panel.joint.prepare import prepare_joint
 from flipbound._audit.panel.joint.results import JointResults
 from flipbound._audit.panel.joint.run import JointRun
 from flipbound._audit.panel.joint.schedule import run_joint

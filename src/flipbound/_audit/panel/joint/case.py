@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from textwrap import shorten
 from typing import Any
 
 import numpy as np
 
 from flipbound._audit.case import Case, ModelRecord
-from flipbound._audit.estimator.examples import Examples
-from flipbound._audit.estimator.refit import FittedModel
-from flipbound._audit.prepare import AuditOptions, prepare
 from flipbound._audit.victims import SEVERAL
-from flipbound.errors import InputError, quoted
+from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import Flip
 
 SHARED = ("y", "flippable", "desired", "positions", "classes", "row_ids", "target_ids")
@@ -79,22 +76,3 @@ def _name(case: Case) -> str:
     if record.threshold is None:
         return name
     return f"{name}, with the cut-off {record.threshold:g} for {quoted(case.classes[record.positive])}"
-
-
-def prepare_joint(
-    estimators: Sequence[Any], examples: Examples, options: AuditOptions, seed: int
-) -> tuple[JointCase, list[FittedModel]]:
-    if not estimators:
-        raise InputError("The list of models is empty. Give one or more classifiers.")
-
-    def prepared(number: int, examples: Examples) -> tuple[Case, FittedModel]:
-        try:
-            return prepare(estimators[number - 1], examples, options, seed)
-        except InputError as error:
-            raise InputError(f"Model {number} of the list: {error}") from error.__cause__
-
-    if (examples.desired < 0).any():  # all must aim for one class, so the first model names it
-        examples = replace(examples, desired=prepared(1, examples)[0].desired)
-    cases, fits = zip(*(prepared(number, examples) for number in range(1, len(estimators) + 1)), strict=True)
-    own_notes = [f"Model {n}: {note}" for n, case in enumerate(cases, 1) for note in case.notes[len(examples.notes) :]]
-    return JointCase.of([replace(case, notes=(*examples.notes, *own_notes)) for case in cases]), list(fits)
