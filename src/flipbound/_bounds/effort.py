@@ -24,6 +24,7 @@ class BoundsEffort:
     walk_cells: float
     shared: ProofBudget
     own: ProofBudget
+    share_cells: float = 0  # rows² x columns, summed over the blocks of a share certificate
 
 
 EFFORTS = {
@@ -35,6 +36,7 @@ EFFORTS = {
         walk_cells=1e7,
         shared=ProofBudget(cells=2e8, nodes=60, conflicts=2),
         own=ProofBudget(cells=3e7, nodes=30, conflicts=1),
+        share_cells=3e9,
     ),
     "default": BoundsEffort(
         base_steps=800,
@@ -44,6 +46,7 @@ EFFORTS = {
         walk_cells=1.5e8,
         shared=ProofBudget(cells=3e9, nodes=1000, conflicts=12, attempts=2),
         own=ProofBudget(cells=5e8, nodes=600, conflicts=2),
+        share_cells=5e10,
     ),
     "thorough": BoundsEffort(
         base_steps=2000,
@@ -53,5 +56,6 @@ EFFORTS = {
         walk_cells=1e9,
         shared=ProofBudget(cells=3e10, nodes=6000, conflicts=50, attempts=6, hard_blocks=True),
         own=ProofBudget(cells=3e9, nodes=3000, conflicts=4, hard_blocks=True),
+        share_cells=5e11,
     ),
 }

@@ -64,6 +64,8 @@ def solve(
 
 def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
     effort, targets, deadline = EFFORTS[run.effort], run.targets, pool.deadline
+    if run.format == 1:  # which has no share certificates
+        effort = replace(effort, share_cells=0)
 
     def stage(name: str, label: str, unit: Callable[[], Bundle]) -> Bundle:
         if run.is_complete(name):
@@ -94,6 +96,7 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
         in_batches("First upper bounds", early(1, SKETCH_SHARE), partial(sketch_batch, base=base), fresh)
     context = early(2, SHARED_SHARE if batches else 1.0)
     shared = stage("shared", "Proving the shared lower bound", partial(prove_shared, context, effort, base))
+    shared = replace(shared, proofs=shared.proofs[:1])  # batches build on conflicts, and shares are large to send
     unit = _algorithm_1(run) if run.method else partial(solve_batch, effort=effort, base=base, shared=shared)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn")  # Algorithm 1 takes SGD's hyperplane, converged or not

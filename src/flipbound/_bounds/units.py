@@ -12,6 +12,7 @@ from flipbound._bounds.context import Context
 from flipbound._bounds.effort import EFFORTS, BoundsEffort
 from flipbound._bounds.lower.partition import WHOLE_ROWS
 from flipbound._bounds.lower.prover import CheckedProof, ConflictProver, relevant_rows, width
+from flipbound._bounds.lower.shares.prover import prove_shares
 from flipbound._bounds.lower.tree import TREE_COLUMNS
 from flipbound._bounds.upper.search import search_targets
 from flipbound.evidence.bounds.bundle import Bundle, LowerBound, Witness
@@ -27,9 +28,10 @@ def prove_shared(context: Context, effort: BoundsEffort, base: Bundle) -> Bundle
     """The lower bound that holds for every target, and any better hyperplane that it turns up."""
     witness = base.witnesses[0]
     proved = ConflictProver(context, None, effort.shared).prove(relevant_rows(context, None, witness), witness)
+    shares = prove_shares(context, effort.share_cells, proved.witness, proved.bound)
     return Bundle(
         (proved.witness,),
-        (LowerBound(None, proved.bound, proved.proof),),
+        (LowerBound(None, proved.bound, proved.proof), *shares),
         complete=base.complete and not context.deadline.passed,
     )
 
@@ -46,7 +48,7 @@ def solve_batch(
 ) -> Bundle:
     """Witnesses for a batch of targets, and a proof for each target that can do better than the shared one."""
     chosen, known = targets.part(batch), (*shared.witnesses, *base.witnesses)
-    shared_bound, shared_conflicts = shared.proofs[0].bound, shared.proofs[0].proof.conflicts
+    shared_bound, shared_conflicts = shared.proofs[0].bound, shared.proofs[0].conflicts
     found = search_targets(context, effort, chosen, known, base.hints, shared_bound)
     seeds = [members for members in shared_conflicts[:MOST_SEEDS] if members.min() > 0]  # with no flipped row
     proofs = []

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.bounds.problem import Problem, Targets
+from flipbound.evidence.bounds.problem import Problem, Target, Targets
 from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, Step, check_proof
+from flipbound.evidence.bounds.shares import ShareBlock, ShareProof, check_shares
 from flipbound.evidence.bounds.witness import REJECTED, count_errors, gives_desired_class
 from flipbound.evidence.reading import in_format, numbers, optional, whole, wholes
 
@@ -38,15 +39,24 @@ class LowerBound:
 
     target: int | None
     bound: int
-    proof: ConflictProof
+    proof: ConflictProof | ShareProof
+
+    @property
+    def conflicts(self) -> tuple[np.ndarray, ...]:
+        return self.proof.conflicts if isinstance(self.proof, ConflictProof) else ()
+
+    def proved(self, problem: Problem, target: Target | None) -> int:
+        """The bound that the proof gives."""
+        if isinstance(self.proof, ShareProof):
+            return check_shares(problem, self.proof)
+        return check_proof(problem, target, self.proof)
 
     def to_json(self) -> dict[str, Any]:
-        conflicts, step = [members.tolist() for members in self.proof.conflicts], _step_to_json(self.proof.step)
-        return {"target": self.target, "bound": self.bound, "conflicts": conflicts, "step": step}
+        return {"target": self.target, "bound": self.bound, **_proof_to_json(self.proof)}
 
     @classmethod
     def from_json(cls, data: Any) -> LowerBound:
-        proof = ConflictProof(tuple(map(wholes, data["conflicts"])), _step_from_json(data["step"]))
+        proof = _proof_from_json(data)
         return cls(optional(whole, data["target"]), whole(data["bound"]), proof)
 
 
@@ -103,7 +113,7 @@ class Bundle:
             if claim.target is not None and not 0 <= claim.target < len(targets):
                 raise VerificationError(f"proof {index}: there is no target {claim.target}")
             try:
-                bound = check_proof(problem, None if claim.target is None else targets[claim.target], claim.proof)
+                bound = claim.proved(problem, None if claim.target is None else targets[claim.target])
             except VerificationError as error:
                 raise VerificationError(f"proof {index}, {error}") from None
             if bound != claim.bound:
@@ -130,6 +140,21 @@ class Bundle:
                 hints=tuple(numbers(data.get("hints", [])).tolist()),
                 own=tuple(map(OwnResult.from_json, data.get("own", []))),
             )
+
+
+def _proof_to_json(proof: ConflictProof | ShareProof) -> dict[str, Any]:
+    if isinstance(proof, ShareProof):
+        return {"kind": "shares", "blocks": [block.to_json() for block in proof.blocks]}
+    return {"conflicts": [members.tolist() for members in proof.conflicts], "step": _step_to_json(proof.step)}
+
+
+def _proof_from_json(data: Any) -> ConflictProof | ShareProof:
+    kind = dict(data).get("kind", "conflicts")
+    if kind == "conflicts":
+        return ConflictProof(tuple(map(wholes, data["conflicts"])), _step_from_json(data["step"]))
+    if kind == "shares":
+        return ShareProof(tuple(map(ShareBlock.from_json, data["blocks"])))
+    raise ValueError("a proof is of an unknown kind")
 
 
 def _step_to_json(step: Step) -> dict[str, Any]:
