@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, certified, compare, efforts, objectives, resilient, scale, sweep, threats, timing, unknown
+from . import audit, certified, compare, efforts, objectives, resilient, scale, sweep, threats, timing, unknown, wide
 from .sets import CASES
 
 
@@ -23,6 +23,7 @@ TABLES = {
     "peers": (compare.HEADER, _peers),
     "efforts": (efforts.HEADER, lambda given: efforts.efforts(given.data)),
     "scale": (scale.HEADER, lambda given: scale.scale(given.data)),
+    "wide": (wide.HEADER, lambda given: wide.wide(given.data)),
     "audit": (audit.HEADER, lambda given: audit.audit(given.data)),
     "objectives": (objectives.HEADER, lambda given: objectives.objectives(given.data)),
     "threats": (threats.HEADER, lambda given: threats.threats(given.data)),

@@ -8,13 +8,14 @@ import math
 import numpy as np
 
 PER_ERROR = 1.3  # times errors / √rank: the bound on many Gaussian rows, of which a tenth are wrong
-HIDDEN_ERRORS = 0.5  # for each dimension: about what a witness saves by overfitting, and shares still count
+PER_DIMENSION = 0.8  # for the errors that a witness saves by overfitting, which shares still count
 GROWTH = 1.1  # of the bound that is aimed for
 
 
 def prospect(errors: int, rank: int) -> float:
     """About what shares will prove on rows without rare categories, of which a good hyperplane gets so many wrong."""
-    return min(PER_ERROR * (errors + HIDDEN_ERRORS * min(rank, errors)) / math.sqrt(rank), errors)
+    overfitted = min(rank, 3 * errors)  # a witness with next to no errors may have had none to save
+    return min((PER_ERROR * errors + PER_DIMENSION * overfitted) / math.sqrt(rank), errors)
 
 
 def commonplace(x: np.ndarray, y: np.ndarray, wrong: np.ndarray, rank: int) -> tuple[np.ndarray, float]:

@@ -30,7 +30,7 @@ SPARE = 1e-3  # for another machine, whose rounding gives the checker slightly o
 
 
 def prove_shares(context: Context, cells: float, witness: Witness, known: int) -> tuple[LowerBound, ...]:
-    """A checked bound for all targets that beats ``known``, or none. ``cells`` limits Σ rows² × rank over blocks."""
+    """A checked bound for all targets that beats ``known``, or none. ``cells`` limits Σ rows²·rank over the blocks."""
     space = context.space
     if not cells or not isinstance(space.preconditioner, Preconditioner):
         return ()
