@@ -19,7 +19,6 @@ from flipbound.runs.run import silently
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 
-
 PACKING_LIMIT = 20  # of 600 rows and 30 columns in general position, whose conflicts have 32 members
 
 
