@@ -19,6 +19,7 @@ from flipbound._audit.estimator.samples import count, take
 from flipbound._audit.estimator.stand_in import stand_in
 from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
 from flipbound.utils.matrices import Matrix, dense, largest_cells, with_ones
+from flipbound.utils.storage import by_content
 
 SAMPLE = 16  # rows that are transformed alone, to compare
 
@@ -125,8 +126,8 @@ def _matrix(rows: Any) -> Matrix:
 
 
 def _matrices(X: Any, targets: Any) -> tuple[Matrix, Matrix]:
-    """As doubles, and stored alike."""
-    X, targets = _matrix(X), _matrix(targets)
+    """As doubles, and stored alike: in whichever way is quicker for these cells, however they were given."""
+    X, targets = by_content(_matrix(X)), _matrix(targets)
     return X, dense(targets) if isinstance(X, np.ndarray) else sparse.csr_array(targets)
 
 
