@@ -3,9 +3,6 @@
 Each job runs in a process of its own, on one core. ``python -m benchmarks.timing JOB`` is that process, for Python.
 """
 
-import os
-import shlex
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +21,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import flipbound
 
 from .jobs import ENCODER, logistic
+from .process import measured
 
 SIZES, TARGETS = (200, 2_000, 20_000), 8
 HEADER = ("Job", *(f"{side}, {m:,} rows" for side in ("Python", "Command") for m in SIZES), "Peak MB")
@@ -130,22 +128,6 @@ JOBS = {
 }
 
 
-def _measured(arguments: list[str], folder: Path) -> tuple[str, float, float]:
-    """What the process printed, its processor seconds, and its peak megabytes."""
-    root = str(Path(__file__).parents[1])
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join([root, *sys.path])}
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", *arguments], cwd=folder, env=environment, stdout=out, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        out.seek(0)
-        log.seek(0)
-        if status:
-            raise RuntimeError(f"{shlex.join(arguments)} failed:\n{log.read()}")
-        return out.read(), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def timing() -> Iterator[tuple[str, ...]]:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch) / str(m) for m in SIZES]
@@ -153,11 +135,11 @@ def timing() -> Iterator[tuple[str, ...]]:
             folder.mkdir()
             _write_inputs(folder, m)
         for name, job in JOBS.items():
-            commands = [_measured(["flipbound", *job.command.split()], folder) for folder in folders if job.command]
-            calls = [_measured([__name__, name], folder) for folder in folders if job.python]
-            in_python = [f"{float(printed):.2f}" for printed, _, _ in calls] or [""] * len(SIZES)
-            in_shell = [f"{seconds:.1f}" for _, seconds, _ in commands] or [""] * len(SIZES)
-            yield name, *in_python, *in_shell, f"{max(peak for *_, peak in commands + calls):,.0f}"
+            commands = [measured(["flipbound", *job.command.split()], folder) for folder in folders if job.command]
+            calls = [measured([__name__, name], folder) for folder in folders if job.python]
+            in_python = [f"{float(call.printed):.2f}" for call in calls] or [""] * len(SIZES)
+            in_shell = [f"{command.processor_seconds:.1f}" for command in commands] or [""] * len(SIZES)
+            yield name, *in_python, *in_shell, f"{max(run.peak_megabytes for run in commands + calls):,.0f}"
 
 
 if __name__ == "__main__":
