@@ -58,7 +58,12 @@ class RowBlock:
         return hyperplane
 
     def locate(self, conflicts: list[np.ndarray]) -> list[np.ndarray]:
-        """Those of the conflicts that lie in this block, as positions in it."""
-        place = dict(zip(self.names.tolist(), range(len(self.names)), strict=True))
-        located = ([place.get(name, -1) for name in conflict.tolist()] for conflict in conflicts)
-        return [np.array(c) for c in located if min(c) >= 0 and len(c) <= self.rows.shape[1] + 1]
+        """Those of the conflicts that lie in this block, as positions in it. None may have a flipped row."""
+        if not conflicts:
+            return []
+        members, sizes = np.concatenate(conflicts), np.fromiter(map(len, conflicts), int)
+        place = np.full(max(members.max(), self.names.max()) + 1, -1)
+        place[self.names] = np.arange(len(self.names))
+        located, starts = place[members], np.cumsum(sizes) - sizes
+        inside = (np.minimum.reduceat(located, starts) >= 0) & (sizes <= self.rows.shape[1] + 1)
+        return [located[start : start + size] for start, size in zip(starts[inside], sizes[inside], strict=True)]

@@ -24,9 +24,10 @@ TREE_COLUMNS = 160  # wider rows make each move slow and need more moves: they a
 SCALE = 1 << 24  # weights are rounded down to this denominator; a thousand of them lose less than SLACK
 DEEPEST = 200  # keeps a proof within every JSON reader's nesting limit
 ROOT_SLICE = 0.4  # times the tableau's cells: moves between looks at the root's progress
-ROOT_PROGRESS = 0.25  # a slice that adds less than this to the root would be better spent on branching
-NODE_MOVES = 7  # times the rank and the gap: a wide gap is best served by few, well-solved nodes
+ROOT_PROGRESS = 0.6  # a slice that adds less than this to the root would be better spent on branching
+NODE_MOVES = 5  # times the rank and the gap: a wide gap is best served by few, well-solved nodes
 WIDEST_GAP = 25
+LARGE_TREE = 200  # nodes. Each such number adds as many moves again, since the nodes would run out before the cells
 SWEEP_CELLS = 8  # what reweighing one conflict costs for each move; it dominates in few dimensions
 LONGEST_CALL = 2e8  # cells: a fraction of a second, so that a deadline is seen promptly
 SPARE = 0.5  # weight kept beyond what a leaf needs, in case the checker rejects one of its conflicts
@@ -82,7 +83,7 @@ class BranchingTree:
         packing_root = self.root.children is None
         while self.bound < goal and self.cells < cells and not deadline.passed:
             node = self.lowest
-            wanted = NODE_MOVES * k * min(max(goal - node.value, 3), WIDEST_GAP)
+            wanted = NODE_MOVES * k * min(max(goal - node.value, 3), WIDEST_GAP) * (1 + self.nodes // LARGE_TREE)
             if packing_root:
                 wanted = max(wanted, ROOT_SLICE * k * n)
             moves = math.ceil(min(wanted, min(cells / 4, LONGEST_CALL) / (k * n)))
@@ -130,7 +131,8 @@ class BranchingTree:
     def _branch(self, node: Node, goal: int, moves: int) -> None:
         """On the row with the greatest load times price. It holds the packing back the most, and both sides free it."""
         pool, (capacity, _) = node.pool, self._state(node)
-        loads = loads_of(pool.members, pool.sizes, pool.weights + 1e-9, np.empty(len(capacity)))
+        loads = np.empty(len(capacity))
+        loads_of(pool.members, pool.sizes, pool.weights + 1e-9, loads)
         prices = np.append(pool.prices, np.zeros(len(capacity) - len(pool.prices)))
         row = int(np.argmax(np.where(capacity < np.inf, loads * (prices + 1e-6), -1)))
         node.children = (

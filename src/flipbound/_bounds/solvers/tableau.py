@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flipbound._bounds.solvers.jit import compiled
+from flipbound._bounds.solvers.jit import subroutine
 
 
-@compiled
+@subroutine
 def pivot(tableau: np.ndarray, row: int, column: int) -> None:
     """Gauss-Jordan step, in place. The column becomes exactly a unit vector."""
     source = tableau[row]
@@ -13,10 +13,11 @@ def pivot(tableau: np.ndarray, row: int, column: int) -> None:
     for j in range(len(source)):
         source[j] *= inverse
     source[column] = 1.0
-    for i in range(len(tableau)):
-        factor = tableau[i, column]
-        if i != row and factor != 0:
-            line = tableau[i]
-            for j in range(len(source)):
-                line[j] -= factor * source[j]
-            line[column] = 0.0
+    # One loop over all rows would not be vectorised: the compiler would see that it may write to the source.
+    for first, last in ((0, row), (row + 1, len(tableau))):
+        for i in range(first, last):
+            line, factor = tableau[i], tableau[i, column]
+            if factor != 0:
+                for j in range(len(source)):
+                    line[j] -= factor * source[j]
+                line[column] = 0.0

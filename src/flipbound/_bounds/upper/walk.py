@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from flipbound._bounds.solvers.jit import compiled
+from flipbound._bounds.solvers.jit import compiled, subroutine
 from flipbound._bounds.solvers.tableau import pivot
 
 CROSSINGS = 16  # looked at in each direction
@@ -151,7 +151,7 @@ def _walk(
                 return
 
 
-@compiled
+@subroutine
 def _nearest(closeness: np.ndarray, crossed: np.ndarray, sizes: np.ndarray) -> None:
     """Fill ``crossed`` with the greatest entries, then the most negative, each by falling size; -1 pads."""
     for place in range(2 * CROSSINGS):
@@ -169,7 +169,7 @@ def _nearest(closeness: np.ndarray, crossed: np.ndarray, sizes: np.ndarray) -> N
             high, low = sizes[CROSSINGS - 1], -sizes[2 * CROSSINGS - 1]
 
 
-@compiled
+@subroutine
 def _heat_bath(changes: np.ndarray, staying: float, draw: float) -> int:
     """An index drawn with weight exp(-change / temperature), or -1 to stay."""
     least = staying
@@ -190,7 +190,7 @@ def _heat_bath(changes: np.ndarray, staying: float, draw: float) -> int:
     return -1
 
 
-@compiled
+@subroutine
 def _interior(tableau: np.ndarray, slack: np.ndarray, tight: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
     """Step off all tight rows at once, half way to the next crossing."""
     n, closest = len(slack) - len(out), 1.0
