@@ -1,9 +1,11 @@
 """Budgets of work. They count steps, nodes and tableau cells, never seconds, so runs repeat exactly.
 
-A core gets through roughly 1e9 tableau cells a second.
+A core gets through roughly 4e9 tableau cells a second in a proof, and 2e9 in a walk.
 """
 
 from dataclasses import dataclass
+
+NARROW_GAP = 20  # between a target's bounds. Up to here each single error is worth its full budget
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class ProofBudget:
     conflicts: int  # found one by one, in hundreds of dimensions
     attempts: int = 1  # at those, each in another order
     hard_blocks: bool = False  # whether a gap that stays wide gets a second try, in smaller blocks
+    unsplit: float = 1.0  # a factor on the cells, for rows that are few enough to stay in one block
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ EFFORTS = {
         target_steps=240,
         anneal_cells=1e6,
         walk_cells=1.5e8,
-        shared=ProofBudget(cells=3e9, nodes=1000, conflicts=12, attempts=2),
-        own=ProofBudget(cells=5e8, nodes=600, conflicts=2),
+        shared=ProofBudget(cells=3e9, nodes=1000, conflicts=12, attempts=2, unsplit=3),
+        own=ProofBudget(cells=4e8, nodes=1000, conflicts=2),
         share_cells=5e10,
     ),
     "thorough": BoundsEffort(
@@ -54,7 +57,7 @@ EFFORTS = {
         target_steps=600,
         anneal_cells=2e7,
         walk_cells=1e9,
-        shared=ProofBudget(cells=3e10, nodes=6000, conflicts=50, attempts=6, hard_blocks=True),
+        shared=ProofBudget(cells=3e10, nodes=6000, conflicts=50, attempts=6, hard_blocks=True, unsplit=2),
         own=ProofBudget(cells=3e9, nodes=3000, conflicts=4, hard_blocks=True),
         share_cells=5e11,
     ),

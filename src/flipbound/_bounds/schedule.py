@@ -15,7 +15,7 @@ from flipbound._bounds.ledger import BoundsEntry, parse
 from flipbound._bounds.results import BoundsResults
 from flipbound._bounds.run import BoundsRun
 from flipbound._bounds.space import Space
-from flipbound._bounds.units import prove_shared, sketch_batch, solve_batch
+from flipbound._bounds.units import prove_shared, sketch_batch, solve_batch, tilt_batch
 from flipbound._bounds.upper.search import search_base
 from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.problem import Problem, Targets
@@ -30,7 +30,7 @@ from flipbound.utils.storage import is_dense, may_be_dense
 SMALL_TABLE = 250_000  # cells; above this annealing dominates, and BLAS wants many hyperplanes at once
 SMALL_BATCH, LARGE_BATCH = 4, 32
 # Under a time limit, the share of the remaining time that each early stage may take.
-BASE_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.5, 0.5
+BASE_SHARE, TILT_SHARE, SKETCH_SHARE, SHARED_SHARE = 0.3, 0.8, 0.5, 0.5
 
 
 def _require_room(problem: Problem, targets: Targets, count: int) -> None:
@@ -93,7 +93,10 @@ def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:
     base = stage("base", "Searching for the best plane", partial(search_base, early(0, BASE_SHARE), effort))
     if deadline.at < math.inf and not run.method:
         fresh = {name: batch for name, batch in batches.items() if name not in run.ledger}
-        in_batches("First upper bounds", early(1, SKETCH_SHARE), partial(sketch_batch, base=base), fresh)
+        in_batches("Rough upper bounds", early(1, TILT_SHARE), partial(tilt_batch, base=base), fresh)
+        searched = {name for name, entry in run.ledger.items() if entry.targets}
+        waiting = {name: batch for name, batch in batches.items() if name not in searched}
+        in_batches("First upper bounds", early(1, SKETCH_SHARE), partial(sketch_batch, base=base), waiting)
     context = early(2, SHARED_SHARE if batches else 1.0)
     shared = stage("shared", "Proving the shared lower bound", partial(prove_shared, context, effort, base))
     shared = replace(shared, proofs=shared.proofs[:1])  # batches build on conflicts, and shares are large to send

@@ -123,4 +123,4 @@ class Space:
 
     def nearest_first(self, hyperplane: np.ndarray) -> np.ndarray:
         """Training positions: the hyperplane's wrong rows, then the right ones by their distance from it."""
-        return self.positions[np.argsort(self.rows @ self.direction(hyperplane).astype(np.float32), kind="stable")]
+        return self.positions[np.argsort(self.rows @ self.direction(hyperplane).astype(np.float32))]

@@ -5,11 +5,12 @@ that promises to do better. See docs/methods.md, "`bounds`: lower bounds".
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flipbound._bounds.context import Context
-from flipbound._bounds.effort import EFFORTS, BoundsEffort
+from flipbound._bounds.effort import EFFORTS, NARROW_GAP, BoundsEffort
 from flipbound._bounds.lower.partition import WHOLE_ROWS
 from flipbound._bounds.lower.prover import CheckedProof, ConflictProver, relevant_rows, width
 from flipbound._bounds.lower.shares.prover import prove_shares
@@ -21,6 +22,8 @@ from flipbound.evidence.bounds.problem import Target, Targets
 
 OWN_ROWS = 8 * WHOLE_ROWS  # the most that one target's proof draws on
 WORTHWHILE = 0.05  # of the gap: a costly proof that promises to close less is not tried
+FAIR_RISE = 0.1  # of the shared bound
+BLOCKS_YIELD = 0.9  # of what the shared proof recovers: the blocks are new, and each gets less work
 MOST_SEEDS = 2000  # conflicts of the shared proof that a target's proof starts from
 
 
@@ -34,6 +37,16 @@ def prove_shared(context: Context, effort: BoundsEffort, base: Bundle) -> Bundle
         (LowerBound(None, proved.bound, proved.proof), *shares),
         complete=base.complete and not context.deadline.passed,
     )
+
+
+def tilt_batch(context: Context, targets: Targets, batch: range, base: Bundle) -> Bundle:
+    """The base hyperplane, turned just far enough to pass each target: where a search would start.
+
+    It costs about one pass over the rows for each. The bundle names no targets, since none has had a search.
+    """
+    no_search = replace(EFFORTS["quick"], target_steps=0, anneal_cells=0, walk_cells=0)
+    found = search_targets(context, no_search, targets.part(batch), base.witnesses, base.hints, 0)
+    return Bundle(_new(found, base.witnesses))
 
 
 def sketch_batch(context: Context, targets: Targets, batch: range, base: Bundle) -> Bundle:
@@ -75,10 +88,14 @@ def _prove_own(
 ) -> CheckedProof:
     """A proof that uses the target, where that has a prospect of passing ``shared_bound`` at a fair price."""
     rows = relevant_rows(context, target, witness)
-    # A proof in blocks recovers about the share of a witness's errors that the shared one did.
-    share = shared_bound / base.errors if shared_bound else 1.0
-    prospect = share * witness.errors * min(1.0, OWN_ROWS / max(len(rows), 1))
-    if len(rows) > WHOLE_ROWS and prospect - shared_bound < WORTHWHILE * (witness.errors - shared_bound):
+    gap = witness.errors - shared_bound
+    # A proof recovers about the share of a witness's errors that the shared one did.
+    prospect = witness.errors * (shared_bound / base.errors if shared_bound else 1.0)
+    if len(rows) > WHOLE_ROWS:
+        promising = prospect * BLOCKS_YIELD * min(1.0, OWN_ROWS / len(rows)) >= shared_bound + WORTHWHILE * gap
+    else:  # far cheaper, so a narrow gap or a fair rise in a low bound is reason enough
+        promising = gap <= NARROW_GAP or prospect >= shared_bound + min(WORTHWHILE * gap, FAIR_RISE * shared_bound)
+    if not promising:
         return CheckedProof(witness)
     if shared_bound >= effort.own.conflicts and width(context, rows) > TREE_COLUMNS:
         return CheckedProof(witness)

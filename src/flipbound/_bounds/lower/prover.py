@@ -28,10 +28,11 @@ from flipbound.evidence.bounds.witness import wrong_rows
 from flipbound.utils.matrices import used_columns
 
 ROWS_PER_ERROR = 14  # right rows further from the witness than this many per wrong row are seldom of use
+OWN_ROWS_PER_ERROR = 11  # a target's proof has less work to spend, and gets further with quicker moves
 ENLARGEMENTS = 30  # times that rows may be added because one hyperplane fitted those at hand
 SEEDED_RANK = 60  # from here on a walk is slow to get away from its first conflict, and starts from disjoint ones
 CLOSABLE_GAP = 5  # a tree this near its goal gets more work, since it may well reach it
-CLOSING_WORK = 5
+CLOSING_WORK = 8
 HARD_BLOCK_BOUND = 15  # the bound that a block is cut to: about where branching still makes headway
 
 
@@ -52,7 +53,7 @@ def relevant_rows(context: Context, target: Target | None, witness: Witness) -> 
         return rows[np.argsort(space.peeling.rows[rows] @ witness.hyperplane, kind="stable")]
     rows = space.nearest_first(witness.hyperplane)
     wrong = int(np.searchsorted(np.cumsum(context.problem.capacity[rows]), witness.errors)) + 1
-    return rows[: ROWS_PER_ERROR * max(wrong, space.rank + 1)]
+    return rows[: (ROWS_PER_ERROR if target is None else OWN_ROWS_PER_ERROR) * max(wrong, space.rank + 1)]
 
 
 def width(context: Context, rows: np.ndarray) -> int:
@@ -133,8 +134,9 @@ class ConflictProver:
         rng = self.context.rng()
         tree = BranchingTree(block.rows, block.capacity, self._first_conflicts(block, witness, rng), rng)
         goal = witness.errors if whole else int(problem.capacity[rows] @ self._wrong(rows, witness))
+        cells = self.budget.cells * (self.budget.unsplit if whole else 1)
         for _ in range(ENLARGEMENTS):
-            leaf = tree.advance(goal, self.budget.cells, self.budget.nodes, deadline)
+            leaf = tree.advance(goal, cells, self.budget.nodes, deadline)
             if leaf is None and whole and goal - tree.bound <= CLOSABLE_GAP:
                 leaf = tree.advance(goal, CLOSING_WORK * self.budget.cells, self.budget.nodes, deadline)
             if leaf is None or not whole:

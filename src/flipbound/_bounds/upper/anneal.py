@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipbound._bounds.solvers.jit import compiled
+from flipbound._bounds.solvers.jit import compiled, subroutine
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix
 
@@ -74,13 +74,13 @@ def anneal(
     theta = np.array(starts, np.float32, order="C")
     targets = np.zeros_like(theta) if targets is None else np.ascontiguousarray(targets, np.float32)
     velocity = np.zeros_like(theta)
-    best, fewest = theta.copy(), np.full(len(theta), np.inf)
     sample = rows[:: -(-len(copies) // SCALE_SAMPLE)]
     skew = np.sqrt(skews, dtype=np.float32)
     temperatures = np.geomspace(schedule.hot, schedule.cold, steps, dtype=np.float32)
     stride = schedule.pace * rows.shape[1] ** 0.5  # a unit step changes a typical score by 1/√k
     everything = _pieces(rows, copies)
     _project(theta, targets)
+    best, fewest = theta.copy(), np.full(len(theta), np.inf)
 
     for first in range(0, steps, REFRESH):
         # Temperatures are relative to a typical score. A hyperplane that leans on a few odd rows scores
@@ -109,7 +109,7 @@ def anneal(
     return best, fewest
 
 
-@compiled
+@subroutine
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -117,7 +117,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _add(a: np.ndarray, keep: float, b: np.ndarray, amount: float) -> None:
     """a = keep * a + amount * b."""
     for i in range(len(a)):

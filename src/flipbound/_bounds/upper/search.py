@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from flipbound._bounds.context import Context
-from flipbound._bounds.effort import BoundsEffort
+from flipbound._bounds.effort import NARROW_GAP, BoundsEffort
 from flipbound._bounds.upper.anneal import CoolingSchedule, anneal
 from flipbound._bounds.upper.polish import polish
 from flipbound.evidence.bounds.bundle import Bundle, Witness
@@ -23,8 +23,11 @@ SKEWS = np.array([0.35, 0.5, 0.7, 1, 2, 4, 8, 16])
 COLD_START = partial(CoolingSchedule, 0.7, 0.003, pace=0.03)
 REHEAT = partial(CoolingSchedule, 0.05, 0.002, pace=0.1)
 SCATTER = partial(CoolingSchedule, 0.25, 0.002, pace=0.1)  # hot enough to leave the start's basin
+DASH = partial(CoolingSchedule, 0.05, 0.001, pace=0.2)  # goes as far as a reheat in half the steps
 OFF_CENTRE = 0.381966011  # of the gap between two rows: on a grid, its middle is just where a target lies
 MOST_TRIES = 8
+TALL = 1000  # rows for each dimension. So many make the count of errors smooth, and half the steps do as well
+LEAST_WALK = 1 / 8  # of the budget. A walk saves a few errors, most of them early, so a wide gap gets a short one
 PILOTS = 4  # training rows that stand in for targets while the skews are ranked
 
 
@@ -118,26 +121,30 @@ def search_targets(
     annealed = _anneal_for_targets(context, effort, space.direction(base.hyperplane), vectors, skews)
     hyperplanes = []
     for j, i in enumerate(waiting):
-        direction, rng = annealed[j], context.part(i).rng()
-        direction = polish(space, direction, vectors[j], lower_bound, effort.walk_cells, rng, deadline)
+        direction, errors = annealed[j]
+        share = (NARROW_GAP / max(errors - lower_bound, NARROW_GAP)) ** 0.5
+        if cells := effort.walk_cells * max(share, LEAST_WALK):
+            direction = polish(space, direction, vectors[j], lower_bound, cells, context.part(i).rng(), deadline)
         hyperplanes.append(space.hyperplane(direction, targets[i]))
     return best_witnesses(context.problem, targets, [*best, *context.witnesses(hyperplanes)])
 
 
 def _anneal_for_targets(
     context: Context, effort: BoundsEffort, start: np.ndarray, targets: np.ndarray, skews: Sequence[float]
-) -> list[np.ndarray]:
-    """For each target's unit row, the best direction of several tries: half near the start, and half away from it."""
+) -> list[tuple[np.ndarray, float]]:
+    """For each target's unit row, the best direction and its errors. Half the tries stay near the start."""
     space = context.space
     tries = int(np.clip(effort.anneal_cells // space.rows.size, 1, 2 * MOST_TRIES))
+    is_tall = len(space.copies) > TALL * space.rank
+    steps, near = (effort.target_steps // 2, DASH) if is_tall else (effort.target_steps, REHEAT)
     found, counts = [], []
-    for cooling, n in ((REHEAT, (tries + 1) // 2), (SCATTER, tries // 2)):
+    for cooling, n in ((near, (tries + 1) // 2), (SCATTER, tries // 2)):
         if n:
             starts, repeated = np.tile(start, (n * len(targets), 1)), np.tile(targets, (n, 1))
-            each_skew, schedule = np.resize(skews, n).repeat(len(targets)), cooling(effort.target_steps)
+            each_skew, schedule = np.resize(skews, n).repeat(len(targets)), cooling(steps)
             directions, errors = anneal(
                 space.rows, space.copies, starts, repeated, each_skew, schedule, context.deadline
             )
             found += np.split(directions, n)
             counts += np.split(errors, n)
-    return [found[winner][j] for j, winner in enumerate(np.argmin(counts, axis=0))]
+    return [(found[winner][j], counts[winner][j]) for j, winner in enumerate(np.argmin(counts, axis=0))]
