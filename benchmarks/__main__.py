@@ -41,7 +41,7 @@ parser.add_argument("data", type=Path, help="folder with the files that docs/ben
 parser.add_argument("--table", choices=TABLES, default="peers")
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")
-parser.add_argument("--peer-targets", type=int, default=5, help="how many the peers get on a large set")
+parser.add_argument("--peer-targets", type=int, default=16, help="how many the peers get on a large set")
 parser.add_argument("--targets", type=int, default=2000, help="the most in a problem of the sweep")
 parser.add_argument("--keep", type=Path, help="for the unknown table: a folder to save measurements in and resume from")
 arguments = parser.parse_args()

@@ -25,12 +25,13 @@ def _mean_upper(uppers: list[int | None]) -> str:
 
 
 def compare(folder: Path, name: str, effort: str, peer_targets: int) -> Iterator[tuple[str, ...]]:
-    """Our time is the whole call, with shared work and checking, over the number of targets."""
+    """Times are processor seconds a target. Ours are of the whole call, with shared work and checking."""
     case = CASES[name]
     X, y, targets, desired = case.load(folder)
-    start = time.perf_counter()
+    start, wall_start = time.process_time(), time.perf_counter()
     results = flipbound.bounds(X, y, targets, desired, effort=effort, n_jobs=1)
-    ours = (time.perf_counter() - start) / len(results)
+    ours = (time.process_time() - start) / len(results)
+    limit = (time.perf_counter() - wall_start) / len(results)  # HiGHS keeps to the wall clock
 
     def line(method: str, lowers: list[int] | None, uppers: list[int | None], seconds: float | None) -> tuple[str, ...]:
         bounds = ("", "") if lowers is None else (f"{fmean(lowers):,.2f}", f"{np.equal(lowers, uppers).mean():.0%}")
@@ -46,9 +47,9 @@ def compare(folder: Path, name: str, effort: str, peer_targets: int) -> Iterator
     scaler = StandardScaler().fit(X)
     X, asked = scaler.transform(X), list(zip(scaler.transform(targets[:n]), desired[:n].tolist(), strict=True))
     with threadpool_limits(1):
-        start = time.perf_counter()
+        start = time.process_time()
         uppers = [paper_upper(X, y, target, sign) for target, sign in asked]
-        yield line("Algorithm 1's upper bound", None, uppers, (time.perf_counter() - start) / n)
-        start = time.perf_counter()
-        lowers, uppers = map(list, zip(*(big_m(X, y, target, sign, ours) for target, sign in asked), strict=True))
-        yield line("big-M MILP, unchecked lower", lowers, uppers, (time.perf_counter() - start) / n)
+        yield line("Algorithm 1's upper bound", None, uppers, (time.process_time() - start) / n)
+        start = time.process_time()
+        lowers, uppers = map(list, zip(*(big_m(X, y, target, sign, limit) for target, sign in asked), strict=True))
+        yield line("big-M MILP, unchecked lower", lowers, uppers, (time.process_time() - start) / n)

@@ -16,9 +16,14 @@ import psutil
 HEADER = ("Run", "Targets", "Cores", "Mean lower", "Mean upper", "Seconds", "Peak MB", "Folder MB", "Seconds to verify")
 
 
+def _children_seconds() -> float:
+    times = psutil.Process().cpu_times()
+    return times.children_user + times.children_system
+
+
 def _command(*arguments: object) -> tuple[float, float]:
-    """Wall seconds and peak resident megabytes."""
-    start, peak = time.perf_counter(), 0
+    """Processor seconds, on all cores together, and peak resident megabytes."""
+    start, peak = _children_seconds(), 0
     command = [sys.executable, "-m", "flipbound", *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(command, stdout=log, stderr=log)
@@ -29,7 +34,7 @@ def _command(*arguments: object) -> tuple[float, float]:
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
-    return time.perf_counter() - start, peak / 1e6
+    return _children_seconds() - start, peak / 1e6
 
 
 def _run(title: str, out: Path, jobs: int, *arguments: object) -> tuple[str, ...]:
