@@ -18,14 +18,13 @@ ROOT = Path(__file__).parents[1]
 @dataclass(frozen=True)
 class Measured:
     printed: str
-    wall_seconds: float
     processor_seconds: float
     peak_megabytes: float
 
 
 def measured(arguments: Sequence[object], folder: Path | None = None) -> Measured:
     """Memory is polled, as the peak that the system records for a child starts at its parent's."""
-    command, start, before, peak = [sys.executable, "-m", *map(str, arguments)], time.perf_counter(), os.times(), 0
+    command, before, peak = [sys.executable, "-m", *map(str, arguments)], os.times(), 0
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=out, stderr=log)
@@ -39,4 +38,4 @@ def measured(arguments: Sequence[object], folder: Path | None = None) -> Measure
             raise RuntimeError(f"{shlex.join(command)} failed:\n{log.read()}")
         after = os.times()
         used = after.children_user + after.children_system - before.children_user - before.children_system
-        return Measured(out.read(), time.perf_counter() - start, used, peak / 1e6)
+        return Measured(out.read(), used, peak / 1e6)

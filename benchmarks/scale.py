@@ -1,40 +1,23 @@
 """The command as users run it: time, memory and disk, on more targets, rows and cores."""
 
 import csv
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
-import psutil
+
+from .process import measured
 
 HEADER = ("Run", "Targets", "Cores", "Mean lower", "Mean upper", "Seconds", "Peak MB", "Folder MB", "Seconds to verify")
 
 
-def _children_seconds() -> float:
-    times = psutil.Process().cpu_times()
-    return times.children_user + times.children_system
-
-
 def _command(*arguments: object) -> tuple[float, float]:
     """Processor seconds, on all cores together, and peak resident megabytes."""
-    start, peak = _children_seconds(), 0
-    command = [sys.executable, "-m", "flipbound", *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen(command, stdout=log, stderr=log)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
-    return _children_seconds() - start, peak / 1e6
+    run = measured(["flipbound", *arguments])
+    return run.processor_seconds, run.peak_megabytes
 
 
 def _run(title: str, out: Path, jobs: int, *arguments: object) -> tuple[str, ...]:
