@@ -9,12 +9,13 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import flipbound
@@ -206,3 +207,71 @@ def test_removal_takes_the_weights_of_the_rows_with_them():
 def test_a_bad_question_is_refused(options, words):
     with pytest.raises(flipbound.InputError, match=words):
         flipbound.audit(RidgeClassifier(), *problem(1), **options)
+
+
+def removal(model, X, y, targets):
+    return flipbound.audit(model, X, y, targets, threat="remove", effort="quick")
+
+
+def test_a_step_that_works_in_place_changes_neither_the_rows_nor_the_answer():
+    X, y, targets = problem(1)
+    before = X.copy()
+    in_place, copying = (
+        removal(make_pipeline(StandardScaler(copy=copy), RidgeClassifier()), X, y, targets[20:22])
+        for copy in (False, True)
+    )
+    assert (before == X).all()
+    assert in_place.rows() == copying.rows()
+
+
+@pytest.mark.parametrize(
+    ("function", "proved"),
+    [
+        (lambda rows: rows.fillna(0), True),
+        (lambda rows: rows.fillna(rows.median()), False),
+        (lambda rows: ((rows - rows.mean()) / rows.std()).fillna(0), False),
+    ],
+)
+def test_a_function_gets_a_proof_only_if_it_takes_each_row_alone(function, proved):
+    X, y, targets = map(pd.DataFrame, problem(1))
+    X.iloc[7, 1] = np.nan
+    results = removal(make_pipeline(FunctionTransformer(function), RidgeClassifier()), X, y[0], targets[20:24])
+    assert (max(item.lower for item in results) > 1) == proved
+
+
+def test_no_bound_passes_a_change_of_solver():
+    """Without two rows that have a level, under three tenths of the cells are stored, and ridge gets sparse rows."""
+    level, size = np.append(np.arange(18) % 3 + 1, np.zeros(72)), np.linspace(-1, 1, 90)
+    X, y = np.column_stack([level, size]), np.arange(90) % 9 > 0
+    encoder = make_column_transformer((OneHotEncoder(drop="first"), [0]), remainder="passthrough")
+    X[18, 0] = 1
+    assert isinstance(clone(encoder).fit_transform(X[1:]), np.ndarray)
+    assert not isinstance(clone(encoder).fit_transform(X[2:]), np.ndarray)
+    assert removal(make_pipeline(encoder, RidgeClassifier()), X, y, X[50:51])[0].lower == 2
+
+
+def test_none_and_nan_are_two_levels():
+    X = pd.DataFrame({"level": pd.Series(["a"] * 40 + [np.nan] * 39 + [None], dtype=object)})
+    model = make_pipeline(OneHotEncoder(drop="if_binary", sparse_output=False), RidgeClassifier(100))
+    (item,) = removal(model, X, np.arange(80) % 8 > 0, X[:1])
+    assert item.lower_converged == 1
+    assert "level" in item.reason
+
+
+def test_another_features_coefficient_is_not_taken_for_a_reversal():
+    rng = np.random.default_rng(0)
+    y = np.arange(60) % 2
+    X = np.column_stack([y, -y]) + rng.normal(size=(60, 2))
+    model = make_pipeline(FunctionTransformer(np.tanh), SelectKBest(k=1), RidgeClassifier())
+    (item,) = flipbound.audit_coefficients(model, X, y, threat="remove", effort="quick")
+    selections = (
+        fit[1].get_support().tolist() for fit in (clone(model).fit(X, y), changed(model, X, y, "remove", item.flips))
+    )
+    assert next(selections) == next(selections)
+
+
+def test_a_model_that_cannot_decide_one_target_alone_is_refused():
+    X, y, targets = map(pd.DataFrame, problem(1))
+    model = make_pipeline(FunctionTransformer(lambda rows: (rows - rows.mean()) / rows.std()), RidgeClassifier())
+    with pytest.raises(flipbound.InputError, match="applying it to the targets failed"):
+        removal(model, X, y[0], targets)

@@ -90,6 +90,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
             clean = (_clean_vote if votes else _clean_fit)(model, refitter, threat)
             clean = clean if options.features is None else _of_coefficients(clean, options.features)
             refitted = clean.fit.predict_targets()
+            clean.fit.predict_target(0)  # the searches ask about one target at a time
             given = _given_predictions(model, clean.fit.refitter) or refitted
             accuracy = _training_accuracy(clean.fit)
         except RefitError as error:

@@ -78,6 +78,12 @@ class ClassifierInput:
 
     def depends_on_batch(self, fit: FittedModel) -> bool:
         """Whether a row's features change with the rows that are transformed beside it."""
+        try:
+            return self._differs_alone(fit)
+        except ValueError:  # alone, a row's features are not finite
+            return True
+
+    def _differs_alone(self, fit: FittedModel) -> bool:
         examples = fit.refitter.examples
         for rows, together in ((examples.targets, self.targets), (take(examples.X, self._sample(self.X)), None)):
             together = _matrix(_transformed(fit, rows)) if together is None else together

@@ -151,13 +151,12 @@ class FittedModel:
     def feature_names(self, width: int) -> tuple[str, ...] | None:
         """Of the columns that `head` is given. None if the steps do not say, as naming them is optional."""
         examples = self.refitter.examples
-        with suppress(RefitError), self.refitter.running():
-            names = getattr(examples.X, "columns", examples.columns)
-            for step in self.transformers:
-                names = step.get_feature_names_out(names)
-            if names is not None and len(names) == width:
-                return tuple(map(str, names))
-        return None
+        names = getattr(examples.X, "columns", examples.columns)
+        for step in self.transformers:
+            given, names = names, None  # after a step that names nothing, a selector still says what it picked
+            with suppress(RefitError), self.refitter.running():
+                names = step.get_feature_names_out(given)
+        return tuple(map(str, names)) if names is not None and len(names) == width else None
 
     def predict(self, rows: Any) -> Predictions:
         cut_off, chosen = self.refitter.cut_off, self.refitter.positive
@@ -239,10 +238,8 @@ class FittedModel:
     @cached_property
     def _binary_heads(self) -> list[Any]:
         """`head`, or each of its copies if a wrapper fits one for each class."""
-        model = self.model
-        while isinstance(model, Pipeline):
-            model = model[-1]
-        return list(model.estimators_) if isinstance(model, OneVsRestClassifier) else [self.head]
+        model = _last_step(self.model)
+        return list(map(_last_step, model.estimators_)) if isinstance(model, OneVsRestClassifier) else [self.head]
 
     def hyperplanes(self, width: int | None = None) -> np.ndarray:
         """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
@@ -283,6 +280,10 @@ class FittedModel:
     def _setting(self, name: str) -> float:
         value = np.asarray(getattr(self.head, f"{name}_", getattr(self.head, name, np.nan)))
         return float(value.mean()) if value.dtype.kind in "iuf" else np.nan
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 def _with_intercepts(head: Any) -> np.ndarray:

@@ -177,6 +177,8 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
         if not kept.all() and threat.editable[kept & (objective.y == label)].all()
     ]
     most_changes = min(emptied, default=len(kept) + 1) - 1
+    if objective.loss.name == "squared_hinge":  # LinearSVC may turn to its dual solver
+        most_changes = min(most_changes, _most_while_tall(sizes))
     return replace(tolerance, radii=tolerance.radii + sizes.rule.tol * shares * start, most_changes=most_changes)
 
 
@@ -220,14 +222,21 @@ def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Toleranc
     return replace(tolerance, drift=tolerance.drift + drift)
 
 
+def _most_while_tall(sizes: Sizes) -> int:
+    """The most changes that leave as many rows as columns, if there are so many now. Solvers choose by that."""
+    spare_rows = len(sizes.rows) - sizes.n_features
+    if spare_rows < 0 or not isinstance(sizes.threat, Removal):
+        return len(sizes.rows)
+    return int((sizes.threat.most_rows[1:] <= spare_rows).sum())
+
+
 def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """scikit-learn solves the smaller of the two systems."""
-    spare_rows = len(sizes.rows) - sizes.n_features
-    if spare_rows < 0:
-        return _kernel_equations(sizes, tolerance)
-    if isinstance(sizes.threat, Removal):
-        tolerance = replace(tolerance, most_changes=int((sizes.threat.most_rows[1:] <= spare_rows).sum()))
-    return _normal_equations(sizes, tolerance)
+    if sizes.n_features <= len(sizes.rows):
+        return _normal_equations(sizes, replace(tolerance, most_changes=_most_while_tall(sizes)))
+    if isinstance(sizes.threat, Removal):  # columns may vanish with the rows, until either system is the smaller
+        tolerance = _normal_equations(sizes, tolerance)
+    return _kernel_equations(sizes, tolerance)
 
 
 def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
@@ -246,7 +255,9 @@ def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """Conjugate gradients on the same two systems: the residual is at most tol times the right-hand side."""
     objective, tol, tolerance = sizes.objective, sizes.rule.tol, _cholesky(sizes, tolerance)
     if sizes.n_features > len(sizes.rows):
-        return replace(tolerance, label_noise=tolerance.label_noise + tol * np.sqrt(sizes.total_weight))
+        tolerance = replace(tolerance, label_noise=tolerance.label_noise + tol * np.sqrt(sizes.total_weight))
+        if not isinstance(sizes.threat, Removal):
+            return tolerance
     axes, mean = np.ones_like(sizes.columns), np.zeros_like(sizes.columns)
     if objective.has_intercept:  # the rows are centred, and the intercept is then solved for exactly
         axes[-1], mean = 0, objective.weights @ objective.X / sizes.total_weight
