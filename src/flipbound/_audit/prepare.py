@@ -18,7 +18,7 @@ from flipbound._audit.estimator.allowed import NotAllowed, provable_form
 from flipbound._audit.estimator.coefficients import Coefficients, Features
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.features import ClassifierInput
-from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter, words_of_cause
 from flipbound._audit.estimator.removal import under_removal
 from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.solver import cure, stopping_rule
@@ -94,10 +94,9 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
             given = _given_predictions(model, clean.fit.refitter) or refitted
             accuracy = _training_accuracy(clean.fit)
         except RefitError as error:
-            words = " ".join(str(error.__cause__).split())[:400]
             raise InputError(
                 "Fitting the model on the training rows or applying it to the targets failed, so correct the model "
-                f"or the data. {error}: {words}"
+                f"or the data. {error}: {words_of_cause(error)}"
             ) from error.__cause__
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
     seeds = {k: v for k, v in parameters(model.template).items() if k.endswith("random_state")}

@@ -19,8 +19,8 @@ from flipbound._audit.random_changes import measure_yardstick
 from flipbound._audit.results import AuditResults
 from flipbound._audit.run import AuditEntry, AuditRun
 from flipbound._audit.votes.auditor import VoteAuditor
-from flipbound.evidence.audit.certificate import Established, Lemma
-from flipbound.evidence.audit.findings import Findings
+from flipbound.evidence.audit.certificate import Lemma
+from flipbound.evidence.audit.findings import Finding, Findings
 from flipbound.evidence.audit.vote import VoteCertificate
 from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
@@ -76,7 +76,8 @@ def bound_targets(run: AuditRun, pool: Workers, clean: FittedModel, progress: Pr
     if not run.is_complete("shared"):
         progress("Bounding how far changes move the model", 0, 0)
         _share(run, pool, auditor)
-    work = partial(_batch_entry, auditor, run.lemmas, case.open, run.is_complete("shared"))
+    find = partial(auditor.find, lemmas=run.lemmas)
+    work = partial(batch_entry, find, case.open, pool.deadline, run.is_complete("shared"))
     each_batch(run, pool, batches, work, "Targets", progress)
 
 
@@ -106,8 +107,9 @@ def _lemma_share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -
     return float(np.clip(1 - needed / max(pool.deadline.remaining, needed), *LEMMA_SHARES))
 
 
-def _batch_entry(
-    auditor: Auditor | VoteAuditor, lemmas: Established, asked: np.ndarray, whole: bool, batch: range
+def batch_entry(
+    find: Callable[[int], Finding], asked: np.ndarray, deadline: Deadline, whole: bool, batch: range
 ) -> AuditEntry:
-    findings = tuple(auditor.find(i, lemmas) for i in batch if asked[i] and not auditor.deadline.passed)
-    return AuditEntry.of(Findings(whole and not auditor.deadline.passed, findings), {})
+    """``whole`` says that all work before this batch was finished."""
+    findings = tuple(find(i) for i in batch if asked[i] and not deadline.passed)
+    return AuditEntry.of(Findings(whole and not deadline.passed, findings), {})

@@ -14,7 +14,7 @@ import numpy as np
 
 from flipbound.certified.projection import Projection, principal_components, whole
 from flipbound.evidence.audit.tally import exact_bits
-from flipbound.utils.matrices import Matrix
+from flipbound.utils.matrices import Matrix, with_ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +33,13 @@ class RidgeFeatures:
         kept = variances / penalised
         stretch = (variances @ kept) / (variances @ kept**2)
         whitening = np.sqrt(stretch / penalised)
-        rows = _with_one(coordinates * whitening)
+        rows = with_ones(coordinates * whitening)
         return cls(projection.scaled(whitening), whole(rows, exact_bits(*rows.shape), axis=None))
 
     def of(self, X: Matrix) -> np.ndarray:
-        return whole(_with_one(self.projection(X)), exact_bits(*self.rows.shape))
+        return whole(with_ones(self.projection(X)), exact_bits(*self.rows.shape))
 
     def hyperplanes(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients and intercepts of each class's share of the weight, from the sums of its rows' features."""
         slopes, shares = np.split(sums / self.rows[:, -1].sum(), [-1], axis=1)
         return slopes @ self.projection.matrix.T, shares[:, 0] - slopes @ self.projection.offset
-
-
-def _with_one(coordinates: np.ndarray) -> np.ndarray:
-    return np.column_stack([coordinates, np.ones(len(coordinates))])

@@ -5,7 +5,7 @@ from typing import Any
 from scipy import sparse
 
 from flipbound._audit.estimator.examples import Examples, in_memory
-from flipbound._audit.estimator.refit import Refitter
+from flipbound._audit.estimator.refit import Refitter, words_of_cause
 from flipbound._audit.estimator.unwrap import unwrap
 from flipbound.data.rows import as_rows
 from flipbound.errors import InputError, quoted
@@ -23,5 +23,4 @@ def refitter_of(estimator: Any, examples: Examples, seed: int) -> Refitter:
 
 
 def failure_on_clean_rows(name: str, error: Exception) -> InputError:
-    cause = " ".join(str(error.__cause__).split())[:400]
-    return InputError(f"{quoted(name)} fails on the clean rows, so correct it or the data: {cause}")
+    return InputError(f"{quoted(name)} fails on the clean rows, so correct it or the data: {words_of_cause(error)}")

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, dense, largest_cells
 from flipbound.utils.scaling import unscaled
 from flipbound.utils.storage import by_content, mostly_filled, rescaled
 
@@ -32,7 +32,7 @@ class ScaledRows:
         scaler = StandardScaler(with_mean=False).fit(X)
         centre, unit = scaler.mean_, scaler.scale_
         if not isinstance(X, np.ndarray):
-            largest = dense(abs(X).max(axis=0)).ravel()
+            largest = largest_cells(X)
             standardised = mostly_filled(X) & (largest > 1)
             centre, unit = centre * standardised, np.where(standardised, unit, np.maximum(largest, 1))
         return cls(rescaled(X, centre, unit), centre, unit)

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
-from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter
+from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter, last_step
 from flipbound._audit.estimator.samples import count, take
 from flipbound._audit.estimator.stand_in import stand_in
 from flipbound._audit.estimator.statsmodels import StatsmodelsLogit
@@ -39,9 +38,8 @@ class ClassifierInput:
         That is the result of ``fit_transform``, which need not equal that of ``transform``, and whichever weights
         are routed there.
         """
-        model = head = clone(template)
-        while isinstance(head, Pipeline):
-            head = head[-1]
+        model = clone(template)
+        head = last_step(model)
         given: dict[str, Any] = {}
 
         def recording_fit(X: Any, y: Any, **params: Any) -> Any:
@@ -52,7 +50,7 @@ class ClassifierInput:
 
         head.fit = recording_fit
         fit = refitter.fit(refitter.examples.y, model)
-        X, targets = _matrices(given["X"], _transformed(fit, refitter.examples.targets))
+        X, targets = _matrices(given["X"], fit.transformed(refitter.examples.targets))
         # Its own copy, with room for the intercept's column: the objective then needs no other.
         X = with_ones(X)[:, :-1] if isinstance(X, np.ndarray) else X
         weights = np.ones(X.shape[0]) * np.asarray(1.0 if given["weights"] is None else given["weights"], float)
@@ -67,7 +65,7 @@ class ClassifierInput:
         sides = examples.X, examples.targets
         weights = np.ones(len(examples.y)) if examples.weights is None else examples.weights
         with suppress(RefitError):
-            sides = _transformed(fit, examples.X), _transformed(fit, examples.targets)
+            sides = fit.transformed(examples.X), fit.transformed(examples.targets)
         if count(sides[0], "X") == len(examples.y) and fit.is_linear:
             with suppress(TypeError, ValueError):
                 X, targets = _matrices(*sides)
@@ -86,9 +84,9 @@ class ClassifierInput:
     def _differs_alone(self, fit: FittedModel) -> bool:
         examples = fit.refitter.examples
         for rows, together in ((examples.targets, self.targets), (take(examples.X, self._sample(self.X)), None)):
-            together = _matrix(_transformed(fit, rows)) if together is None else together
+            together = _matrix(fit.transformed(rows)) if together is None else together
             for i in self._sample(together) if fit.transformers else ():
-                if self._differ(_matrix(_transformed(fit, take(rows, [i]))), together[[i]]):
+                if self._differ(_matrix(fit.transformed(take(rows, [i]))), together[[i]]):
                     return True
         return False
 
@@ -110,14 +108,6 @@ class ClassifierInput:
     @staticmethod
     def _sample(rows: Matrix) -> Sequence[int]:
         return range(0, rows.shape[0], max(1, rows.shape[0] // SAMPLE))
-
-
-def _transformed(fit: FittedModel, rows: Any) -> Any:
-    with fit.refitter.running():
-        rows = fit.refitter.protected(rows)
-        for step in fit.transformers:
-            rows = step.transform(rows)
-        return rows
 
 
 def _matrix(rows: Any) -> Matrix:
@@ -143,4 +133,4 @@ def _names(fit: FittedModel, width: int) -> tuple[str, ...]:
 
 def classifier_rows(fit: FittedModel, positions: np.ndarray) -> Matrix:
     """These training rows as this fit's classifier sees them."""
-    return _matrix(_transformed(fit, take(fit.refitter.examples.X, positions)))
+    return _matrix(fit.transformed(take(fit.refitter.examples.X, positions)))

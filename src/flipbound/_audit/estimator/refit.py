@@ -34,6 +34,11 @@ class RefitError(Exception):
     """The user's model raised. The message is the exception's type, and the exception is the cause."""
 
 
+def words_of_cause(error: Exception) -> str:
+    """What the user's model said, on one line."""
+    return " ".join(str(error.__cause__).split())[:400]
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """A model's decisions on some rows. Classes are numbered from 0, and have a column each."""
@@ -172,6 +177,14 @@ class FittedModel:
                 classes = np.where(response >= cut_off.threshold, chosen, 1 - chosen)
         return Predictions(classes, scores.astype(float), probabilities)
 
+    def transformed(self, rows: Any) -> Any:
+        """As `head` is given them."""
+        with self.refitter.running():
+            rows = self.refitter.protected(rows)
+            for step in self.transformers:
+                rows = step.transform(rows)
+            return rows
+
     def training_scores(self) -> np.ndarray:
         """Shape (rows, classes)."""
         with self.refitter.running():
@@ -238,8 +251,8 @@ class FittedModel:
     @cached_property
     def _binary_heads(self) -> list[Any]:
         """`head`, or each of its copies if a wrapper fits one for each class."""
-        model = _last_step(self.model)
-        return list(map(_last_step, model.estimators_)) if isinstance(model, OneVsRestClassifier) else [self.head]
+        model = last_step(self.model)
+        return list(map(last_step, model.estimators_)) if isinstance(model, OneVsRestClassifier) else [self.head]
 
     def hyperplanes(self, width: int | None = None) -> np.ndarray:
         """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
@@ -282,8 +295,9 @@ class FittedModel:
         return float(value.mean()) if value.dtype.kind in "iuf" else np.nan
 
 
-def _last_step(model: Any) -> Any:
-    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
+def last_step(model: Any) -> Any:
+    """Through any pipelines."""
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 def _with_intercepts(head: Any) -> np.ndarray:

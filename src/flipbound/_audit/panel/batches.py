@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-import numpy as np
-
-from flipbound._audit.run import AuditEntry, AuditRun
-from flipbound.evidence.audit.findings import Finding, Findings
+from flipbound._audit.run import AuditRun
+from flipbound._audit.schedule import batch_entry
+from flipbound.evidence.audit.findings import Finding
 from flipbound.runs.run import Progress
 from flipbound.runs.solve import each_batch
 from flipbound.runs.workers import Workers
-from flipbound.utils.deadline import Deadline
 
 BATCH = 1  # a target takes many fits, so each is worth saving, and worth a worker of its own
 
@@ -28,10 +26,5 @@ def find_sets(
     if batches := run.batches(len(run.dataset.desired), BATCH):
         progress("Studying the rows", 0, 0)
         for search in pool.gather([start]):
-            work = partial(_batch_entry, search, run.dataset.open, pool.deadline, whole)
+            work = partial(batch_entry, search.find, run.dataset.open, pool.deadline, whole)
             each_batch(run, pool, batches, work, "Targets", progress)
-
-
-def _batch_entry(search: Search, asked: np.ndarray, deadline: Deadline, whole: bool, batch: range) -> AuditEntry:
-    findings = tuple(search.find(i) for i in batch if asked[i] and not deadline.passed)
-    return AuditEntry.of(Findings(whole and not deadline.passed, findings), {})

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from flipbound._audit.estimator.features import ClassifierInput, _transformed
+from flipbound._audit.estimator.features import ClassifierInput
 from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.samples import take
 from flipbound.evidence.audit.problem import AuditProblem
@@ -98,11 +98,11 @@ class PartAttack:
 
     @cached_property
     def _rows(self) -> Any:
-        return self.clean.head._rows(_transformed(self.clean, self.clean.refitter.examples.X), reset=False)
+        return self.clean.head._rows(self.clean.transformed(self.clean.refitter.examples.X), reset=False)
 
     @cached_property
     def _targets(self) -> Any:
-        return _transformed(self.clean, self.clean.refitter.examples.targets)
+        return self.clean.transformed(self.clean.refitter.examples.targets)
 
 
 def _joined(changes: Sequence[Changes]) -> Changes:

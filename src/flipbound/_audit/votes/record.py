@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from flipbound._audit.estimator.allowed import NotAllowed, provable_head
-from flipbound._audit.estimator.features import ClassifierInput, _transformed
-from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.estimator.features import ClassifierInput
+from flipbound._audit.estimator.refit import FittedModel, last_step
 from flipbound._audit.estimator.unwrap import Unwrapped
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
@@ -21,9 +21,7 @@ MANY_ROWS = 10_000
 
 def ends_in_vote(template: Any) -> bool:
     """Types are compared exactly, since a subclass may vote in another way."""
-    if isinstance(template, Pipeline):
-        return ends_in_vote(template[-1])
-    return type(template) in (CertifiedClassifier, PartitionClassifier)
+    return type(last_step(template)) in (CertifiedClassifier, PartitionClassifier)
 
 
 def is_slow_on_its_rows(fit: FittedModel) -> bool:
@@ -53,7 +51,7 @@ def recorded_vote(fit: FittedModel) -> tuple[ClassifierInput, VoteRule]:
         raise NotAllowed("its classes are not those of y in sorted order; whole numbers as labels would get a proof")
     X: Matrix
     with fit.refitter.running():
-        given = _transformed(fit, examples.targets)
+        given = fit.transformed(examples.targets)
         if isinstance(head, CertifiedClassifier):
             X, targets, rule, noun = head.features_.rows, head._targets(given), head.rule_, "vote feature"
         else:

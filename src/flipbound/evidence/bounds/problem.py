@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, dense, largest_cells
 
 # A short decimal is n / 10**k with |n| < 10**DIGITS and k <= PLACES.
 # Two decimals of at most 15 digits never round to the same double, and 10**22 is a double.
@@ -68,7 +68,7 @@ class Problem:
     @cached_property
     def largest(self) -> np.ndarray:
         """Each column's greatest absolute value."""
-        return np.maximum(dense(self.X.max(axis=0)), -dense(self.X.min(axis=0))).ravel()
+        return largest_cells(self.X)
 
     @cached_property
     def decimal_scale(self) -> np.ndarray:

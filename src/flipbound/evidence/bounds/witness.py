@@ -11,7 +11,7 @@ import numpy as np
 
 from flipbound.evidence.bounds.problem import Problem, Target
 from flipbound.evidence.rounding import EPSILON, UNDERFLOW
-from flipbound.utils.matrices import Matrix, dense
+from flipbound.utils.matrices import Matrix, dense, largest_cells
 
 NEAR_OVERFLOW = 1e300
 CELLS_AT_ONCE = 1 << 18  # rows x hyperplanes scored in one piece: stays in the cache
@@ -52,7 +52,7 @@ def sides(problem: Problem, X: Matrix, hyperplanes: np.ndarray) -> np.ndarray:
     """The side (+1, -1, or 0 for on it) of each finite hyperplane that each row of X lies on: (rows, hyperplanes)."""
     if X.shape[0] == 0:
         return np.zeros((0, len(hyperplanes)), np.int8)
-    largest = dense(abs(X).max(axis=0)).ravel()
+    largest = largest_cells(X)
     return np.vstack(list(_sides_in_pieces(problem, X, largest, hyperplanes)))
 
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.energy.minorants import Cuts, Lines, Minorants
-from flipbound.evidence.audit.energy.terms import CELLS_AT_ONCE, Terms
+from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
 from flipbound.evidence.rounding import UNDERFLOW
 
 NARROWEST = 1e-3
+CELLS_AT_ONCE = 1 << 20  # rows x columns
 INNER_RATIO = 1.45
 
 

@@ -19,7 +19,6 @@ from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.threats import Threat
 from flipbound.utils.matrices import column_squares, dense
 
-CELLS_AT_ONCE = 1 << 20  # rows x columns
 WIDEST = 1000.0  # no proof follows a score that moves further
 
 
