@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs docs-output
+.PHONY: demo test allowances lint docs docs-output
 
 demo: $(VENV)/.installed
 	$(BIN)/flipbound demo
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+allowances: $(VENV)/.installed
+	$(BIN)/python tests/remove_allowances.py
 
 lint: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[lint]'
