@@ -152,7 +152,7 @@ def _clean_fit(model: Unwrapped, refitter: Refitter, threat: Threat) -> CleanFit
         except NotAllowed as refusal:
             return CleanFit(fit, features, reason=str(refusal))
     try:
-        rule = stopping_rule(fit, form, features.dtype)
+        rule = stopping_rule(fit, form, features, threat)
         _require_fixed_features(model, refitter, features)
     except NotAllowed as refusal:
         return CleanFit(fit, features, form, solver_reason=str(refusal))

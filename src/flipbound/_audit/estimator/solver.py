@@ -8,11 +8,13 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.allowed import NotAllowed
+from flipbound._audit.estimator.features import ClassifierInput
 from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.statsmodels import NEWTON_METHODS, StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff
 from flipbound.evidence.audit.objective import Form
 from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.threats import Threat
 
 TESTS = {
     "lbfgs": "largest entry",
@@ -30,9 +32,9 @@ LONGEST = 100  # without a penalty, fits are covered up to this many times the c
 PROBABILITY_ROUNDOFFS = 16  # in a sigmoid, its complement, and the threshold's conversion
 
 
-def stopping_rule(fit: FittedModel, form: Form, rows_type: np.dtype) -> StoppingRule:
+def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threat: Threat) -> StoppingRule:
     """Of a fitted classifier on the allow-list. Raises NotAllowed if the rule says nothing of where it stops."""
-    head, is_ridge = fit.head, form.loss == "ridge"
+    head, is_ridge, rows_type = fit.head, form.loss == "ridge", features.dtype
     solver = _solver(head, form, len(fit.refitter.examples.y))
     # Ridge centres the rows in their own type, even where it solves in a wider one.
     types = [head.coef_.dtype, *([rows_type] if is_ridge and rows_type.kind == "f" else [])]
