@@ -1,6 +1,6 @@
 """`PartitionClassifier`: whatever happens to a row changes one part, or two, and the certificate counts those."""
 
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import joblib
 import numpy as np
@@ -51,6 +51,7 @@ def test_one_change_touches_one_part_and_a_replacement_two():
     assert np.array_equal(clean.certify(X, "replace"), clean.certify(X, "insert") // 2)
 
 
+@pytest.mark.filterwarnings("ignore:The parts that have only one class")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("seed", range(4))
 def test_certify_agrees_with_brute_force_where_each_row_is_a_part(seed, n_classes):
@@ -72,6 +73,43 @@ def test_certify_agrees_with_brute_force_where_each_row_is_a_part(seed, n_classe
 
     (count,) = clean.certify([[0]])
     assert not breaks(count) and breaks(count + 1)
+
+
+@pytest.mark.filterwarnings("ignore:The parts that have only one class")
+@pytest.mark.parametrize("label", [0, 1])
+def test_no_insertions_within_the_certificate_change_a_vote_of_empty_and_one_class_parts(label):
+    rows, y, model = (
+        np.arange(6.0)[:, None],
+        [label] * 5 + [1 - label],
+        PartitionClassifier(DecisionTreeClassifier(), 9),
+    )
+    clean, near = clone(model).fit(rows, y), np.linspace(-2, -1, 200)[:, None]
+    one_for_each_part = [near[digests(near) % 9 == part][0] for part in range(9)]
+    (count,) = clean.certify([[-1.5]], "insert")
+    assert count >= 1 and None in clean.estimators_
+
+    def breaks(k):
+        return any(
+            clone(model).fit(np.vstack([rows, *added]), y + [1 - label] * k).predict([[-1.5]])[0] != label
+            for added in combinations_with_replacement(one_for_each_part, k)
+        )
+
+    assert not breaks(count) and breaks(count + 1)
+
+
+def test_a_few_repeated_rows_are_refused_and_a_column_of_ids_cures_it():
+    rows = np.random.default_rng(0).integers(0, 2, (400, 2))
+    with pytest.raises(InputError, match="only 4 different rows among 400, and equal rows share a part"):
+        PartitionClassifier(LogisticRegression(), 20).fit(rows, rows[:, 0])
+    named = np.column_stack([rows, np.arange(400)])
+    without_ids = make_pipeline(make_column_transformer(("passthrough", [0, 1])), LogisticRegression())
+    assert PartitionClassifier(without_ids, 20).fit(named, rows[:, 0]).score(named, rows[:, 0]) == 1
+
+
+def test_a_vote_that_parts_of_one_class_decide_is_not_silent():
+    with pytest.warns(UserWarning, match="every row gets the same prediction"):
+        model = PartitionClassifier(LogisticRegression(), 10).fit(X, np.arange(60) < 2)
+    assert not model.predict(X).any()
 
 
 def test_inserting_one_row_more_than_the_certificate_changes_the_prediction():

@@ -23,9 +23,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from flipbound.certified.base import VotingParts
 from flipbound.certified.hashing import digests
-from flipbound.errors import InputError, quoted
-from flipbound.evidence.audit.tally import ABSTAINS
+from flipbound.errors import InputError, counted, quoted
+from flipbound.evidence.audit.tally import ABSTAINS, Tally
 from flipbound.utils.seeds import seed_all
+
+FEWEST_DIFFERENT = 3  # rows to a part: with fewer, most parts have one class and learn nothing
 
 
 class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
@@ -39,7 +41,8 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
     estimator : estimator
         A scikit-learn classifier, or a Pipeline that ends in one. It gets the rows as you give them.
     n_partitions : int, default=100
-        More parts give larger certificates, up to half their number, and fewer rows to each model.
+        More parts give larger certificates, up to half their number, and fewer rows to each model. Equal rows
+        share a part, so a table that repeats a few rows is refused.
     n_jobs : int, optional
         Parts that are fitted at once, by joblib; one by default. Its Dask backend spreads them over a cluster.
     random_state : int, default=0
@@ -96,6 +99,7 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         self._digests = digests(X)
+        self._refuse_repeats()
         self.partitions_ = (self._digests % int(self.n_partitions)).astype(np.int64)
         jobs = (self._job(X, y, self.partitions_ == part) for part in range(self.n_partitions))
         fits = Parallel(self.n_jobs)(delayed(_fit_part)(*job) for job in jobs)
@@ -106,7 +110,29 @@ class PartitionClassifier(VotingParts, ClassifierMixin, BaseEstimator):
                 raise failures[0]
             cure = f"Fewer partitions would give each more rows. The first said: {failures[0]}"
             warnings.warn(f"{len(failures):,} parts could not be fitted, and abstain. {cure}", FitFailedWarning, 2)
+        if self._is_constant():
+            cause = "The parts that have only one class outvote the others, so every row gets the same prediction."
+            warnings.warn(f"{cause} Use fewer partitions.", UserWarning, 2)
         return self
+
+    def _refuse_repeats(self) -> None:
+        """Equal rows share a part. Were they dealt out in turn, removing one would move others, in many parts."""
+        m, different = len(self._digests), len(set(self._digests))
+        if self.n_partitions > 1 and 2 * different <= m and different < FEWEST_DIFFERENT * self.n_partitions:
+            fewer = f"at most {different // FEWEST_DIFFERENT:,} partitions, " if different >= 10 else ""
+            raise InputError(
+                f"X has only {counted(different, 'different row')} among {m:,}, and equal rows share a part, so "
+                f"{self.n_partitions:,} parts would have too few to learn from. Use {fewer}CertifiedClassifier, or a "
+                "column of ids in X that the estimator drops."
+            )
+
+    def _is_constant(self) -> bool:
+        """It rests on the labels, so it is no ground for a refusal: a flip must not stop a refit."""
+        models = [model for model in self.estimators_ if model is not None]
+        fixed = [model.classes_[0] for model in models if isinstance(model, DummyClassifier)]
+        tally = Tally.of_parts(np.searchsorted(self.classes_, np.array(fixed, self.classes_.dtype)), len(self.classes_))
+        deficits = [tally.deficit(other, tally.winner) for other in range(len(self.classes_)) if other != tally.winner]
+        return min(deficits, default=0) > len(models) - len(fixed)
 
     def _job(self, X: Any, y: np.ndarray, members: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """A seeded estimator, and one part's rows and labels in an order that their places in X do not affect."""
