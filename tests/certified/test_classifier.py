@@ -12,7 +12,9 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
+import flipbound
 from flipbound import CertifiedClassifier, InputError
+from flipbound.certified import projection
 
 RIDGE, NEIGHBOURS = CertifiedClassifier(), CertifiedClassifier("neighbours")
 
@@ -139,3 +141,30 @@ def test_tuning_sees_only_the_trusted_rows():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         CertifiedClassifier(**settings).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("model", [RIDGE, NEIGHBOURS], ids=str)
+def test_empty_columns_cost_nothing_and_change_nothing(model):
+    X, y = make_blobs(60, 4, random_state=0)
+    columns = np.array([0, 70, 10**6, 2**33])
+    wide = sparse.csr_array((X.ravel(), np.tile(columns, 60), np.arange(0, 241, 4)), (60, 2**34))
+    fitted = clone(model).fit(wide, y)
+    targets = wide + sparse.csr_array(([9.0], ([0], [5])), wide.shape)
+    assert fitted.certify(targets).tolist() == clone(model).fit(X, y).certify(X).tolist()
+
+
+@pytest.mark.parametrize("gram_rows", [0, 100])
+def test_wide_sparse_rows_get_the_hyperplanes_of_a_full_analysis(monkeypatch, gram_rows):
+    X, y = sparse.random_array((40, 3000), density=0.01, format="csr", rng=0), np.arange(40) % 2
+    full = CertifiedClassifier().fit(X, y)
+    monkeypatch.setattr(projection, "SMALL_CELLS", 0)
+    monkeypatch.setattr(projection, "GRAM_ROWS", gram_rows)
+    assert CertifiedClassifier().fit(X, y).coef_ == pytest.approx(full.coef_, abs=1e-6)
+    assert X @ full.coef_[0] + full.intercept_ == pytest.approx(full.decision_function(X), abs=1e-4)
+
+
+def test_a_saved_model_keeps_its_filled_columns(tmp_path):
+    X, y = sparse.random_array((40, 3000), density=0.01, format="csr", rng=0), np.arange(40) % 2
+    flipbound.fit(X, y, "certified").save(tmp_path / "model.json")
+    expected = CertifiedClassifier().fit(X, y).certify(X[:3])
+    assert flipbound.load_model(tmp_path / "model.json").certify(X[:3].toarray()).tolist() == expected.tolist()

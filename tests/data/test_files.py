@@ -102,7 +102,7 @@ def test_targets_are_matched_by_name_and_may_have_new_categories(read):
 
 
 def test_declared_categories_keep_their_spelling_and_match_other_programs(read):
-    data = read("c,y\n1.1,a\n1.10,b\n2,a\n", "c,y\n2.0,a\n1.10,a\n", categorical=("c",))
+    data = read("c,y\n1.1,a\n1.10,b\n2,a\n", "c,y\n2.0,a\n1.10,a\n", categorical=("c",), exact=("c",))
     assert data.feature_names == ("c=1.1", "c=1.10", "c=2")
     assert data.targets.tolist() == [[0, 0, 1], [0, 1, 0]]
 
@@ -151,6 +151,13 @@ def test_a_large_one_hot_table_is_sparse_with_the_same_values(read, monkeypatch)
         ("x y\n 1.5  a\n2 b\n", {"separator": " "}, 1.5),
         ("x y \n1.5 a\n2   b \n", {}, 1.5),
         ("x z y\n1,5 3 a\n2,5 4 b\n", {}, 1.5),
+        ('x,y\n"$4,388.60",a\n$2,b\n', {}, 4388.6),
+        ('x,y\n"($1,200.50)",a\n $-   ,b\n', {}, -1200.5),
+        ("x,y\n $ (7.25),a\n-$2,b\n", {}, -7.25),
+        ("x;y\n-4.388,60\xa0€;a\n€ 2;b\n", {}, -4388.6),
+        ("x,y\nCHF 1'234.50,a\n0,b\n", {}, 1234.5),
+        ("x;y\n1 234,50 kr;a\n5 kr;b\n", {}, 1234.5),
+        ("x,y\n.,a\n.a,b\n._,a\n.Z,b\n7,a\n", {}, 7),
         ("x,y\n11.05%,a\n0.5,b\n", {}, 0.1105),
         ("x;y\n-0,7\xa0%;a\n2 %;b\n", {}, -0.007),
         ("x,y\n9007199254740992,a\n1e300,b\n", {}, 2.0**53),
@@ -189,7 +196,9 @@ REFUSED = [
     ("x,y\n12%,a\n15,b\n", None, {}, "line 3.*no percent sign"),
     ("x,y\n12,a\n15,b\n", "x,y\n13%,a\n", {}, "train.csv, line 2.*no percent sign"),
     (SMALL, None, {"groups": "y"}, "both --label and --groups"),
-    ("x,y\n$5,a\n$5,b\n", None, {}, "is not a number"),
+    ("x,y\n$5,a\n5 €,b\n", None, {}, r"line 3.*is in €, but other amounts of this column are in \$"),
+    ("x,y\n$5,a\n$6,b\n", "x,y\nC$5,a\n", {}, "targets.csv, line 2.*one currency"),
+    ("x,y\n$5,a\n6%,b\n", None, {}, "line 3.*a percentage among amounts"),
     ("x;y\n1,5;a\n2,5;b\n3.5;a\n", None, {}, "line 4.*decimal comma"),
     ("x;y\n1.234;a\n2;b\n", None, {}, "line 2.*--decimal"),
     ('x,y\n"1,234",a\n2,b\n', None, {}, "line 2.*--decimal"),
@@ -233,7 +242,7 @@ def test_bad_input_is_named(read, train, targets, options, message):
 @pytest.mark.parametrize(
     ("train", "target"),
     [
-        ("$5 $6 $7 $8", "1"),
+        ("$5 $6 £7 $8", "1"),
         ("1 2 (3) 4", "1"),
         ("1 2 3 #DIV/0!", "1"),
         ("1.5 2.5 3.5 low", "1"),

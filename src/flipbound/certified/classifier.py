@@ -118,7 +118,6 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     ) -> CertifiedClassifier:
         """All of a fit that sees the labels. A saved model starts from here."""
         self.features_, self.classes_, self.votes_ = features, classes, votes
-        self.n_features_in_ = len(features.projection.matrix)
         self.rule_ = VoteRule(
             nearest=voters(len(votes), self.robustness) if self.method == "neighbours" else None,
             clip=None if self.clip is None else float(self.clip),
@@ -179,7 +178,10 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """Of a linear model: a row for each class, or one row for two classes."""
-        return self._hyperplanes()[:, :-1]
+        slopes, columns = self._hyperplanes()[:, :-1], self.features_.projection.columns
+        coefficients = np.zeros((len(slopes), self.n_features_in_))
+        coefficients[:, slice(None) if columns is None else columns] = slopes
+        return coefficients
 
     @property
     def intercept_(self) -> np.ndarray:

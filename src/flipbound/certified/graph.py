@@ -7,23 +7,21 @@ the mean of its nearest rows' features. Nothing here sees a label.
 
 from __future__ import annotations
 
-import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh
 from sklearn.neighbors import kneighbors_graph
 
-from flipbound.certified.projection import Projection, principal_components, whole
+from flipbound.certified.projection import SEEDED, Projection, principal_components, whole
 from flipbound.evidence.audit.tally import exact_bits, greatest, products
 from flipbound.utils.matrices import Matrix, unit
 
 COMPONENTS, LINKS, EIGENVECTORS = 50, 10, 48
 VOTING_SHARE = 0.075  # three quarters of a class, if there are ten of one size
 DENSE_ROWS = 1000  # up to here the eigenvectors come from a dense matrix
-SEEDED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}  # since SciPy 1.17, for its restarts
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,8 @@ class GraphFeatures:
         if coordinates.shape[1] < COMPONENTS:
             # With few columns a row's length matters too. A constant coordinate lets the cosine see it.
             height = np.sqrt(np.mean(coordinates**2) * coordinates.shape[1]) or 1.0
-            projection = Projection(np.pad(projection.matrix, ((0, 0), (0, 1))), np.append(projection.offset, -height))
+            matrix, offset = np.pad(projection.matrix, ((0, 0), (0, 1))), np.append(projection.offset, -height)
+            projection = replace(projection, matrix=matrix, offset=offset)
             coordinates = np.column_stack([coordinates, np.full(len(coordinates), height)])
         points = unit(coordinates)
         features = unit(_diffusion_map(points))

@@ -13,7 +13,7 @@ from flipbound.runs.settings import Settings
 
 Names = list[str] | None
 Train = Annotated[
-    Path, Argument(metavar="TRAIN", help="Labelled rows: CSV, TSV, ARFF or svmlight (also .gz), XLSX, Parquet or npz.")
+    Path, Argument(metavar="TRAIN", help="Labelled rows: CSV, XLSX, Parquet, Stata, JSON lines and others.")
 ]
 Targets = Annotated[
     Path | None, Argument(metavar="TARGETS", help="Target rows. Not needed with --split or a four-array npz.")
@@ -52,9 +52,16 @@ def file_options(
     date_order: Annotated[
         str | None, Option(metavar="dmy|mdy|ymd", help="Order of day, month and year, if it is ambiguous.")
     ] = None,
+    exact: Annotated[Names, Option(metavar="COLS", help="Columns in which each spelling is another value.")] = None,
 ) -> TableOptions:
     return TableOptions(
-        separator=separator, decimal=decimal, encoding=encoding, sheet=sheet, header=header, date_order=date_order
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
+        date_order=date_order,
+        exact=names(exact),
     )
 
 

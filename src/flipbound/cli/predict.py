@@ -1,15 +1,16 @@
 """``flipbound predict``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from flipbound.cli.groups import with_groups
-from flipbound.cli.options import file_options
+from flipbound.cli.options import Names, file_options, names
 from flipbound.cli.terminal import show_table, tell
 from flipbound.data.options import TableOptions
-from flipbound.errors import InputError
+from flipbound.errors import InputError, listing
 from flipbound.utils.output import require_new, write_new
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
@@ -21,6 +22,7 @@ def predict(
     reading: TableOptions,
     out: Annotated[Path | None, Option(metavar="FILE", help="New CSV file. Default: standard output.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Column of ids. Default: as in fit, or positions.")] = None,
+    ignore: Annotated[Names, Option(metavar="COLS", help="Columns to leave out, with commas between.")] = None,
 ) -> None:
     """Apply a saved model to a table."""
     import numpy as np
@@ -36,8 +38,14 @@ def predict(
     if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
         raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")
     table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")
+    ignored = [table.require(name, "--ignore") for name in names(ignore)]
+    table = replace(table, columns={name: cells for name, cells in table.columns.items() if name not in ignored})
+    if not table.reading.get("headerless") and (needed := [name for name in ignored if name in loaded.encoding]):
+        raise InputError(f"The model needs {listing(needed)}. Leave that out of --ignore, or fit a model without it.")
     if table.reading.get("headerless") and "columns" in loaded.settings:
         table = by_position(table, loaded.settings["columns"], loaded.settings["label"])
+    for name in options.exact:
+        table.require(name, "--exact")
     column = id or table.find(loaded.settings.get("id") or "")
     ids = ids_in(table, np.arange(len(table)), column)
     predictions = loaded._predictions(table)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from flipbound.data.dataset import Dataset
 from flipbound.data.encoding.encoder import encoded
+from flipbound.data.encoding.spellings import Spellings
 from flipbound.data.labels import MISSING
 from flipbound.data.roles import ROLES
 from flipbound.data.rows import as_rows, by_name, desired_of, distinct_ids, ids_of, labels_of, one_each, targets_like
@@ -59,6 +60,8 @@ def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = Fa
     wanted = np.full(targets.shape[0], MISSING)
     if desired is not None or not for_model:
         wanted[:] = [codes[label] for label in desired_of(desired, targets, classes)]
+    notes: list[str] = []
+    columns = {name: _role(name, given, X, targets, notes) for name, given in roles.items() if given is not None}
     return Dataset(
         X=X,
         y=np.array([codes[label] for label in labels]),
@@ -68,11 +71,11 @@ def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = Fa
         desired=wanted,
         target_ids=distinct_ids(targets),
         feature_names=(),
-        notes=(),
+        notes=tuple(notes),
         encoding={},
         source=None,
         positions=np.arange(len(ids)),
-        roles={name: _role(name, given, X, targets) for name, given in roles.items() if given is not None},
+        roles=columns,
     )
 
 
@@ -101,11 +104,15 @@ def _classes(labels: list[Any], many: bool) -> tuple[Any, ...]:
     return tuple(sorted(found, key=None if len({isinstance(label, str) for label in found}) == 1 else str))
 
 
-def _role(name: str, given: Any, X: Any, targets: Any) -> np.ndarray:
+def _role(name: str, given: Any, X: Any, targets: Any, notes: list[str]) -> np.ndarray:
     role = ROLES[name]
     rows, rows_name = (targets, "targets") if role.per_target else (X, "X")
     cells = one_each(given, role.argument, rows, rows_name, role.noun)
-    return role.column(cells, lambda row: f"{role.argument}, row {quoted(ids_of(rows)[row])}")
+    values = role.column(cells, lambda row: f"{role.argument}, row {quoted(ids_of(rows)[row])}")
+    if role.holds_names:
+        values, merged = Spellings.of_argument(role.argument, given).merged(values.tolist())
+        notes += merged
+    return values
 
 
 def _tables(X: Any, targets: Any) -> tuple[Table, Table]:

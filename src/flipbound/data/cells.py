@@ -3,6 +3,7 @@
 import datetime as dt
 import unicodedata
 from decimal import Decimal
+from string import ascii_lowercase
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"  # unseen around a value, and never meant as part of it
 NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "\\n"})
+NOT_AVAILABLE |= {".", "._", *(f".{letter}" for letter in ascii_lowercase)}  # of SAS and Stata
 GAPS = NOT_AVAILABLE | {"", "none", "nat"}  # among numbers and times; in a text column only the empty text is a gap
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from flipbound.data.dataset import Dataset, Encoding
 from flipbound.data.encoding.encoder import encoded
-from flipbound.data.encoding.reader import ColumnReader, settle_marks
+from flipbound.data.encoding.reader import ColumnReader, settle_marks, shared_currency
+from flipbound.data.encoding.spellings import Spellings
 from flipbound.data.formats.file import File
 from flipbound.data.formats.header import NoHeader
 from flipbound.data.labels import OTHER, choose_classes
@@ -82,7 +83,12 @@ def read_files(
     if true_classes is not None:
         of_targets[TARGET_LABELS], notes = true_classes, notes + label_notes
     if by is not None:
-        of_targets[TARGET_GROUPS] = np.array(target_rows.texts(target_rows.require(by, "--by")).rows(), object)
+        by = target_rows.require(by, "--by")
+        of_targets[TARGET_GROUPS], by_notes = Spellings.of_column(target_rows, by).merged(target_rows.texts(by).rows())
+        notes += by_notes
+    of_rows = {flag: _role(flag, rows, target_rows, name, notes) for flag, name in roles.items()}
+    for name in options.exact:
+        (target_rows if target_rows.find(name) else rows).require(name, "--exact")
     return Dataset(
         X=replace(align(rows, features)[0], declared=declared),
         y=y,
@@ -103,7 +109,7 @@ def read_files(
             **({"columns": list(whole.columns), "label": label} if whole.reading.get("headerless") else {}),
         },
         positions=positions,
-        roles={flag: _role(flag, rows, target_rows, name) for flag, name in roles.items()} | of_targets,
+        roles=of_rows | of_targets,
     )
 
 
@@ -154,13 +160,19 @@ def _feature_columns(table: Table, options: TableOptions) -> tuple[list[str], En
     return features, declared, [f"Ignored columns: {listing(ignored)}."] if ignored else []
 
 
-def _role(flag: str, rows: Table, targets: Table, name: str) -> np.ndarray:
+def _role(flag: str, rows: Table, targets: Table, name: str, notes: list[str]) -> np.ndarray:
     role = ROLES[flag]
     reader = ColumnReader(targets if role.per_target else rows)
     column = reader.table.require(name, f"--{flag}")
-    settle_marks([reader], [column] if role.dtype is float else [])
+    if role.dtype is float:
+        settle_marks([reader], [column])
+        shared_currency([reader], column)
     cells = reader.numbers(column).tolist() if role.dtype is float else reader.cells(column).rows()
-    return role.column(cells, partial(reader.table.at, column=column))
+    values = role.column(cells, partial(reader.table.at, column=column))
+    if role.holds_names:
+        values, merged = Spellings.of_column(reader.table, column).merged(values.tolist())
+        notes += merged
+    return values
 
 
 def _parts(

@@ -49,6 +49,7 @@ class TableOptions:
     date_order: str | None = None
     groups: str | None = None
     sources: str | None = None
+    exact: tuple[str, ...] = ()
 
     def checked(self) -> "TableOptions":
         """With one spelling for the separator and the encoding."""

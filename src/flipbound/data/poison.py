@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -14,8 +13,8 @@ from scipy import sparse
 from flipbound.data.cells import Column
 from flipbound.data.dataset import Dataset
 from flipbound.data.files import ids_in
+from flipbound.data.formats.compression import COMPRESSIONS, compression_of
 from flipbound.data.formats.file import File, format_of
-from flipbound.data.formats.plaintext import GZIP
 from flipbound.data.labels import Classes, choose_classes
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
@@ -28,6 +27,11 @@ def require_copy(train: Path, out: Path) -> None:
     if out.exists() and out.resolve() == train.resolve():
         raise InputError(f"{out} is the training file. Give --out a new name.")
     require_new(out)
+    if format_of(train) == "stata":
+        raise InputError(
+            f"{train.name} is a Stata file, which is read but not written. To get a copy, export it as CSV or "
+            "Parquet, and run the analysis on that."
+        )
     if format_of(out) != format_of(train):
         raise InputError(
             f"The copy has the format of {train.name}. Give --out the ending {''.join(train.suffixes[-2:]) or '.csv'}."
@@ -114,8 +118,10 @@ class Original:
 
     def write(self, content: bytes, is_intended: Callable[[Table], bool], changed: str) -> None:
         train, out = self.path, self.out
-        if out.suffix.lower() == ".gz" or (self.file.raw.startswith(GZIP) and out.suffix == train.suffix):
-            content = gzip.compress(content, compresslevel=6, mtime=0)  # level 9 takes far longer for little
+        as_original = compression_of(self.file.raw) if out.suffix == train.suffix else None
+        # A workbook and an npz file are zip archives of their own.
+        if format_of(out) == "delimited" and (compression := COMPRESSIONS.get(out.suffix.lower(), as_original)):
+            content = compression.compress(content, out.stem)
         try:
             intended = is_intended(self.read(replace(self.file, name=out.name, raw=content)))
         except InputError:

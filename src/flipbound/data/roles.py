@@ -20,6 +20,11 @@ class Role(NamedTuple):
     fault: str = ""
     per_target: bool = False
 
+    @property
+    def holds_names(self) -> bool:
+        """Whether its cells name things, which may then be spelled in several ways."""
+        return self.dtype is object
+
     def column(self, cells: list[object], place: Callable[[int], str]) -> np.ndarray:
         values = list(map(self.convert, cells))
         if None in values:

@@ -150,10 +150,13 @@ def by_position(targets: Table, names: Sequence[str], label: str) -> Table:
     )
 
 
-def align(targets: Table, names: Collection[str], others: Collection[str] = ()) -> tuple[Table, list[str]]:
+def align(
+    targets: Table, names: Collection[str], others: Collection[str] = (), fitted: bool = False
+) -> tuple[Table, list[str]]:
     """The targets with exactly these columns, in this order, and the names of the columns left over.
 
     ``others`` holds, in lower case, names that have another use and so are neither matched nor left over.
+    The columns of a model that is ``fitted`` can no longer be left out.
     """
     taken = set(names)
     spare = {k: v for k, v in targets.columns.items() if k not in taken and k.casefold() not in others}
@@ -164,9 +167,9 @@ def align(targets: Table, names: Collection[str], others: Collection[str] = ()) 
     absent = [name for name, other in found.items() if other is None]
     if absent:
         instead = f" (it has {listing(extra)})" if extra else ""
+        leave_out = "" if fitted else f", or leave them out{' with --ignore' if targets.reading else ' of X'}"
         raise InputError(
-            f"{targets.name} lacks the training columns {listing(absent)}{instead}. "
-            f"Add or rename them, or leave them out{' with --ignore' if targets.reading else ' of X'}."
+            f"{targets.name} lacks the training columns {listing(absent)}{instead}. Add or rename them{leave_out}."
         )
     columns = {name: targets.columns[other] for name, other in found.items() if other is not None}
     return replace(targets, columns=columns), extra

@@ -22,7 +22,6 @@ from flipbound.data.table import Table
 from flipbound.errors import counted
 from flipbound.evidence.audit.tally import require_exact
 from flipbound.resilient.model_file import (
-    FORMAT,
     TablePredictions,
     are_classes,
     are_settings,
@@ -169,9 +168,9 @@ class CertifiedModel:
             arrays = vars(self._voter)
         else:
             arrays = vars(self._voter.features_) | {"votes": self._voter.votes_}
-            arrays |= vars(arrays.pop("projection"))
+            arrays |= {name: values for name, values in vars(arrays.pop("projection")).items() if values is not None}
         fields = {name: value for name, value in vars(self).items() if name != "_voter"}
-        write_model(Path(path), FORMAT, fields | {"arrays": arrays_as_text(arrays)})
+        write_model(Path(path), 3 if "columns" in arrays else 2, fields | {"arrays": arrays_as_text(arrays)})
 
     @classmethod
     def _from_json(cls, data: dict[str, Any]) -> CertifiedModel:
@@ -201,17 +200,21 @@ def _restored(
 ) -> CertifiedClassifier:
     classifier._check_parameters()
     votes, matrix, offset = (arrays.pop(name) for name in ("votes", "matrix", "offset"))
+    columns = arrays.pop("columns", None)
+    kept = np.arange(width) if columns is None else columns
     projected = arrays.get("points", arrays["rows"][:, :-1])
     require_sound(
         votes=votes.dtype.kind == "i" and votes.ndim == 1 and set(votes.tolist()) == set(range(n_classes)),
         rows=_are_finite(arrays.values())
         and all(rows.ndim == 2 and len(rows) == len(votes) for rows in arrays.values()),
         projection=_are_finite([matrix, offset])
-        and (width, *offset.shape) == matrix.shape == (width, projected.shape[1]),
+        and (len(kept), *offset.shape) == matrix.shape == (len(kept), projected.shape[1]),
+        columns=kept.dtype.kind == "i" and len(kept) and np.array_equal(kept, np.unique(kept.clip(0, width - 1))),
     )
     for rows in arrays.values():
         require_exact(rows, rows.shape)
-    features = FEATURES[classifier.method](Projection(matrix, offset), **arrays)
+    features = FEATURES[classifier.method](Projection(matrix, offset, columns), **arrays)
+    classifier.n_features_in_ = width
     return classifier._voting(features, np.arange(n_classes), votes)
 
 

@@ -20,7 +20,6 @@ from flipbound.errors import counted, quoted
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.guarantees import Guarantee
 from flipbound.resilient.model_file import (
-    FORMAT,
     TablePredictions,
     are_classes,
     are_settings,
@@ -215,15 +214,14 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON.
 
-        It is in format 1 unless it has dates or durations, which earlier versions would misread.
+        It is in the earliest format that no earlier version would misread.
 
         Parameters
         ----------
         path : path-like
             A file that does not exist yet.
         """
-        times = any(column["kind"] in ("date", "duration") or "times" in column for column in self.encoding.values())
-        write_model(Path(path), FORMAT if times else 1, asdict(self))
+        write_model(Path(path), 1, asdict(self))
 
     @classmethod
     def _from_json(cls, data: dict[str, Any]) -> Model:

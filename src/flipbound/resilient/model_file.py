@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flipbound.data.dataset import Dataset
+from flipbound.data.dataset import Dataset, Encoding
 from flipbound.errors import listing
 from flipbound.utils.output import write_new
 
-FORMAT, KIND = 2, "flipbound model"
+FORMAT, KIND = 3, "flipbound model"
 
 
 class TablePredictions(NamedTuple):
@@ -35,8 +35,17 @@ def provenance(data: Dataset) -> dict[str, Any]:
     return found
 
 
-def write_model(path: Path, format: int, fields: Mapping[str, Any]) -> None:
+def write_model(path: Path, least_format: int, fields: Mapping[str, Any]) -> None:
+    format = max(least_format, _format_for(fields["encoding"]))
     write_new(path, json.dumps({"kind": KIND, "format": format, **fields}, indent=1).encode())
+
+
+def _format_for(encoding: Encoding) -> int:
+    """The earliest format whose readers all give these columns the features that this version does."""
+    columns = encoding.values()
+    if any("currency" in column or (column["kind"] == "categorical" and not column.get("exact")) for column in columns):
+        return 3
+    return 2 if any(column["kind"] in ("date", "duration") or "times" in column for column in columns) else 1
 
 
 def arrays_as_text(arrays: Mapping[str, Any]) -> str:

@@ -39,6 +39,9 @@ def open_model(path: Path) -> Model | CertifiedModel:
             raise ValueError("unknown kind or format")
         if found <= FORMAT:
             require_sound(learner=data["learner"] in ALL_LEARNERS)
+            for column in data["encoding"].values():
+                if found < 3 and column["kind"] == "categorical":  # it predicts as it did: no spellings are merged
+                    column["exact"] = True
             data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
             return Model._from_json(data) if data["learner"] in LEARNERS else CertifiedModel._from_json(data)
     except OSError as error:

@@ -386,12 +386,19 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         import pandas as pd
 
         from flipbound.data.cells import plain, text
+        from flipbound.data.encoding.spellings import Spellings
         from flipbound.data.rows import one_each
+
+        def merged(cells: list[Any], spellings: Spellings) -> list[Any]:
+            groups, notes = spellings.merged(cells)
+            for note in notes:
+                warnings.warn(note, stacklevel=4)
+            return groups.tolist()
 
         if not isinstance(given, str):
             targets = pd.Series(0, pd.Index(self.dataset.target_ids))
-            cells = one_each(given, "groups", targets, "targets", "group")
-            return text(getattr(given, "name", None)), [plain(cell) if text(cell) else GAP for cell in cells]
+            cells = [plain(c) if text(c) else GAP for c in one_each(given, "groups", targets, "targets", "group")]
+            return text(getattr(given, "name", None)), merged(cells, Spellings.of_argument("groups", given))
         if given == self.reading.by:
             return given, [cell or GAP for cell in self.reading.groups]
         if given not in (names := self._own_columns.names):
@@ -399,7 +406,11 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
                 f"The run has no column {quoted(given)} to group by; it has {listing(names) or 'none'}. Name the "
                 "column with --by when you audit, or in Python give each target's group."
             )
-        return given, self._own_columns.of_targets(given)
+        cells = self._own_columns.of_targets(given)
+        if given in self.dataset.encoding:  # its spellings were settled as it was encoded
+            return given, cells
+        cure = "give by() each target's group, in pandas' category dtype"
+        return given, merged(cells, Spellings(f"Column {quoted(given)}", f"Column {quoted(given)}", cure))
 
     def _group_section(self, by: Any = None, require: int | None = None) -> Section | None:
         """With a requirement, it counts the targets that meet it. Both default to what the command asked."""

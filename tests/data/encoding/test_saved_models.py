@@ -49,7 +49,7 @@ def predict(save, capsys):
 @pytest.mark.parametrize("options", [(), ("--categorical", "day")])
 def test_dates_are_replayed_in_any_spelling(fit, predict, options):
     model, rows = fit(DATED, "--label", "y", *options), "day\n05/01/2024\n01/05/2024\n"
-    assert json.loads(model.read_text())["format"] == 2
+    assert json.loads(model.read_text())["format"] == (3 if options else 2)
     assert "--date-order" in predict(model, rows)
     assert predict(model, rows, "--date-order", "dmy") == predict(model, "day\n2024-01-05\n2024-05-01\n")
     assert [label for label, _ in predict(model, rows, "--date-order", "mdy")] == ["b", "a"]
@@ -72,6 +72,24 @@ def test_models_from_files_without_names(fit, predict, train, rows, options):
     model = fit(train, "--label", "x0", *options)
     assert json.loads(model.read_text())["format"] == 1
     assert [label for label, _ in predict(model, rows, *options)] == list(load_model(model).classes)
+
+
+def test_predict_leaves_out_the_columns_that_are_ignored(fit, predict):
+    model = fit("1,a\n2,a\n8,b\n9,b\n", "--label", "x1", "--no-header")
+    rows = predict(model, "7,1,7\n7,9,7\n", "--no-header", "--ignore", "x0,x2")
+    assert [label for label, _ in rows] == ["a", "b"]
+    model.unlink()
+    model = fit("n,x,y\n1,1,a\n2,9,b\n", "--label", "y", "--id", "n")
+    assert "--ignore 'n'" in predict(model, "n,x\n1,1\n1,9\n")
+    assert [label for label, _ in predict(model, "n,x\n1,1\n1,9\n", "--ignore", "n")] == ["a", "b"]
+    assert "The model needs 'x'" in predict(model, "n,x\n1,1\n", "--ignore", "x")
+    assert "--ignore" not in predict(model, "n,z\n1,1\n")
+
+
+def test_a_model_keeps_its_currency(fit, predict):
+    model = fit("x,y\n$1,a\n$9,b\n", "--label", "y")
+    assert predict(model, "x\n$2\n") == predict(model, "x\n2\n")
+    assert "one currency" in predict(model, "x\n€2\n")
 
 
 @pytest.mark.parametrize("wrong", [None, "ab", 1.5, [None, None], {"id": 3}, [[], []]])

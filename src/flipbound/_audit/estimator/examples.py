@@ -13,6 +13,7 @@ from flipbound._audit.estimator.samples import indexed, targets_for
 from flipbound.data.arrays import read_memory
 from flipbound.data.cells import meaning, plain, text
 from flipbound.data.dataset import Dataset
+from flipbound.data.encoding.spellings import position_among
 from flipbound.data.labels import MISSING
 from flipbound.data.roles import TARGET_LABELS
 from flipbound.data.rows import ids_of, one_each
@@ -50,9 +51,10 @@ class Examples(Dataset[Any]):
         if sources:
             if codes is None:
                 raise InputError("--only-source needs the column of sources. Name it with --sources.")
-            if unknown := [name for name in sources if name not in ids]:
-                raise InputError(f"--only-source {quoted(unknown[0])} is not a source. Use one of {listing(ids)}.")
-            editable &= np.isin(codes, [ids.index(name) for name in sources])
+            for name in sources:
+                if position_among(name, ids) is None:
+                    raise InputError(f"--only-source {quoted(name)} is not a source. Use one of {listing(ids)}.")
+            editable &= np.isin(codes, np.array([position_among(name, ids) for name in sources]))
         return replace(self, roles=self.roles | {"flippable": editable})
 
     @property

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from flipbound.data.cells import meaning, sort_key
 from flipbound.data.encoding.columns import ColumnEncoder, are_levels
+from flipbound.data.encoding.spellings import Spellings, likeness
 from flipbound.data.encoding.times import level_kind, levels_of, written_kind
 from flipbound.data.table import Cells
 from flipbound.errors import counted, listing, quoted
@@ -18,16 +20,36 @@ from flipbound.utils.matrices import Matrix
 MISSING_LEVEL = "?"
 FEW_LEVELS = 10  # up to here a small table may well have a level for every other row
 FEW_ROWS = 3  # and up to here a level for every row
-UNREAD = re.compile(  # 5 kg, 2.5cm, USD 5, 5 marca 2024, Mar-24
+UNREAD = re.compile(  # 5 kg, 2.5cm, XAU 5, 5 marca 2024, Mar-24
     r"-?\d[\d.,]*( |(?<=[.,]\d)|(?<=[.,]\d\d))[^\d\s]{1,8}|[A-Z]{3} -?\d[\d.,]*|\d\d?\.? \D{3,16} \d{4}"
     r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[- ]\d\d?"
 )
 
 
 class CategoryEncoder(ColumnEncoder):
+    """In its state, ``exact`` says that spellings are not merged: the user asked so, or the model is of format 2."""
+
+    @cached_property
+    def written(self) -> list[Cells]:
+        return [levels_of(reader.cells(self.name), self.state.get("times")) for reader in self.readers]
+
+    @cached_property
+    def chosen(self) -> list[dict[str, str]]:
+        """For each reader, the level of each spelling. A model's levels come first, and then the training rows'."""
+        known, chosen = list(self.state["levels"]), []
+        for cells in self.written:
+            if self.state.get("exact") or self._spellings(cells).exact:
+                chosen.append(dict(zip(cells.values, _respelled(cells.values, known), strict=True)))
+            else:
+                counts = dict(zip(cells.values, cells.counts().tolist(), strict=True))
+                chosen.append(self._spellings(cells).chosen(counts, known))
+            known = known or list(dict.fromkeys(chosen[0].values()))
+        return chosen
+
     @cached_property
     def cells(self) -> list[Cells]:
-        return [levels_of(reader.cells(self.name), self.state.get("times")) for reader in self.readers]
+        pairs = zip(self.written, self.chosen, strict=True)
+        return [replace(cells, values=[chosen[value] for value in cells.values]).as_text() for cells, chosen in pairs]
 
     @property
     def levels(self) -> list[str]:
@@ -39,17 +61,20 @@ class CategoryEncoder(ColumnEncoder):
         self.state |= {"levels": [], "unseen": []}
         if declared and (times := level_kind(train.cells(self.name))):
             self.state["times"] = times
+        if self._spellings(self.written[0]).exact:
+            self.state["exact"] = True
+        if not declared:  # first, as merging would ask about ids that differ in case
+            _refuse_non_category(self.written[0])
         ours, theirs = self.cells
         seen = sorted(ours.values, key=sort_key)
-        unseen = sorted(set(_respelled(theirs.values, seen)) - set(seen), key=sort_key)
+        unseen = sorted(set(theirs.values) - set(seen), key=sort_key)
         if not declared:
-            _refuse_non_category(ours)
             _refuse_unread_dates(ours, theirs, seen, unseen)
         _refuse_garbled(ours, theirs, unseen)
         self.state["levels"] = [level or MISSING_LEVEL for level in seen]
         self.state["unseen"] = [level or MISSING_LEVEL for level in unseen]
         note = f"only targets have {counted(len(unseen), 'level')}; each gets its own feature."
-        return [f"Column {quoted(self.name)}: {note}"] if unseen else []
+        return self._merged() + ([f"Column {quoted(self.name)}: {note}"] if unseen else [])
 
     def transform(self) -> Matrix:
         index = pd.Index(self.levels, dtype=object)
@@ -71,10 +96,17 @@ class CategoryEncoder(ColumnEncoder):
         known = set(self.state["levels"])
         new = [level for level in self._spelled(self.cells[0]) if level not in known]
         note = f"Column {quoted(self.name)}: training had no {listing(new)}, which add nothing to a score."
-        return [note] if new else []
+        return self._merged() + ([note] if new else [])
 
     def _spelled(self, cells: Cells) -> list[str]:
-        return [level or MISSING_LEVEL for level in _respelled(cells.values, self.state["levels"])]
+        return [level or MISSING_LEVEL for level in cells.values]
+
+    def _spellings(self, cells: Cells) -> Spellings:
+        return Spellings.of_column(cells.table, self.name)
+
+    def _merged(self) -> list[str]:
+        chosen = {spelling: level for each in self.chosen for spelling, level in each.items()}
+        return [] if self.state.get("exact") else self._spellings(self.written[0]).notes(chosen)
 
 
 def _respelled(levels: list[str], known: list[str]) -> list[str]:
@@ -85,7 +117,7 @@ def _respelled(levels: list[str], known: list[str]) -> list[str]:
 
 
 def _refuse_non_category(cells: Cells) -> None:
-    train, name, levels, m = cells.table, cells.name, len(cells.values), len(cells.table)
+    train, name, levels, m = cells.table, cells.name, len(set(map(likeness, cells.values))), len(cells.table)
     leave_out = train.leave_out(name)
     if levels == m > FEW_ROWS or (levels > FEW_LEVELS and 2 * levels >= m):
         if 2 * sum(UNREAD.fullmatch(level) is not None for level in cells.values) > levels:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from flipbound.data.encoding.floats import lower_median, widen
-from flipbound.data.encoding.reader import ColumnReader
+from flipbound.data.encoding.reader import ColumnReader, shared_currency
 from flipbound.data.encoding.times import days_of
 from flipbound.errors import InputError, counted, quoted
 from flipbound.utils.matrices import Matrix
@@ -62,6 +62,8 @@ class QuantityEncoder(ColumnEncoder):
                 self._refuse_empty(train.numerals(name).gap, targets.numerals(name).gap)
         self._refuse_empty(*map(np.isnan, self.values))
         if self.state["kind"] == "numeric":
+            if currency := shared_currency(self.readers, name):
+                self.state["currency"] = currency
             self._refuse_bare_percentages()
         fill = lower_median(self.values[0])
         self.state["fill"] = 0.0 if math.isnan(fill) else fill
@@ -69,6 +71,8 @@ class QuantityEncoder(ColumnEncoder):
 
     def transform(self) -> Matrix:
         values = np.concatenate(self.values)
+        if self.state["kind"] == "numeric":
+            shared_currency(self.readers, self.name, self.state.get("currency"))
         values[np.isnan(values)] = self.state.get("fill", 0.0)
         return values[:, None]
 
@@ -76,7 +80,7 @@ class QuantityEncoder(ColumnEncoder):
         return [self.name]
 
     def is_sound(self) -> bool:
-        return self.state.keys() <= {"kind", "fill"} and are_numbers([self.state.get("fill", 0)])
+        return self.state.keys() <= {"kind", "fill", "currency"} and are_numbers([self.state.get("fill", 0)])
 
     def filled(self) -> list[int]:
         gaps = [int(np.isnan(values).sum()) for values in self.values]

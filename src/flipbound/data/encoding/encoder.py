@@ -73,7 +73,7 @@ class Encoder:
         self.notes = []
         if FEATURES in table.columns:
             return new_sparse_rows(table, self.encoding)
-        readers = [ColumnReader(align(table, self.encoding)[0])]
+        readers = [ColumnReader(align(table, self.encoding, fitted=True)[0])]
         settle_marks(readers, self._of_kind("numeric"))
         parts = []
         for name in self.encoding:

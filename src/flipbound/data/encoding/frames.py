@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype
 
 from flipbound.data.cells import text
 from flipbound.data.encoding.floats import EXACT_INTEGERS
-from flipbound.data.encoding.reader import ColumnReader, settle_marks
+from flipbound.data.encoding.reader import ColumnReader, settle_marks, shared_currency
 from flipbound.data.encoding.sparse import lined_up
 from flipbound.data.encoding.times import days_of, typed_kind
 from flipbound.data.encoding.timetext import DAY
@@ -20,15 +20,15 @@ NUMBERS = ("integer", "floating", "decimal", "boolean")
 
 
 def as_frames(train: Table, targets: Table) -> list[pd.DataFrame]:
-    """Parquet keeps its dtypes. From other files numbers come as numbers, text as it stands, and gaps as NaN."""
+    """A file with dtypes keeps them. From others numbers come as numbers, text as it stands, and gaps as NaN."""
     if FEATURES in train.columns:
         *matrices, indices = lined_up(train, targets)
         names = [f"x{j}" for j in indices]
         return [pd.DataFrame.sparse.from_spmatrix(X, columns=names).fillna(0) for X in matrices]
-    if train.reading["format"] != "parquet":
+    if not train.reading.get("typed"):
         return _written_frames(train, targets, train.declared)
     first = _stored_frame(train)
-    if targets.reading["format"] == "parquet":
+    if targets.reading.get("typed"):
         return [first, _stored_frame(targets)]
     second = _written_frames(train, targets, [name for name in first if infer_dtype(first[name]) not in NUMBERS])[1]
     return [first, pd.DataFrame({name: _stored_like(first[name], second[name], targets) for name in first})]
@@ -70,6 +70,8 @@ def _written_frames(train: Table, targets: Table, textual: Collection[str]) -> l
     readers = ColumnReader(train, training=True), ColumnReader(targets)
     numeric = dict.fromkeys(n for n in train.columns if n not in textual and readers[0].kind(n) == "numeric")
     settle_marks(readers, numeric)
+    for name in numeric:
+        shared_currency(readers, name)
 
     def column(reader: ColumnReader, name: str) -> Any:
         if name not in numeric:

@@ -25,7 +25,15 @@ NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
-# Meant as a number, though not one: $5, (3.5), 3.5-, 1.2.3.
+# Letters count only if they are listed, since BIO 101 and 6 ft are no amounts of money.
+CURRENCY = (
+    r"[A-Z]{0,3}[$£¥฿\u20a0-\u20c0\uff04\uffe1\uffe5]|[元円]|kr\.?|zł|Kč|Rs\.?"
+    r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
+)
+AMOUNT = re.compile(
+    rf"([-+\u2212(]?)\s*(?:({CURRENCY})\s*([-+\u2212(]?[\d.,'\u2019\s]*\)?)|([\d.,'\u2019\s]+)({CURRENCY})(\)?))"
+)
+# Meant as a number, though not one: $5-, (3.5), 3.5-, 1.2.3.
 DRESSED = re.compile(r"[-+(]*[$€£¥₹]? ?-?[.,]?[0-9][0-9.,' ]*[$€£¥₹%)-]*")
 CODE = re.compile(r"[^\W\d]\w*|\d+[^\W\d]|\d+ ?\+|[<>] ?\d+|\d+[-/]\d+|\d+(\.\d+){2,}")  # B, 4a, 5+, 1-5, 1.2.3
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -38,17 +46,23 @@ class Numerals:
     cells: Cells
     read: dict[str, np.ndarray]
     gap: np.ndarray
+    currencies: dict[str, int]  # each one that is named, and the first value that has it
 
     @classmethod
     def of(cls, cells: Cells) -> "Numerals":
         point, comma = np.array([_read(value) for value in cells.values], float).reshape(-1, 2).T
+        currencies: dict[str, int] = {}
+        for code in np.flatnonzero(np.isnan(point) & np.isnan(comma)).tolist():
+            if amount := _amount(cells.values[code]):
+                point[code], comma[code] = _read(amount[0])
+                currencies.setdefault(amount[1], code)
         failed = np.flatnonzero(np.isnan(point) & np.isnan(comma))
         words = [text(cells.values[i]).lower() for i in failed.tolist()]
         gap = np.zeros(len(point), bool)
         gap[failed] = [word in GAPS for word in words]
         if len(failed) == len(point) and all(word in TRUTHS or word in GAPS for word in words):
             point = comma = np.array([TRUTHS.get(word, np.nan) for word in words])
-        return cls(cells, {".": point, ",": comma}, gap)
+        return cls(cells, {".": point, ",": comma}, gap, currencies)
 
     def is_numeric(self) -> bool:
         """Whether numbers make up half of the column, so that any other cell is a mistake, not a category."""
@@ -75,6 +89,17 @@ class Numerals:
                 continue
             raise self.cells.refusal(code, fault)
         return read[self.cells.codes]
+
+    def currency(self, known: str | None) -> str | None:
+        """The column's one currency, which must be any that is ``known`` from other rows."""
+        for currency, code in self.currencies.items():
+            if currency != (known := known or currency):
+                fault = f"is in {currency}, but other amounts of this column are in {known}."
+                raise self.cells.refusal(code, f"{fault} Convert them to one currency, and write that one way.")
+        for code, value in enumerate(self.cells.values) if known else ():
+            if isinstance(value, str) and "%" in value:
+                raise self.cells.refusal(code, f"is a percentage among amounts in {known}. Write it as an amount.")
+        return known
 
     def percentages(self, mark: str) -> list[float]:
         values = self.cells.values
@@ -119,6 +144,16 @@ def default_mark(table: Table, columns: Sequence[Numerals]) -> str:
                 fault = f"is {point:g} with a decimal point and {comma:g} with a decimal comma. {cure} to say which."
                 raise column.cells.refusal(code, fault)
     return "."
+
+
+def _amount(value: object) -> tuple[str, str] | None:
+    """The number and the currency of an amount of money. Accountants write ($5) for -5, and $- for nothing."""
+    if not isinstance(value, str) or not (parts := AMOUNT.fullmatch(text(value))):
+        return None
+    sign, before, digits, leading_digits, after, bracket = parts.groups("")
+    number = sign + (digits or leading_digits).strip() + bracket
+    number = "0" if number == "-" else re.sub(r"^\((.*)\)$", r"-\1", number)
+    return (number, before or after) if is_number(number) else None
 
 
 def _read(value: object) -> tuple[float, float]:

@@ -46,6 +46,13 @@ class ColumnReader:
         return np.where(column.isna(), np.nan, checked(values, lambda row: self.table.at(row, name)))
 
 
+def shared_currency(readers: Sequence[ColumnReader], name: str, known: str | None = None) -> str | None:
+    """The one currency that a numeric column names in these tables, if it names any."""
+    for reader in readers:
+        known = known if reader.is_typed(name) else reader.numerals(name).currency(known)
+    return known
+
+
 def settle_marks(readers: Sequence[ColumnReader], numeric: Collection[str]) -> None:
     """Give each reader the decimal mark that the user names, or else the one that these columns show."""
     written = [[reader.numerals(name) for name in numeric if not reader.is_typed(name)] for reader in readers]

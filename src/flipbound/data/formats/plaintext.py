@@ -1,32 +1,23 @@
-"""The bytes of a text file, gzipped or not, as text."""
+"""The bytes of a text file, compressed or not, as text."""
 
 import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Collection
-from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
 from charset_normalizer import from_bytes
 
+from flipbound.data.formats.compression import compression_of, expanded
 from flipbound.errors import InputError
 from flipbound.utils.memory import ROW_BYTES, require_memory
 
-GZIP, BOM = b"\x1f\x8b", "\ufeff"
+BOM = "\ufeff"
 # A few accented letters cannot tell code pages apart (España comes out as Espańa), so only one is offered.
 CODE_PAGE = "cp1252"
 TEXT_BYTES = 7  # the copies of a character
 LINE_BYTES = ROW_BYTES + 200  # with the tuples that hold a line's number and cells
-CHUNK = 1 << 24
 USE_A_SAMPLE = "Use a sample of its rows, or a machine with more memory."
-
-
-def head(raw: bytes, size: int) -> bytes:
-    with suppress(zlib.error):  # not gzip, or damaged, which reading it reports
-        return zlib.decompressobj(wbits=31).decompress(raw, size)
-    return raw[:size]
 
 
 def memory_for(data: bytes) -> int:
@@ -35,17 +26,13 @@ def memory_for(data: bytes) -> int:
 
 def unzip(name: str, raw: bytes) -> bytes:
     """Stops as soon as the text cannot fit. The size that gzip states wraps round at 4 GB, so it is no guide."""
-    if not raw.startswith(GZIP):
+    if not compression_of(raw):
         return raw
     chunks, needed = [], 0
-    try:
-        with gzip.open(io.BytesIO(raw)) as stream:
-            while chunk := stream.read(CHUNK):
-                chunks.append(chunk)
-                needed += memory_for(chunk)
-                require_memory(needed, f"Reading even the start of {name}", USE_A_SAMPLE)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is a damaged gzip file ({error}). Copy or compress it again.") from None
+    for chunk in expanded(name, raw):
+        chunks.append(chunk)
+        needed += memory_for(chunk)
+        require_memory(needed, f"Reading even the start of {name}", USE_A_SAMPLE)
     return b"".join(chunks)
 
 
@@ -57,8 +44,9 @@ def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str,
     require_memory(memory_for(data), f"Reading {name}", USE_A_SAMPLE)
     codec = _codec(name, data, code_page)
     assumed = codec == CODE_PAGE and not code_page
+    compression = compression_of(raw)
     how = (
-        f"{'gzipped ' if raw.startswith(GZIP) else ''}text in {codec.replace('_', '-').upper()}"
+        f"{f'{compression.name}-compressed ' if compression else ''}text in {codec.replace('_', '-').upper()}"
         f"{' (assumed; --encoding names another)' if assumed else ''}"
     )
     return data.decode(codec).removeprefix(BOM), {"encoding": codec, "assumed": assumed}, how

@@ -4,16 +4,18 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Mapping
-from itertools import islice
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice, product
+from typing import Any, cast
 
 import numpy as np
 import openpyxl
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
 
 from flipbound.data.formats.grid import to_table
-from flipbound.data.formats.header import TITLE_ROWS, Row, best_row
+from flipbound.data.formats.header import TITLE_ROWS, Row, best_row, is_blank
 from flipbound.data.options import TableOptions
 from flipbound.data.table import Table
 from flipbound.errors import InputError, listing, quoted
@@ -29,6 +31,7 @@ PLACE = re.compile(rb'(<(?:\w+:)?(?:row|c) [^>]*?\br="[A-Z]*)\d+')
 DIMENSION = re.compile(rb"<(?:\w+:)?dimension [^>]*/>")
 FORMULA = re.compile(rb"<(?:\w+:)?f\b(?:[^>]*/>|.*?</(?:\w+:)?f>)", re.S)
 RESULT = re.compile(rb"<(?:\w+:)?v\b[^>/]*>[^<]")
+MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")  # which a read-only sheet does not list
 TYPE = re.compile(rb' t="\w+"')
 
 
@@ -40,7 +43,9 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
         book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
         sheet = _choose(name, book.worksheets, options.sheet, expected)
         rows, part = _rows(sheet), sheet._worksheet_path
-        _refuse_uncomputed(name, archive.read(part))
+        xml = archive.read(part)
+    _refuse_uncomputed(name, xml)
+    _fill_merged(rows, _merged(xml), expected, options.header is not False)
     reading = {"sheet": sheet.title, "part": part}
     return to_table(name, rows, expected, options.header, "row", f"workbook, sheet {quoted(sheet.title)}", reading)
 
@@ -51,9 +56,13 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
     refs = {row: f"{letter}{table.places[row]}".encode() for row in {*donors, *donors.values()}}
     sources = {refs[row]: refs[donor] for row, donor in donors.items()}
     xml, needed = _sheet(raw, table), set(refs.values())
+    j, changed = table.reading["fields"][label] + 1, table.places[list(donors)]
+    for area in _merged(xml):
+        if area.min_col <= j <= area.max_col and ((area.min_row <= changed) & (changed <= area.max_row)).any():
+            raise _merged_refusal(table, area, "one of their labels cannot change alone")
     cells = {cell["ref"]: cell for cell in CELL.finditer(xml) if cell["ref"] in needed}
     for ref in sorted(needed):
-        if ref not in cells or (ref in sources and FORMULA.search(cells[ref]["body"])):
+        if ref not in cells or not cells[ref]["body"] or (ref in sources and FORMULA.search(cells[ref]["body"])):
             raise InputError(
                 f"{table.name}, cell {ref.decode()}: the label is not a plain value. Paste the label "
                 "column as values, save the workbook, and run the analysis on that."
@@ -77,6 +86,9 @@ def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
             f"{table.name}, sheet {quoted(table.reading['sheet'])} has formulas, which would point at other cells once "
             "rows move up. Paste the sheet as values, save the workbook, and run the analysis on that."
         )
+    for area in _merged(xml):
+        if (dropped <= area.max_row).any():
+            raise _merged_refusal(table, area, "they would cover other cells once rows move up")
 
     def moved(row: re.Match[bytes]) -> bytes:
         number = int(row["number"])
@@ -123,6 +135,47 @@ def _rows(sheet: Any, limit: int | None = None) -> list[Row]:
         if values:
             rows.append((i, [values.get(j, "") for j in range(1, max(values) + 1)]))
     return rows
+
+
+def _merged(xml: bytes) -> list[CellRange]:
+    return [CellRange(area.decode()) for area in MERGED.findall(xml)]
+
+
+def _fill_merged(rows: list[Row], areas: list[CellRange], expected: Collection[str], has_header: bool) -> None:
+    """Give each cell of a merged range the value of its first, in those rows that have a value of their own.
+
+    A value spreads sideways only into the named columns below the header, so that a title stays a single cell.
+    """
+    numbers = [number for number, _ in rows]
+
+    def fill(area: CellRange, columns: Iterable[int]) -> None:
+        first, end = bisect_left(numbers, area.min_row), bisect_left(numbers, area.max_row + 1)
+        if first == end or numbers[first] != area.min_row or len(rows[first][1]) < area.min_col:
+            return
+        for j, i in product(columns, range(first, end)):
+            cells = cast(list[Any], rows[i][1])
+            cells += [""] * (j - len(cells))
+            cells[j - 1] = rows[first][1][area.min_col - 1]
+
+    for area in areas:
+        fill(area, [area.min_col])
+    if not areas or not rows:
+        return
+    header, names = rows[best_row(rows, expected)[0]]
+    named = [j for j, title in enumerate(names, 1) if not is_blank(title)]
+    for area in areas:
+        if area.min_row > header or not has_header:
+            fill(area, (j for j in named if area.min_col < j <= area.max_col))
+        elif area.min_row < header <= area.max_row:  # a name that spans a header of several rows counts in the last
+            for _, cells in rows[bisect_left(numbers, area.min_row) : numbers.index(header)]:
+                cast(list[Any], cells)[area.min_col - 1 : area.min_col] = [""]
+
+
+def _merged_refusal(table: Table, area: CellRange, fault: str) -> InputError:
+    return InputError(
+        f"{table.name}, cells {area.coord} are merged, so {fault}. Unmerge the sheet's cells, fill in each, save "
+        "the workbook, and run the analysis on that."
+    )
 
 
 def _value(cell: Any) -> Any:
