@@ -138,7 +138,7 @@ def test_a_text_model_keeps_its_words(command):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 3}, "Upgrade"), ({"coef": [1]}, "not a flipbound model"), ({"kind": "x"}, "not a")],
+    [({"format": 4}, "Upgrade"), ({"coef": [1]}, "not a flipbound model"), ({"kind": "x"}, "not a")],
 )
 def test_other_files_are_refused(tmp_path, change, message):
     path = tmp_path / "model.json"

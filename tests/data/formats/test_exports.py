@@ -84,6 +84,7 @@ def test_the_hidden_files_in_a_zip_do_not_count(save):
         ("a.json", '[\n {"x": 1, "y": "a"}\n]', "line 1 is not one JSON record"),
         ("a.json", '{"x": {"0": 1}, "y": {"0": "a"}}', "line 1 is not one JSON record"),
         ("a.jsonl", '{"x": 1, "y": "a"}\n{"x": 2,', "line 2 is not one JSON record"),
+        ("a.jsonl", '// loans\n{"x": 1, "y": "a"}', "line 1 is not one JSON record"),
         ("a.dta", "x,y\n1,a\n", "damaged, or not what its ending says"),
         ("a.feather", "x,y\n1,a\n", "damaged, or not what its ending says"),
     ],

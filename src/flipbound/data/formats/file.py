@@ -76,7 +76,8 @@ def _format_by_content(path: Path, raw: bytes) -> str:
             raise InputError(f"{path.name} holds a {BY_SUFFIX[ending].title()} file. {cure}")
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{path.name} holds a workbook or another archive. Unpack it, and give that file.")
-    return next((name for name, pattern in BY_START.items() if pattern.match(start)), "delimited")
+    by_ending = "jsonlines" if {".jsonl", ".ndjson"} & set(path.suffixes) else "delimited"
+    return next((name for name, pattern in BY_START.items() if pattern.match(start)), by_ending)
 
 
 @dataclass(frozen=True, eq=False)
