@@ -54,7 +54,8 @@ class Metric:
             mean = sums[:-1] / total
             # Σ curvature·(x·w + b)² >= total·(mean·w + b)² >= total·(b² r/(1 + r) - r‖mean‖²‖w‖²) for any r > 0.
             # np.minimum, unlike min, keeps the NaN of an overflow.
-            r = np.minimum(1.0, INTERCEPT_SHARE * diagonal[:-1].min() / (total * (mean @ mean) + UNDERFLOW))
+            of_mean = total * (mean @ mean) + (1 + total) * UNDERFLOW
+            r = np.minimum(1.0, INTERCEPT_SHARE * diagonal[:-1].min() / of_mean)
             diagonal[:-1] *= 1 - INTERCEPT_SHARE
             diagonal[-1] += total * r / (1 + r)
         if not (np.isfinite(diagonal) & (diagonal > 0)).all():
