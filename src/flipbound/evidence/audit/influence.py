@@ -47,7 +47,8 @@ class Influences:
         residual = metric.norms(normal - terms @ objective.X - shrinkage, residual_errors)
         residual += np.sqrt(weights @ projection_errors**2)
         # t·θ = v·Hθ + (t - Hv)·θ, where Hθ = Σ a y x. So θᵀHθ <= Σ a whatever the labels are.
-        error = residual * np.sqrt(weights.sum()) + weights @ projection_errors
+        # The projections' errors e add Σ a e (x·θ - y) in all. The residual covers that, as Σ a (x·θ - y)² <= Σ a too.
+        error = residual * np.sqrt(weights.sum())
         error += 4 * rounding * (np.abs(terms).sum() + abs(halfspace.threshold))
         start, each = terms @ objective.y - halfspace.threshold, problem.threat.slope_drops(objective) * projections
         return cls(problem, halfspace, direction, start, each, float(error) * (1 + SLACK), float(residual))

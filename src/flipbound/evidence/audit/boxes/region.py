@@ -71,7 +71,7 @@ class Movement:
     def total(self, multipliers: np.ndarray) -> np.ndarray:
         threat = self.region.reference.threat
         totals = (constant + threat.worst_sum(terms, self.k) for constant, terms in self.variants(multipliers))
-        return np.minimum(*totals) * (1 + SLACK)
+        return np.minimum(*totals)  # every part has its own slack, which covers these sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,7 @@ class TiltedCut:
         energy = (1 - multiplier) * (level.energy if multiplier < 1 else level.below)
         totals = self._worst_sums(level, multiplier)[: k + 1] * (1 + SLACK)
         totals += fixed + energy + SLACK * (abs(fixed) + abs(energy))
-        return int((totals < self.scale * distance * (1 - SLACK)).sum()) - 1
+        return int((totals < self.scale * distance).sum()) - 1  # the totals' slack covers this product too
 
     def _worst_sums(self, level: Level, multiplier: float) -> np.ndarray:
         """Of c·δ plus that multiple of the supply, over the changed rows. A search asks for them many times."""
@@ -95,7 +95,7 @@ class Withstood:
         for level, capped_below in zip(levels[::-1], caps[-2::-1].tolist(), strict=True):
             if changes <= capped_below:
                 continue
-            if np.sqrt(level.energy) * level.reach.metric.norms(normal) * (1 + SLACK) < distance:
+            if np.sqrt(level.energy) * level.reach.metric.norms(normal) < distance:  # the norm has slack
                 break
             most, best, multiplier = capped_below, None, None
             for multiplier, (index, cut) in product(MULTIPLIERS, enumerate(cuts)):

@@ -119,7 +119,8 @@ class Level:
 
     def most_capped(self, k: int, coverage: float) -> int:
         """The most changes, up to k, that supply less than this energy. They cannot take a fit there, nor beyond."""
-        return int((self.supply_sums[: k + 1] + self.extra_supply(k, coverage) < self.energy * (1 - SLACK)).sum()) - 1
+        # Both supplies have their own slack, which covers these sums.
+        return int((self.supply_sums[: k + 1] + self.extra_supply(k, coverage) < self.energy).sum()) - 1
 
 
 def levels(problem: AuditProblem, reaches: Sequence[Reach], kind: type[Level] = Level) -> list[Level]:
