@@ -40,6 +40,12 @@ def test_the_largest_features_add_up_without_rounding(width):
     assert VoteRule().tally(weights, np.zeros(500, int), 2).scores[0].item() == exact
 
 
+@pytest.mark.allowance("audit/tally.py", "gains.astype(object)", "gains")
+def test_gains_on_many_keepers_do_not_overflow():
+    """Each other class has one voter. Turning any of them brings a tie, which class 0 wins."""
+    assert VoteRule().tally(np.full(30, 2.0**55), np.arange(1, 31), 31).lower_bound([0]) == 1
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_sources_against_every_labelling(seed):
     rng = np.random.default_rng(seed)

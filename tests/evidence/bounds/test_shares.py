@@ -83,6 +83,7 @@ def test_shares_are_just_above_those_of_a_linear_program_and_never_under():
         assert (truth <= 1.005 * shares(problem, spoiled(block, rng))[::4]).all()  # the weights have moved
 
 
+@pytest.mark.allowance("bounds/shares.py", " + charge", "")
 def test_multipliers_that_miss_their_row_are_charged_for_it(monkeypatch):
     problem, (block,) = blocks_of(*noise(120, 8, 1))
     monkeypatch.setattr("flipbound.evidence.bounds.shares._multipliers", lambda rows, _, own, __: 0 * own @ rows.T)

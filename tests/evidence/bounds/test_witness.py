@@ -8,7 +8,6 @@ from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.witness import count_errors, wrong_rows
 
 
-@pytest.mark.allowance("bounds/witness.py", "(X.shape[1] + 3) * EPSILON", "0.0")
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
 def test_scores_that_rounding_would_get_wrong_are_taken_exactly(kind):
     cancelling = Problem(kind([[2.0**60, 1, 2.0**60], [0, 0, 1]]), np.array([1, -1]))
