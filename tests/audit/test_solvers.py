@@ -12,9 +12,12 @@ from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 import flipbound
+from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -35,6 +38,12 @@ def tipped_by_one_flip(model, X, y, targets, **fit):
         scores = np.abs(refit.decision_function(targets)) + 1e-300
         overshoot = np.maximum(overshoot, scores * (refit.predict(targets) != clean))
     return [i for i in np.argsort(overshoot) if overshoot[i]]
+
+
+def assert_only_converged(results, reason):
+    assert {item.lower for item in results} == {1}
+    assert max(item.lower_converged for item in results) > 1
+    assert all(reason in item.reason for item in results if item.lower_converged > 1)
 
 
 @pytest.mark.parametrize(
@@ -83,10 +92,7 @@ def test_a_bound_covers_the_corners_of_the_stopping_rule(d):
     ],
 )
 def test_a_solver_without_a_guarantee_gets_the_trivial_bound_and_the_cure(model, cure):
-    results = flipbound.audit(model, *blobs(0, 80, 3, 4), effort="quick")
-    assert {item.lower for item in results} == {1}
-    assert max(item.lower_converged for item in results) > 1
-    assert all(cure in item.reason for item in results if item.lower_converged > 1)
+    assert_only_converged(flipbound.audit(model, *blobs(0, 80, 3, 4), effort="quick"), cure)
 
 
 def test_one_refit_that_misses_the_rule_voids_every_bound_for_the_solver(monkeypatch):
@@ -104,7 +110,7 @@ def test_one_refit_that_misses_the_rule_voids_every_bound_for_the_solver(monkeyp
     assert any("short of its own stopping rule" in item.reason for item in results)
 
 
-def test_a_solver_that_misses_its_rule_from_the_start_is_covered_with_room_to_spare(monkeypatch, tmp_path):
+def test_a_solver_that_narrowly_misses_its_rule_from_the_start_gets_no_wider_one(monkeypatch):
     fit = LogisticRegression.fit
 
     def stalling(self, X, labels, sample_weight=None):
@@ -112,10 +118,82 @@ def test_a_solver_that_misses_its_rule_from_the_start_is_covered_with_room_to_sp
         return self
 
     monkeypatch.setattr(LogisticRegression, "fit", stalling)
-    results = flipbound.audit(LogisticRegression(solver="newton-cg", tol=1e-10), *blobs(0, 80, 3, 4), out=tmp_path)
-    claims = [claim for entry in results.run.ledger.values() for f in entry.findings for claim in f.certificates]
-    assert min(claim.coverage for claim in claims) >= 1000
-    assert [item.lower for item in flipbound.load(tmp_path)] == [item.lower_converged for item in results]
+    results = flipbound.audit(LogisticRegression(solver="newton-cholesky", tol=1e-10), *blobs(0, 80, 3, 4))
+    assert_only_converged(results, "short of its own stopping rule")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(LogisticRegression(solver=solver, max_iter=1) for solver in ("newton-cg", "newton-cholesky", "liblinear")),
+        LinearSVC(C=0.05, max_iter=1),
+        OneVsRestClassifier(LogisticRegression(max_iter=1)),
+    ],
+)
+def test_every_solver_is_watched_for_running_out_of_iterations(model):
+    assert_only_converged(flipbound.audit(model, *blobs(0, 80, 3, 4), effort="quick"), "used up its iterations")
+
+
+@pytest.mark.parametrize("method", ["newton", "IRLS"])
+def test_statsmodels_is_watched_for_running_out_of_iterations(method, monkeypatch):
+    sm = pytest.importorskip("statsmodels.api")
+    X, y, targets = blobs(0, 200, 2, 4)
+    model = sm.Logit(y, X) if method == "newton" else sm.GLM(y, X, sm.families.Binomial())
+    fit = StatsmodelsClassifier.fit
+    monkeypatch.setattr(StatsmodelsClassifier, "fit", lambda self, X, y: fit(self.set_params(max_iter=2), X, y))
+    assert_only_converged(flipbound.audit(model, X, y, targets, effort="quick"), "used up its iterations")
+
+
+@pytest.mark.parametrize("threat", ["flip", "remove"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("solver", ["newton-cholesky", "newton-cg", "lbfgs"])
+def test_nothing_is_claimed_of_a_solver_near_a_singular_hessian(solver, n_classes, threat):
+    """Its Hessian's condition number is about 1e15, so newton-cholesky falls back in some fits and not in others."""
+    X, y, targets = blobs(0, 150, 2, 3)
+    X, targets, y = X * [1, 3e7], targets * [1, 3e7], y + (n_classes - 2) * (y & (X[:, 1] > 0))
+    results = flipbound.audit(LogisticRegression(solver=solver, C=0.1), X, y, targets, threat=threat, effort="quick")
+    assert results.dataset.record.rule is None and "standardised features" in results.dataset.record.solver_reason
+    assert {item.lower for item in results} == {1}
+
+
+def test_newton_cg_takes_no_step_on_tiny_columns():
+    X, y, targets = blobs(0, 200, 2, 4)
+    model = LogisticRegression(solver="newton-cg", C=np.inf, tol=1e-14, fit_intercept=False)
+    assert not clone(model).fit(1e-8 * X, y).coef_.any()
+    assert flipbound.audit(model, 1e-8 * X, y, 1e-8 * targets, time_limit=0).dataset.record.rule is None
+
+
+def test_newton_cholesky_loses_nothing_on_columns_in_the_thousands():
+    X, y, targets = blobs(0, 300, 3, 4)
+    X, targets = ((rows + 3) * [1, 100, 5000] for rows in (X, targets))
+    results = flipbound.audit(LogisticRegression(solver="newton-cholesky", tol=1e-10), X, y, targets, effort="quick")
+    assert all(item.lower == item.lower_converged for item in results) and max(item.lower for item in results) > 5
+
+
+@pytest.mark.parametrize(("top", "max_iter"), [(5, None), (1, 4)])
+def test_sparse_cg_runs_out_of_iterations_without_a_warning(top, max_iter):
+    X, y, targets = blobs(0, 300, 40, 4)
+    X, targets = (sparse.csr_matrix(rows * np.logspace(0, top, 40)) for rows in (X, targets))
+    results = flipbound.audit(RidgeClassifier(tol=1e-10, max_iter=max_iter), X, y, targets, effort="quick")
+    assert_only_converged(results, "sparse_cg may run out of iterations")
+
+
+def test_a_cholesky_that_fell_back_to_svd_is_still_judged_as_cholesky():
+    X, y, _ = blobs(0, 16, 1, 1)
+    X, model = np.sign(X) * [2.0**30, 2.0**30], RidgeClassifier(fit_intercept=False)
+    assert clone(model).fit(X, y).solver_ == "svd"
+    assert flipbound.audit(model, X, y, X[:1], time_limit=0).dataset.record.rule.test == "cholesky"
+
+
+def test_irls_diverges_without_a_warning_once_a_row_is_removed():
+    sm = pytest.importorskip("statsmodels.api")
+    points = [[-10.87, 6.41], [-3.14, 1.77], [-3.83, -35.33], [-0.01, -4.19], [0.22, 2.44]]
+    counts = [5, 18, 0, 0, 228, 4, 87, 330, 6, 6]
+    X, y = sm.add_constant(np.repeat(2 * points, counts, axis=0)), np.repeat([1] * 5 + [0] * 5, counts)
+    fit, refit = (sm.GLM(y[start:], X[start:], sm.families.Binomial()).fit() for start in (0, 1))
+    assert refit.converged and np.abs(fit.params).max() < 100 < np.abs(refit.params).max()
+    results = flipbound.audit(fit, X, y, np.unique(X, axis=0), threat="remove", effort="quick")
+    assert_only_converged(results, "IRLS overshoots")
 
 
 def test_liblinear_can_be_left_with_one_class():

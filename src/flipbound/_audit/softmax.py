@@ -35,7 +35,7 @@ class SoftmaxFit:
     def of(cls, problem: AuditProblem, start: np.ndarray) -> SoftmaxFit:
         """The minimiser for the rows as they are, from a start with a row for each class."""
         rows, hyperplane = problem.objective, start.ravel()
-        fit = cls(rows, hyperplane, _inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
+        fit = cls(rows, hyperplane, inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
         for _ in range(NEWTON_STEPS):
             gradient = softmax_gradient(rows, problem.y, fit.hyperplane)
             if gradient @ fit.inverse @ gradient < ACCURACY**2:
@@ -58,7 +58,7 @@ class SoftmaxFit:
         return cg(hessian, vector, rtol=accuracy, maxiter=100, M=self.inverse)[0]
 
 
-def _inverse_hessian(rows: Objective, probabilities: np.ndarray) -> np.ndarray:
+def inverse_hessian(rows: Objective, probabilities: np.ndarray) -> np.ndarray:
     n_classes, d = len(probabilities), rows.X.shape[1]
     blocks = np.zeros((n_classes, d, n_classes, d))
     for a, b in combinations_with_replacement(range(n_classes), 2):

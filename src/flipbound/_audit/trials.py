@@ -15,8 +15,6 @@ from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.deadline import Deadline
 
 PROBES, MORE_PROBES = 2, 24  # fits with a few random changes; more if the solver uses half of its iterations
-ROOM_TO_SPARE = 10.0  # after a miss, certificates cover this many times what would have been enough
-WIDEST_COVERAGE = 1e9
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class SolverRecord:
         if problem.rule is None:
             return cls(0)
         rng, editable = np.random.default_rng(seed), np.flatnonzero(problem.threat.editable)
-        enough, busiest = 1.0, 0.0
+        busiest = 0.0
         for probe in range(1 + MORE_PROBES):
             if probe and not problem.rule.tol and not problem.rule.stall:
                 break  # a direct solver has no tolerance to miss
@@ -49,11 +47,9 @@ class SolverRecord:
             if fit is None:
                 continue
             busiest = max(busiest, fit.share_of_iterations)
-            while miss := solver_miss(problem, fit, y, enough):
-                if miss == UNCONVERGED or enough >= WIDEST_COVERAGE:
-                    return cls(0, miss)
-                enough *= 10
-        return cls(1.0 if enough == 1 else ROOM_TO_SPARE * enough)
+            if miss := solver_miss(problem, fit, y, 1.0):  # the next fit may miss by any amount
+                return cls(0, miss)
+        return cls(1.0)
 
 
 def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage: float) -> str:

@@ -1,9 +1,13 @@
 """When each of scikit-learn's solvers stops, as its source says. The checker turns that into a tolerance."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import logit, softmax
 from sklearn.linear_model import RidgeClassifier
 from sklearn.svm import LinearSVC
 
@@ -12,9 +16,14 @@ from flipbound._audit.estimator.features import ClassifierInput
 from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.statsmodels import NEWTON_METHODS, StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff
-from flipbound.evidence.audit.objective import Form
-from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound._audit.softmax import inverse_hessian
+from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.objective import Form, Objective
+from flipbound.evidence.audit.problem import ONE_AGAINST_REST, SOFTMAX, AuditProblem
+from flipbound.evidence.audit.stopping import StoppingRule, at_heaviest
 from flipbound.evidence.audit.threats import Threat
+from flipbound.utils.matrices import column_squares
 
 TESTS = {
     "lbfgs": "largest entry",
@@ -27,20 +36,28 @@ TESTS = {
     "sparse_cg": "relative residual",
 }
 DIRECT = ("cholesky", "svd")
-STALLS = {"lbfgs": 64 * float(np.finfo(np.float64).eps), "liblinear": 1e-12}  # SciPy's ftol, and TRON's limit
+EPSILON = float(np.finfo(np.float64).eps)
+# The gain at which a solver stalls, and its shortfall: SciPy's ftol, the least gain that newton-cg's line search
+# trusts, and TRON's limit. TRON's shortfall is proved. The others are assumed; see "Real solvers" in the docs.
+STALLS = {"lbfgs": (64 * EPSILON, 1000.0), "newton-cg": (16 * EPSILON, 1000.0), "liblinear": (1e-12, 9.0)}
+SINGLE_SHORTFALL = 16.0  # in single precision, of a line search whose limit is then a whole epsilon
+FLATTEST = 1e-3  # the share of the clean fit's curvature that the rows are assumed to keep, in any step of any fit
+OVERSHOOT = 0.8  # a step of IRLS that leaves less than this share of the final curvature has gone too far
+LEAST_SINGULAR = 1e-15  # ridge's svd drops singular values up to this
 LONGEST = 100  # without a penalty, fits are covered up to this many times the clean one's length
 PROBABILITY_ROUNDOFFS = 16  # in a sigmoid, its complement, and the threshold's conversion
 
 
 def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threat: Threat) -> StoppingRule:
     """Of a fitted classifier on the allow-list. Raises NotAllowed if the rule says nothing of where it stops."""
-    head, is_ridge, rows_type = fit.head, form.loss == "ridge", features.dtype
-    solver = _solver(head, form, len(fit.refitter.examples.y))
+    head, y, rows_type = fit.head, fit.refitter.examples.y, features.dtype
+    solver = _solver(head, form, len(y))
     # Ridge centres the rows in their own type, even where it solves in a wider one.
-    types = [head.coef_.dtype, *([rows_type] if is_ridge and rows_type.kind == "f" else [])]
+    types = [head.coef_.dtype, *([rows_type] if form.loss == "ridge" and rows_type.kind == "f" else [])]
     epsilon = max(float(np.finfo(dtype).eps) for dtype in types)
-    # In single precision, any descent ends once rounding hides its progress.
-    stall = 0.0 if is_ridge else max(STALLS.get(solver, 0.0), epsilon if head.coef_.dtype == np.float32 else 0.0)
+    stall, shortfall = STALLS.get(solver, (0.0, 1.0))
+    if solver in ("lbfgs", "newton-cg") and epsilon > EPSILON:  # rounding hides their progress sooner
+        stall, shortfall = epsilon, SINGLE_SHORTFALL
     tol = 0.0 if solver in DIRECT else float(head.tol)
     exact_near_zero = fit.refitter.positive == 1
     if isinstance(head, StatsmodelsLogit):
@@ -49,7 +66,98 @@ def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threa
     if not form.penalty:
         longest = LONGEST * (1 + float(np.linalg.norm(fit.hyperplanes(head.coef_.shape[-1] + 1), axis=1).max()))
     threshold_error = _threshold_error(fit.refitter.cut_off, exact_near_zero, epsilon / 2)
-    return StoppingRule(solver, TESTS[solver], tol, stall, epsilon / 2, threshold_error, longest)
+    problem = AuditProblem(form, None, threat, features.X, y, features.weights, features.targets, np.zeros(0))
+    with np.errstate(all="ignore"):
+        if solver == "sparse_cg":
+            _require_enough_steps(at_heaviest(problem.objective, threat), head)
+        elif solver not in (*DIRECT, "newton"):  # statsmodels' newton has no exit but its rule and a warning
+            _require_conditioning(problem, fit.hyperplanes(len(problem.objective.penalty)), solver, epsilon)
+        if solver == "IRLS":
+            _require_no_overshoot(problem.objective, head.path_)
+    least_singular = LEAST_SINGULAR if solver in DIRECT else 0.0
+    limits = tol, stall, epsilon / 2, threshold_error, longest, shortfall, least_singular
+    return StoppingRule(solver, TESTS[solver], *limits)
+
+
+def _require_conditioning(problem: AuditProblem, hyperplanes: np.ndarray, solver: str, epsilon: float) -> None:
+    """The Hessian's condition number in the 1-norm must stay under 1/epsilon.
+
+    There newton-cholesky hands over to lbfgs, and rounding in the scores defeats any test of the loss.
+    """
+    heavy = at_heaviest(problem.objective, problem.threat)
+    n_copies = problem.n_classes if problem.strategy == SOFTMAX else 1
+    # An entry of a definite matrix is at most the root of two on its diagonal. That bounds both norms.
+    roots = np.sqrt(column_squares(heavy.X, heavy.weights) * heavy.loss.greatest_curvature + heavy.penalty)
+    norm = n_copies * roots.max() * roots.sum()
+    if solver == "newton-cg":  # it takes no step along a mean curvature under 16 epsilon, whatever the others are
+        norm = max(norm, 16 * heavy.weights.sum())
+    if problem.strategy == SOFTMAX:
+        bounds = [_softmax_inverse_roots(problem, hyperplanes)] if SoftmaxCertificate.accepts(problem) else []
+    else:
+        parts = problem.parts if problem.strategy == ONE_AGAINST_REST else [problem]
+        bounds = [_inverse_roots(part.objective, theta) for part, theta in zip(parts, hyperplanes, strict=True)]
+    if not all(any(epsilon * norm * inverse.max() * inverse.sum() < 1 for inverse in each) for each in bounds):
+        raise NotAllowed(
+            f"the columns are so large, uneven or collinear that {solver} may give up early with no "
+            f"ConvergenceWarning; standardised {'float64 ' * (epsilon > EPSILON)}features"
+            f"{'' if solver == 'IRLS' else ' or a stronger penalty'} would avoid that"
+        )
+
+
+def _inverse_roots(objective: Objective, hyperplane: np.ndarray) -> Iterator[np.ndarray]:
+    """Bounds on the roots of the inverse Hessian's diagonal: a quick one, and then a tight one."""
+    curvature = FLATTEST * objective.curvature(objective.X @ hyperplane)
+    for kind in (Metric.diagonal, Metric.best):
+        if (metric := kind(objective, curvature)) is not None:
+            yield metric.lengths
+
+
+def _softmax_inverse_roots(problem: AuditProblem, hyperplanes: np.ndarray) -> Iterator[np.ndarray]:
+    """The same for all classes together."""
+    flat = replace(problem.objective, sample_weights=FLATTEST * problem.weights)
+    with suppress(ValueError):  # the Hessian is singular or not finite
+        yield np.sqrt(np.diag(inverse_hessian(flat, softmax(hyperplanes @ flat.X.T, axis=0))))
+
+
+def _require_no_overshoot(objective: Objective, path: list[np.ndarray]) -> None:
+    """IRLS has no line search. From a step into flat ground it may cycle or diverge, and warns of neither."""
+    *earlier, final = (objective.hessian(objective.curvature(objective.X @ params)) for params in path)
+    try:
+        for hessian in earlier:
+            np.linalg.cholesky(hessian - OVERSHOOT * final)
+    except np.linalg.LinAlgError:
+        raise NotAllowed(
+            "IRLS overshoots on these rows, as it does with far outliers, and may then diverge with no warning; "
+            "Logit, or fit(method='newton'), would warn and so get a proof"
+        ) from None
+
+
+def _require_enough_steps(heavy: Objective, head: RidgeClassifier) -> None:
+    """sparse_cg gives no warning when it runs out of steps, so half of them must be enough."""
+    X, roots, alpha, d = heavy.X, np.sqrt(heavy.weights), heavy.penalty[0], head.n_features_in_
+    size, tol = min(len(roots), d), float(head.tol)
+    steps = (head.max_iter if head.max_iter and size == d else 10 * size) // 2  # a wide system ignores max_iter
+    # Chebyshev's bound, from a condition number that neither a flip nor a removal can exceed.
+    root_condition = np.sqrt(1 + column_squares(X, heavy.weights)[:d].sum() / alpha)
+    if root_condition / 2 * np.log(2 * root_condition / tol) < steps:
+        return
+    # Without rounding, `size` steps are enough. How many more it takes is tried on a random right side, which is
+    # spread over all eigenvectors. The intercept's column is left at 0, and its part is done by centring.
+    unit = roots / np.linalg.norm(roots) * heavy.has_intercept
+
+    def forth(w: np.ndarray) -> np.ndarray:
+        scores = roots * (X @ np.append(w, [0.0] * heavy.has_intercept))
+        return scores - unit * (unit @ scores)
+
+    rows = LinearOperator((len(roots), d), forth, lambda c: (roots * (c - unit * (unit @ c)) @ X)[:d], dtype=float)
+    gram, dtype = rows.T @ rows if size == d else rows @ rows.T, head.coef_.dtype
+    system = LinearOperator(gram.shape, lambda v: (gram @ v + alpha * v).astype(dtype), dtype=dtype)
+    right_side = np.random.default_rng(0).normal(size=size).astype(dtype)
+    if steps < 1 or cg(system, right_side, rtol=tol, maxiter=steps)[1]:
+        raise NotAllowed(
+            "sparse_cg may run out of iterations on these columns, and gives no warning of that; dense rows with "
+            "solver='cholesky', scaled features or a larger max_iter would avoid it"
+        )
 
 
 def _solver(head: Any, form: Form, n_rows: int) -> str:
@@ -62,8 +170,10 @@ def _solver(head: Any, form: Form, n_rows: int) -> str:
         raise NotAllowed(f"the stopping rule of statsmodels' {head.solver} is not covered; method='newton' is")
     if isinstance(head, LinearSVC):
         solver, dual = "liblinear", n_rows < head.n_features_in_ if head.dual == "auto" else head.dual
+    elif isinstance(head, RidgeClassifier):  # an svd that was not asked for is cholesky's fallback in this one fit
+        solver, dual = "cholesky" if head.solver_ == "svd" != head.solver else head.solver_, False
     else:
-        solver, dual = head.solver_ if isinstance(head, RidgeClassifier) else head.solver, getattr(head, "dual", False)
+        solver, dual = head.solver, getattr(head, "dual", False)
     if dual:
         raise NotAllowed(
             "liblinear's dual solver does not stop on its gradient, so a fit may end anywhere; dual=False does"
@@ -97,8 +207,9 @@ def cure(rule: StoppingRule, form: Form) -> str:
     if rule.solver not in DIRECT:
         causes.append("at its tol" if rule.solver in NEWTON_METHODS else f"at tol={rule.tol:g}")
         stalls = rule.solver in STALLS and form.loss == "logistic"
-        cures.append("solver='newton-cholesky' with tol=1e-10" if stalls else "a smaller tol")
-    if rule.roundoff > np.finfo(np.float64).eps:
+        other = "standardised features or a smaller tol" if rule.stall else "a smaller tol"
+        cures.append("solver='newton-cholesky' with tol=1e-10" if stalls else other)
+    if rule.roundoff > EPSILON:
         causes.append("in single precision")
         cures.append("float64 features")
     return (

@@ -17,6 +17,7 @@ from flipbound.errors import InputError
 
 NEWTON_METHODS = ("newton", "IRLS")
 DEFAULT_TOL = 1e-8  # of both
+RIDGE_FACTOR = 1e-10  # which newton adds to the diagonal of the mean Hessian
 
 
 class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
@@ -24,6 +25,7 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
 
     gradient_tol_: float
     stall_: float
+    path_: list[np.ndarray]  # the parameters after each step of IRLS
 
     def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int, event: int) -> None:
         self.kind = kind
@@ -43,10 +45,12 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         results = model.fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits)
         history = getattr(results, "fit_history", {})
         self.n_iter_ = history.get("iteration") or getattr(results, "mle_retvals", {}).get("iterations", 0)
+        self.path_ = history.get("params", [])[2:]  # the first two stand in for a start
         # Newton's method ends on a step under tol, which bounds the gradient through the Hessian. IRLS ends once the
         # deviance, twice the loss, falls by less than tol.
         weights = self.row_weights * np.ones(len(X))
-        by_step = self.tol * np.max(weights * np.abs(X).sum(axis=1) @ np.abs(X)) / (4 * weights.sum())
+        hessian_row = np.max(weights * np.abs(X).sum(axis=1) @ np.abs(X)) / 4 + RIDGE_FACTOR * len(X)
+        by_step = self.tol * hessian_row / weights.sum()
         self.gradient_tol_, self.stall_ = (0.0, self.tol / weights.sum()) if self.solver == "IRLS" else (by_step, 0.0)
         return self.holding(results, classes)
 

@@ -34,11 +34,14 @@ class StoppingRule:
     roundoff: float  # the unit roundoff of its floating-point type
     threshold_error: float
     longest: float | None = None  # the coefficients' length that is covered, where no L2 penalty limits it
+    shortfall: float = 1.0  # a step that stalls may gain this many times less than one down the gradient
+    least_singular: float = 0.0  # its svd drops singular values up to this; if not 0, cholesky may fall back to that
 
     def __post_init__(self) -> None:
         if self.test not in TESTS:
             raise VerificationError(f"the stopping rule {self.test!r} is unknown")
-        limits = np.array([self.tol, self.stall, self.roundoff, self.threshold_error, self.longest or 0], float)
+        optional = self.longest or 0, self.shortfall - 1, self.least_singular
+        limits = np.array([self.tol, self.stall, self.roundoff, self.threshold_error, *optional], float)
         if not (np.isfinite(limits).all() and limits.min() >= 0):
             raise VerificationError("a stopping rule's limits must be finite and not negative")
 
@@ -46,11 +49,7 @@ class StoppingRule:
         """``metric`` is for the Hessian of a squared loss, and None for any other."""
         if isinstance(objective.loss, Squared) == (self.test in DESCENT_TESTS):
             raise VerificationError(f"the stopping rule {self.test!r} is not one of this loss")
-        # Changes may make a row heavier. Balanced weights are followed until they have drifted by a half.
-        heaviest = np.maximum(objective.weights, threat.changed_weights(objective))
-        steady = int((threat.weight_drifts(objective) <= 0.5).sum()) - 1
-        heaviest *= 1 if objective.masses is None else 1.5
-        heavy = replace(objective, sample_weights=heaviest, class_weights=np.ones(2), masses=None)
+        heavy, steady = at_heaviest(objective, threat), int((threat.weight_drifts(objective) <= 0.5).sum()) - 1
         sizes = Sizes(rescaling.enlarged(heavy), objective, threat, self, metric)
         drift = np.zeros_like(objective.penalty)
         if objective.has_intercept:
@@ -62,9 +61,16 @@ class StoppingRule:
             threshold_error=self.threshold_error,
         )
         tolerance = rescaling.in_clean_units(TESTS[self.test](sizes, rounded_prediction))
-        heavier = np.divide(heaviest, objective.weights, out=np.ones_like(heaviest), where=heaviest > 0).max()
+        heavier = np.divide(heavy.weights, objective.weights, out=np.ones_like(heavy.y), where=heavy.weights > 0).max()
         label_noise = tolerance.label_noise * np.sqrt(heavier)
         return replace(tolerance, label_noise=label_noise, most_changes=min(tolerance.most_changes, steady))
+
+
+def at_heaviest(objective: Objective, threat: Threat) -> Objective:
+    """Changes may make a row heavier. Balanced weights are followed until they have drifted by a half."""
+    heaviest = np.maximum(objective.weights, threat.changed_weights(objective))
+    heaviest *= 1 if objective.masses is None else 1.5
+    return replace(objective, sample_weights=heaviest, class_weights=np.ones(2), masses=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,13 +132,23 @@ class Sizes:
         )
         return float(self.coefficients * self.rows.max() + beyond)
 
+    @cached_property
+    def spread(self) -> float:
+        """The greatest Σ column length·|coefficient| of a hyperplane with θᵀHθ = 1."""
+        return np.inf if self.metric is None else self.metric.box_norm(self.columns)
+
+    @property
+    def stays_definite(self) -> bool:
+        """Whether rounding takes under a tenth from XᵀX + Λ in any direction, so that its factorisation succeeds."""
+        return self.sum_rounding * self.spread**2 < 0.1
+
 
 def _accumulated(first_order: float) -> float:
     return first_order / (1 - first_order) if first_order < 0.5 else np.inf
 
 
-def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray) -> Tolerance:
-    """What every descent method allows: rounding in the gradient, and a stall."""
+def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray, side: float = 0.0) -> Tolerance:
+    """A descent ends with no entry of the gradient over ``side``, or on a stall. Either has rounding added."""
     objective, rule, loss = sizes.objective, sizes.rule, sizes.objective.loss
     score_errors = tolerance.score_rounding * sizes.rows + tolerance.drift[-1]
     box = (objective.weights * loss.greatest_curvature * score_errors) @ objective.magnitudes
@@ -145,13 +161,13 @@ def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray) -> Tolerance:
     # A step down a gradient g gains at least |g|²/2L, where L bounds the curvature. It stalls at twice the limit.
     curvature = loss.greatest_curvature * np.sum((sizes.columns / axes) ** 2) + objective.penalty[0]
     stall = np.sqrt(4 * curvature * rule.stall * sizes.total_weight)
-    return replace(tolerance, box=box, axes=axes, radii=tolerance.radii + stall)
+    stall = np.maximum(stall, np.sqrt(rule.shortfall) * stall - side)  # the box holds a ball of radius `side`
+    return replace(tolerance, box=box + side, axes=axes, radii=tolerance.radii + stall)
 
 
 def _largest_entry(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """lbfgs and the Newton solvers: no entry of the mean objective's gradient is over tol."""
-    tolerance = _descent(sizes, tolerance, np.ones_like(sizes.columns))
-    return replace(tolerance, box=tolerance.box + sizes.rule.tol * sizes.total_weight)
+    return _descent(sizes, tolerance, np.ones_like(sizes.columns), sizes.rule.tol * sizes.total_weight)
 
 
 def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
@@ -198,8 +214,8 @@ def _normal_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     columns, root_weight = sizes.columns, np.sqrt(sizes.total_weight)
     by_penalty = 2 * np.linalg.norm(columns[: sizes.n_features]) * sizes.coefficients + root_weight
     weighted_size = by_penalty  # Σ column length·|coefficient|, the intercept included
-    if sizes.metric is not None and sizes.sum_rounding * (spread := sizes.metric.box_norm(columns)) ** 2 < 0.1:
-        weighted_size = np.minimum(by_penalty, 1.5 * root_weight * spread)
+    if sizes.stays_definite:
+        weighted_size = np.minimum(by_penalty, 1.5 * root_weight * sizes.spread)
     return replace(tolerance, box=sizes.sum_rounding * columns * (weighted_size + root_weight))
 
 
@@ -230,7 +246,7 @@ def _most_while_tall(sizes: Sizes) -> int:
     return int((sizes.threat.most_rows[1:] <= spare_rows).sum())
 
 
-def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+def _smaller_system(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """scikit-learn solves the smaller of the two systems."""
     if sizes.n_features <= len(sizes.rows):
         return _normal_equations(sizes, replace(tolerance, most_changes=_most_while_tall(sizes)))
@@ -239,21 +255,30 @@ def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     return _kernel_equations(sizes, tolerance)
 
 
+def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """If XᵀX + Λ cannot be factored, svd takes over.
+
+    For X Xᵀ + alpha it is lstsq. That needs no allowance: by then the label noise is longer than the labels.
+    """
+    tolerance = _smaller_system(sizes, tolerance)
+    return _svd(sizes, tolerance) if sizes.rule.least_singular and not sizes.stays_definite else tolerance
+
+
 def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """The exact fit for rows that are off by a small share of their total length."""
     error, root_weight = sizes.sum_rounding * np.linalg.norm(sizes.columns), np.sqrt(sizes.total_weight)
     tolerance = replace(
         tolerance,
         axes=np.ones_like(sizes.columns),
-        radii=tolerance.radii + error * root_weight,
-        label_noise=error * (sizes.coefficients + 1),
+        radii=tolerance.radii + (error + sizes.rule.least_singular) * root_weight,
+        label_noise=tolerance.label_noise + error * (sizes.coefficients + 1),
     )
     return _drifting(sizes, tolerance, np.full_like(sizes.columns, sizes.sum_rounding * sizes.coefficients))
 
 
 def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """Conjugate gradients on the same two systems: the residual is at most tol times the right-hand side."""
-    objective, tol, tolerance = sizes.objective, sizes.rule.tol, _cholesky(sizes, tolerance)
+    objective, tol, tolerance = sizes.objective, sizes.rule.tol, _smaller_system(sizes, tolerance)
     if sizes.n_features > len(sizes.rows):
         tolerance = replace(tolerance, label_noise=tolerance.label_noise + tol * np.sqrt(sizes.total_weight))
         if not isinstance(sizes.threat, Removal):
