@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import logit, softmax
 from sklearn.linear_model import RidgeClassifier
@@ -143,6 +144,7 @@ def _require_enough_steps(heavy: Objective, head: RidgeClassifier) -> None:
         return
     # Without rounding, `size` steps are enough. How many more it takes is tried on a random right side, which is
     # spread over all eigenvectors. The intercept's column is left at 0, and its part is done by centring.
+    X = csr_array(X)  # one-hot rows may be held dense, which makes a thousand products slow
     unit = roots / np.linalg.norm(roots) * heavy.has_intercept
 
     def forth(w: np.ndarray) -> np.ndarray:
