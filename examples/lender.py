@@ -49,8 +49,7 @@ def simulated_loans(n):
 
 
 def trained_scorecard(X, y, weights):
-    # A median would move when rows are removed, which proofs do not follow. A fixed value does not.
-    gaps = SimpleImputer(strategy="constant", fill_value=40_000)
+    gaps = SimpleImputer(strategy="median")
     columns = ColumnTransformer(
         [
             ("numbers", make_pipeline(gaps, StandardScaler()), NUMBERS),
@@ -70,7 +69,8 @@ def main(folder):
 
     # 1. The model, as the lender trains and uses it.
     search = trained_scorecard(X, y, past.weight)
-    as_used = {"threshold": CUT_OFF, "pos_label": "default", "sample_weight": past.weight}
+    # Its C and its encoding were approved once, and only its coefficients are refreshed: that is what freeze means.
+    as_used = {"threshold": CUT_OFF, "pos_label": "default", "sample_weight": past.weight, "freeze": True}
 
     # 2. How many outcomes would someone have to edit to change each decision? Is that many, and is it so for everyone?
     flips = flipbound.audit(

@@ -7,6 +7,7 @@ These allowances have none, since we know no input on which one is needed while 
 - whitening: the rows' errors in the Gram matrix, the longest row, the displacement and the imbalance. The margin in
   LARGEST_DEFECT covers them.
 - shares: the slack on each share, which that on their totals covers.
+- stopping: the kernel equations in `_eigen`.
 - objective: the 100 in `rounding`.
 - problem: the factors on a softmax's rounding, roundoff and stall.
 - minimiser: the slack on the curvature and on `near`, and the scores' errors in the curvature's range.

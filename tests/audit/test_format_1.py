@@ -24,10 +24,9 @@ def test_their_bounds_are_of_the_exact_minimiser(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["logistic", "ridge", "svm"])
-def test_repeating_the_command_audits_afresh_and_keeps_the_old_run(name, tmp_path, monkeypatch):
+def test_repeating_the_command_asks_for_another_folder(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(FIXTURES, tmp_path / "old"))
     line = f"audit train.csv targets.csv --label verdict --id key --ignore note --effort quick --out {name} --model"
-    assert run([*line.split(), "sgd"]) == 2
-    assert run([*line.split(), name]) == 0
-    assert flipbound.load(f"{name}/format-1").rows() == flipbound.load(FIXTURES / name).rows()
-    assert flipbound.load(name).run.format == 2
+    assert run([*line.split(), name]) == 2
+    assert "format 1" in capsys.readouterr().err
+    assert flipbound.load(name).rows() == flipbound.load(FIXTURES / name).rows()

@@ -66,7 +66,7 @@ def test_statsmodels_without_a_proof(loans):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda ones, rows: sm.OLS(ones, rows), "Give a Logit"),
+        (lambda ones, rows: sm.MNLogit(ones, rows), "Give a Logit"),
         (lambda ones, rows: sm.Logit(ones, rows, offset=COUNTS), "an offset"),
         (lambda ones, rows: sm.Logit(ones, rows).fit_regularized(alpha=1, disp=0), "a penalty"),
         (lambda ones, rows: sm.GLM(ones, rows, BINOMIAL).fit_constrained("debt = 0"), "a constraint"),
@@ -94,7 +94,7 @@ def test_freezing_an_encoder_that_reads_the_labels_gets_a_proof(loans):
     encoder = make_column_transformer((TargetEncoder(), ["region"]), remainder=StandardScaler())
     live = flipbound.audit(make_pipeline(encoder, LogisticRegression()), X, y, targets[:1], time_limit=0)
     assert "'targetencoder' (TargetEncoder)" in live[0].reason
-    assert "FrozenEstimator" in live[0].reason
+    assert "freeze=True" in live[0].reason
     frozen = make_pipeline(FrozenEstimator(encoder.fit(X, y)), LogisticRegression())
     assert flipbound.audit(frozen, X, y, targets[:1], effort="quick")[0].lower > 1
 
@@ -108,11 +108,3 @@ def test_removal_takes_a_glms_weights_with_the_rows(loans):
     ).fit()
     assert item.lower > 1
     assert (refitted.predict(target).item() > 0.5) == (item.desired == "good")
-
-
-def test_removal_refuses_a_formula_that_learns_from_the_rows(loans):
-    X, y, targets = loans
-    plain = smf.glm("y ~ income + region", X.assign(y=y), family=BINOMIAL).fit()
-    assert flipbound.audit(plain, X, y, targets[:1], threat="remove", effort="quick")[0].upper
-    with pytest.raises(flipbound.InputError, match="learnt from the rows"):
-        flipbound.audit(FITS["formula"](X, y), X, y, targets, threat="remove")

@@ -92,7 +92,7 @@ def test_the_yardstick_is_what_real_refits_did(tmp_path):
         assert line.moved_at_random == (predictions[:16] != clean).mean()
     Recording.fits.clear()
     assert flipbound.audit(*question, **options).yardstick().equals(first.yardstick())
-    assert len(Recording.fits) == 1  # the clean fit
+    assert len(Recording.fits) == 2  # the clean fit, and one to see whether its seed matters
 
 
 def test_a_yardstick_that_was_cut_short_resumes_to_the_same(results, tmp_path, monkeypatch):

@@ -224,21 +224,6 @@ def test_a_step_that_works_in_place_changes_neither_the_rows_nor_the_answer():
     assert in_place.rows() == copying.rows()
 
 
-@pytest.mark.parametrize(
-    ("function", "proved"),
-    [
-        (lambda rows: rows.fillna(0), True),
-        (lambda rows: rows.fillna(rows.median()), False),
-        (lambda rows: ((rows - rows.mean()) / rows.std()).fillna(0), False),
-    ],
-)
-def test_a_function_gets_a_proof_only_if_it_takes_each_row_alone(function, proved):
-    X, y, targets = map(pd.DataFrame, problem(1))
-    X.iloc[7, 1] = np.nan
-    results = removal(make_pipeline(FunctionTransformer(function), RidgeClassifier()), X, y[0], targets[20:24])
-    assert (max(item.lower for item in results) > 1) == proved
-
-
 def test_no_bound_passes_a_change_of_solver():
     """Without two rows that have a level, under three tenths of the cells are stored, and ridge gets sparse rows."""
     level, size = np.append(np.arange(18) % 3 + 1, np.zeros(72)), np.linspace(-1, 1, 90)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from flint import arb
 from scipy import linalg
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
 from sklearn.svm import LinearSVC
 
 from flipbound.evidence.audit.objective import Form, Halfspace
@@ -240,6 +240,21 @@ def test_ridge_in_single_precision(solver, rows, removed, monkeypatch):
     threat = "remove" if removed else "flip"
     changed = Changed(problem_of("ridge", *rows, solver, threat=threat, rows=removed, roundoff=SINGLE))
     changed.assert_covers(changed.fit(RidgeClassifier(solver=solver), np.float32))
+
+
+@stopping(" + sizes.sum_rounding * length**2 * sizes.coefficients")
+@stopping("sizes.columns, by_inverse)", "sizes.columns, 0)")
+@pytest.mark.parametrize(
+    ("rows", "penalty"),
+    [
+        (with_spectrum(6, 3, 3e3, 1, 1), 1.0),
+        (with_spectrum(6, 3, 1e7, 1, 1), 1.0),
+        (with_spectrum(3, 4, 1e7, 3e3, 0), 1.0),
+    ],
+)
+def test_the_solver_of_ridge_cv(rows, penalty):
+    changed = Changed(problem_of("ridge", *rows, "eigen", penalty=penalty))
+    changed.assert_covers(changed.fit(RidgeClassifierCV([penalty])))
 
 
 @stopping("(error + sizes.rule.least_singular)", "error")

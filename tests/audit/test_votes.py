@@ -11,7 +11,6 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
@@ -107,14 +106,13 @@ def test_a_step_that_ignores_the_labels_keeps_the_proof():
     ("model", "options", "reason"),
     [
         (make_pipeline(SelectKBest(k=2), RIDGE), {}, "not known to ignore the labels"),
-        (GridSearchCV(RIDGE, {"robustness": [1, 9]}, cv=2), {}, "not GridSearchCV"),
         (make_pipeline(GaussianRandomProjection(2), RIDGE), {}, "drawn anew"),
         (RIDGE, {"threshold": 0.1}, "prior would get a proof"),
         (CertifiedClassifier(prior={"a": 0.4, "b": 0.4, "z": 0.2}), {}, "a class that y lacks"),
         (make_pipeline(StandardScaler(), PARTS), {}, "inside them"),
         (RIDGE, {"threat": "remove"}, "PartitionClassifier would get a proof"),
     ],
-    ids=["supervised step", "search", "random step", "cut-off", "absent class", "step before the parts", "removal"],
+    ids=["supervised step", "random step", "cut-off", "absent class", "step before the parts", "removal"],
 )
 def test_what_voids_the_certificate_gets_no_proof(model, options, reason):
     X, y, targets = blobs(2)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import make_dataclass, replace
+from dataclasses import make_dataclass
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import flipbound
-from flipbound._bounds.run import BoundsRun
 from flipbound.data.options import TableOptions
 from flipbound.runs.archive import Archive
 from flipbound.runs.manifest import hashed
@@ -42,7 +41,7 @@ def set_positions(positions):
     archive = Archive.read(Path("run/data.npz"), Path("run/names.json"))
     archive.arrays["positions"] = positions
     np.savez("run/data.npz", **archive.arrays)
-    edit({"data_sha256": archive.digest(2)}, rehash=True)
+    edit({"data_sha256": archive.digest(3)}, rehash=True)
 
 
 @pytest.fixture
@@ -113,7 +112,7 @@ def test_options_at_their_defaults_do_not_count(flip, old, monkeypatch):
         edit({"inputs.options.sheet": GONE, "inputs.options.text": GONE, "inputs.options.dialect": "usual"}, folder)
         assert (flip(f"verify {folder}")[0], flip(line)[0]) == (0, 0)
     assert flip(POISON)[0] == 0
-    assert (flipbound.load("run").run.format, flipbound.load("old/bounds").run.format) == (2, 1)
+    assert (flipbound.load("run").run.format, flipbound.load("old/bounds").run.format) == (3, 1)
 
 
 @pytest.mark.parametrize(
@@ -195,45 +194,3 @@ def test_format_1_is_explained_poisoned_and_saved_as_format_1(flip, old, name):
     results.save("saved")
     assert Path("saved/run.json").read_text() == (old / name / "run.json").read_text()
     assert flipbound.load("saved").rows() == results.rows()
-
-
-@pytest.fixture
-def superseding(monkeypatch):
-    monkeypatch.setattr(BoundsRun, "supersedes", lambda self, old: np.array_equal(self.dataset.X, old.dataset.X))
-
-
-@pytest.mark.parametrize("step", ["replace", "unlink"])
-@pytest.mark.parametrize("crash", range(12))
-def test_a_superseded_run_moves_whole_wherever_a_crash_comes(flip, old, superseding, monkeypatch, step, crash):
-    before, real, calls = files("old/bounds"), getattr(Path, step), iter(range(999))
-
-    def failing(*arguments, **keywords):
-        if next(calls) == crash:
-            raise OSError(5, "Input/output error")
-        return real(*arguments, **keywords)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, step, failing)
-        assert flip(OLD)[0] == 2
-    assert 0 in (flip("verify old/bounds")[0], flip("verify old/bounds/format-1")[0])
-    assert flip(OLD)[0] == 0
-    kept = files("old/bounds/format-1")
-    assert kept == before | {Path("run.json"): before[Path("run.json")].replace(b"../train", b"../../train")}
-    assert [flipbound.load(f"old/bounds/{name}").run.format for name in ("", "format-1")] == [2, 1]
-    assert flip(f"poison old/bounds/format-1 --target {flipbound.load('old/bounds')[0].id} --out copy.csv")[0] == 0
-
-
-def test_a_damaged_run_is_mended_and_then_superseded(flip, old, superseding):
-    (old / "bounds/data.npz").write_bytes(b"PK")
-    assert flip(OLD)[0] == 0
-    assert [flipbound.load(f"old/bounds/{name}").run.format for name in ("", "format-1")] == [2, 1]
-
-
-def test_only_the_same_question_supersedes(flip, old, superseding):
-    before, results = files("old/bounds"), flipbound.load("old/bounds")
-    assert flip(f"{OLD} --seed 1")[0] == 2
-    other = replace(results.run, format=2, dataset=replace(results.dataset, X=results.dataset.X + 1))
-    with pytest.raises(flipbound.InputError, match=r"data.npz \(X\)"):
-        type(results)(other).save("old/bounds")
-    assert files("old/bounds") == before
-    assert "It is now in old/bounds/format-1" in flip(OLD)[2].replace("\\", "/")

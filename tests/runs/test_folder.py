@@ -207,6 +207,6 @@ def test_forged_evidence_is_not_loaded_and_is_done_again(finished, folder):
 
 def test_a_later_format_asks_for_an_upgrade(folder):
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | {"format": 3}))
+    (folder / "run.json").write_text(json.dumps(manifest | {"format": 4}))
     with pytest.raises(InputError, match="Upgrade"):
         flipbound.load(folder)

@@ -28,6 +28,7 @@ def audit(
     flippable: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     target_labels: Any = None,
+    freeze: bool = False,
     effort: str = "default",
     seed: int = 0,
     n_jobs: int | None = None,
@@ -44,7 +45,8 @@ def audit(
     ----------
     estimator : estimator, list of estimators or "unknown"
         A classifier with ``fit`` and ``predict``, a Pipeline that ends in one, or a search. It may be fitted or
-        not, and is never changed. With a list, one set of flips must give the desired class in every model.
+        not, and is never changed. A search is repeated in every refit, unless ``freeze`` is set.
+        With a list, one set of flips must give the desired class in every model.
         "unknown" asks for flips that move linear learners in general, of which nothing is proved.
     X : array-like of length m
         Training rows, as the estimator takes them. The index of a frame or series gives the ids.
@@ -73,6 +75,10 @@ def audit(
     target_labels : array-like of length n, optional
         The targets' true labels, with None for one that is not known. They give the model's accuracy and
         `Results.certified_accuracy`, and change no bound.
+    freeze : bool, default=False
+        Whether to fit everything but the last model once, on the clean rows: the features are computed once, a search
+        keeps its choice, and a single calibrator or a tuned cut-off keeps its map. Both bounds are then about training
+        only that last model again. It gets a proof for many pipelines that otherwise have none.
     effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
     seed : int, default=0
@@ -107,8 +113,7 @@ def audit(
     """
     settings = Settings(effort, seed, n_jobs, time_limit, client)
     deadline = Deadline.after(time_limit)
-    from flipbound._audit.entry import run_audit
-    from flipbound._audit.estimator.examples import in_memory
+    from flipbound._audit.entry import for_models, run_audit
     from flipbound._audit.estimator.samples import first_row
     from flipbound._audit.prepare import AuditOptions
 
@@ -117,9 +122,9 @@ def audit(
             warnings.warn(warning, stacklevel=4)
 
     features = targets if isinstance(targets, Features) else None
-    options = AuditOptions(threshold, pos_label, fit_params, threat, features)
+    options = AuditOptions(threshold, pos_label, fit_params, threat, features, freeze)
     roles = {"weight": sample_weight, "flippable": flippable, "sources": sources}
-    examples = in_memory(X, y, first_row(X) if features else targets, desired, target_labels, **roles)
+    examples = for_models(estimator, X, y, first_row(X) if features else targets, desired, target_labels, roles)
     folder = None if out is None else Path(out)
     results = run_audit(estimator, examples, options, settings, deadline, folder, on_prepared=warn)
     results.warn_if_interrupted(stacklevel=3)

@@ -24,7 +24,7 @@ from flipbound._audit.trials import SolverRecord, Trials
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established
 from flipbound.evidence.audit.check import check_finding
-from flipbound.evidence.audit.findings import Finding
+from flipbound.evidence.audit.findings import Attack, Finding
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Halfspace
 from flipbound.evidence.audit.problem import BINARY, SOFTMAX, AuditProblem, Contest
@@ -62,9 +62,18 @@ class Auditor:
         with np.errstate(all="ignore"):
             yield from in_turns(prover.lemmas(goals, self.coverages, deadline) for prover in self.provers)
 
+    @property
+    def needs_lemmas(self) -> bool:
+        return bool(self.provers) and not self.problem.is_linear_in_labels
+
+    def set_only(self, target: int) -> Finding:
+        return replace(self, provers=()).find(target, {})
+
     def find(self, target: int, lemmas: Established) -> Finding:
-        trials = Trials(self.problem, self.clean, self.solver, target)
-        finding = Finding(target, reason=reasons.without_study(self.problem))
+        return self.attempt(Trials(self.problem, self.clean, self.solver, target), lemmas)
+
+    def attempt(self, trials: Trials, lemmas: Established, offers: Sequence[np.ndarray] = ()) -> Finding:
+        finding = Finding(trials.target, reason=reasons.without_study(self.problem))
         with np.errstate(all="ignore"):
             if self.study is not None:
                 with suppress(VerificationError):
@@ -75,9 +84,22 @@ class Auditor:
                 claim.coverage and claim.bound > self.problem.threat.size for claim in finding.certificates
             )
             if finding.attack is None and not impossible and not self.deadline.passed:
-                finding = replace(finding, attack=self._refitting.confirmed(trials))
+                finding = replace(finding, attack=self._refitting.confirmed(trials, offers))
+            finding = replace(finding, attack=trials.on_fresh_seeds(self._or_emptying(trials, finding.attack)))
+            if finding.attack and not finding.attack.proved:
                 check_finding(self.problem, replace(finding, certificates=()), lemmas)
         return replace(finding, refits=trials.log)
+
+    def _or_emptying(self, trials: Trials, attack: Attack | None) -> Attack | None:
+        """Among many classes, a model that has no row of its decision's class must make another."""
+        problem = self.problem
+        if problem.n_classes == 2 or self.deadline.passed:
+            return attack
+        decision = int(self.clean.predict_target(trials.target).classes[0])
+        if (changes := problem.emptying(decision)) is None or (attack and problem.threat.count(attack.rows) <= changes):
+            return attack
+        rows = np.flatnonzero(problem.y == decision)
+        return trials.confirmed(rows, np.full(len(rows), problem.desired[trials.target])) or attack
 
     @cached_property
     def _refitting(self) -> RefittingAttack:
@@ -96,9 +118,11 @@ class Auditor:
         attack = None if exact else self._refitting.confirmed(trials)
         size = exact.size if exact else problem.threat.count(attack.rows) if attack else None
         most = problem.threat.size + 1 if size is None else size
+        if problem.strategy == BINARY and not problem.of_coefficients:
+            most = min(most, problem.most_while_kept([1 - int(problem.desired[trials.target])]) + 1)
         certificates, tipping_sets = self._certified(goal, direction, most, lemmas)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)
-        limit = reasons.too_free(problem) if problem.tolerance(0).most_changes else reasons.RARE_LEVEL
+        limit = reasons.too_free(problem) if problem.rescaling.most_changes else reasons.RARE_VALUES
         reason = "" if certificates else reasons.NEAR_THRESHOLD if near else limit
         attack = exact.confirmed(trials, tipping_sets) if exact else attack
         return Finding(trials.target, direction, certificates, attack, reason)

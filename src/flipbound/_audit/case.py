@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flipbound._audit.estimator.coefficients import SIGNS
+from flipbound._audit.reasons import Ceiling
 from flipbound._audit.victims import ONE, VICTIMS
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.format1 import upgraded_form
@@ -54,6 +56,8 @@ class ModelRecord:
     threat: str = "flip"  # a key of THREATS
     coefficients: bool = False  # whether the targets are its coefficients, and their classes are signs
     vote: VoteRule | None = None
+    frozen: bool = False  # whether only its last model is trained again
+    ceiling: Ceiling | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -65,7 +69,10 @@ class ModelRecord:
             raise ValueError("the kind of victim is unknown")
         form = data["form"] and Form(**upgraded_form(data["form"]))
         vote = data.get("vote") and VoteRule(**data["vote"])
-        return replace(record, form=form, vote=vote, rule=data.get("rule") and StoppingRule(**data["rule"]))
+        rule = data.get("rule") and StoppingRule(**data["rule"])
+        return replace(
+            record, form=form, vote=vote, rule=rule, ceiling=data.get("ceiling") and Ceiling(**data["ceiling"])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +110,7 @@ class Case:
     source_ids: tuple[Any, ...] = ()
     target_labels: np.ndarray | None = None  # their true classes, with -1 for one that is not known
     given: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the user's own rows and targets, which are never stored
+    members: tuple[Case, ...] = ()  # the models of a list, or the candidates of a search
 
     @cached_property
     def record(self) -> ModelRecord:
@@ -125,6 +133,32 @@ class Case:
     def open(self) -> np.ndarray:
         """Which targets have a question left: their decision is reproduced, and is not the desired one."""
         return (self.prediction == self.refit_prediction) & (self.prediction != self.desired)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    def agrees_with(self, candidate: Case) -> np.ndarray:
+        """Mark the targets on which a search's candidate gives its decision, and was asked the same of it."""
+        same_aim = self.record.any_class or candidate.desired == self.desired
+        return candidate.open & (candidate.prediction == self.prediction) & same_aim
+
+    def sharing_rows_with(self, other: Case) -> Case:
+        """Hold one copy of the features where the two have the same."""
+        return replace(self, X=other.X) if _are_equal(self.X, other.X) else self
+
+    def with_candidates(self, candidates: Sequence[Case]) -> Case:
+        """Raises ValueError unless all were asked this question: only then is their least lower bound the search's."""
+        for member in candidates:
+            asked = [(r.threat, r.any_class, r.coefficients) for r in (self.record, member.record)]
+            same_rows = all(np.array_equal(getattr(self, n), getattr(member, n)) for n in ("y", "flippable", "sources"))
+            if asked[0] != asked[1] or not same_rows or self.target_ids != member.target_ids:
+                raise ValueError("a candidate of the search was asked another question")
+        return replace(self, members=tuple(member.sharing_rows_with(self) for member in candidates))
+
+    def positions_in_X(self, rows: np.ndarray) -> np.ndarray:
+        """A model given in Python may have left out rows of X, as statsmodels does those with gaps."""
+        return rows if self.source else self.positions[rows]
 
     @classmethod
     def read(cls, archive: Archive, manifest: dict[str, Any]) -> Case:
@@ -173,3 +207,7 @@ def _target_labels(archive: Archive) -> np.ndarray | None:
         return None
     labels = archive.vector("target_labels", "target_ids", np.int64, range(-1, len(archive.names["classes"])))
     return labels if (labels >= 0).any() else None
+
+
+def _are_equal(first: Matrix, second: Matrix) -> bool:
+    return type(first) is type(second) and first.shape == second.shape and not (first != second).sum()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from flipbound._audit.case import Case
+from flipbound.evidence.audit.threats import REMOVED
 
 PROVED, TRIVIAL, OF_MINIMISER = "proved", "trivial", "proved of the exact minimiser"
 CONFIRMED, BOTH = "confirmed by refit", "proved and confirmed by refit"
@@ -45,8 +46,9 @@ class Decision:
         Why ``lower`` is trivial or under ``lower_converged``, and what would raise it.
     failed_refits : int
         How many fits raised an exception in the search for this target's flips.
-    flips : ndarray of int
-        Positions in X of the rows to relabel or remove.
+    fresh_seeds, fresh_seeds_worked : int
+        For a model whose ``random_state`` is not set: the seeds that the set was tried on after it was chosen, and
+        how many of them it worked on. Otherwise 0.
     new_labels : list
         The label that each of those rows gets; None for a row that is removed.
 
@@ -75,7 +77,9 @@ class Decision:
     upper_basis: str
     reason: str
     failed_refits: int
-    flips: np.ndarray = field(repr=False)
+    fresh_seeds: int
+    fresh_seeds_worked: int
+    _rows: np.ndarray = field(repr=False)  # positions in the run's own rows
     new_labels: list[Any] = field(repr=False)
     _case: Case = field(repr=False)
 
@@ -85,23 +89,39 @@ class Decision:
         return self.lower == self.upper
 
     @property
+    def flips(self) -> np.ndarray:
+        """The positions in X of the rows to relabel or remove."""
+        return self._case.positions_in_X(self._rows)
+
+    @property
+    def weight(self) -> float | None:
+        """The total weight of the rows to change, such as the subjects that they stand for; None without a set."""
+        return None if self.upper is None else float(self._case.weights[self._rows].sum())
+
+    def _changed_labels(self) -> np.ndarray:
+        """Return each of the run's rows' class after the changes, as its position, with -1 for a removed row."""
+        labels, classes = self._case.y.copy(), self._case.classes
+        labels[self._rows] = [REMOVED if label is None else classes.index(label) for label in self.new_labels]
+        return labels
+
+    @property
     def flip_ids(self) -> list[Any]:
         """The ids of the rows to change."""
-        return [self._case.row_ids[i] for i in self.flips]
+        return [self._case.row_ids[i] for i in self._rows]
 
     @property
     def old_labels(self) -> list[Any]:
         """The label that each row to change has now."""
-        return [self._case.classes[code] for code in self._case.y[self.flips]]
+        return [self._case.classes[code] for code in self._case.y[self._rows]]
 
     @property
     def flip_sources(self) -> list[Any]:
         """The source of each row to change; empty unless the audit counts sources."""
         case = self._case
-        return [] if case.sources is None else [case.source_ids[code] for code in case.sources[self.flips]]
+        return [] if case.sources is None else [case.source_ids[code] for code in case.sources[self._rows]]
 
     @property
     def sources(self) -> list[Any]:
         """The ids of the sources that those rows come from; empty unless the audit counts sources."""
         case = self._case
-        return [] if case.sources is None else [case.source_ids[code] for code in np.unique(case.sources[self.flips])]
+        return [] if case.sources is None else [case.source_ids[code] for code in np.unique(case.sources[self._rows])]

@@ -1,5 +1,7 @@
 """Why a lower bound is not higher, and what would raise it. Each is a clause, as `Decision.reason` gives it."""
 
+from dataclasses import dataclass
+
 from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate
 from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED
 from flipbound.evidence.audit.problem import SOFTMAX, AuditProblem
@@ -20,10 +22,8 @@ WEAK_PENALTY = (
     "with this penalty, one change can move some rows' scores too far for the proof to follow; a stronger penalty "
     "(a smaller C), fewer features or more effort would raise the bound"
 )
-RARE_LEVEL = (
-    "one change can take away a level that an encoder relies on, or most of a scaled column's variance; fixed "
-    "categories and unscaled one-hot columns, or FrozenEstimator(fitted_step), would get a proof"
-)
+FREEZE = "freeze=True (--freeze) would get a proof, about training only the last model again"
+RARE_VALUES = f"one change can take away most of a scaled column's variance; unscaled one-hot columns or {FREEZE}"
 NO_PENALTY = (
     "without a penalty, collinear columns or nearly separated rows leave the fit too free for the proof to follow; "
     "drop='first' in a one-hot encoder, merging rare levels or a penalty would raise the bound"
@@ -44,6 +44,14 @@ MISSES = {
         "solver for logistic regression, would let them converge"
     ),
 }
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """No proof covers this many changes, for a reason that lies in the steps before the model."""
+
+    changes: int
+    reason: str
 
 
 def too_free(problem: AuditProblem) -> str:

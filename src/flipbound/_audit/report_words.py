@@ -1,5 +1,6 @@
 """What the report page says of an audit."""
 
+import re
 from functools import partial
 
 from flipbound._audit.case import Case
@@ -7,11 +8,12 @@ from flipbound._audit.decision import Decision
 from flipbound._audit.measures import Measures
 from flipbound._audit.victims import STOPPING_RULE
 from flipbound._audit.wording import Wording
-from flipbound._audit.words import Decisions, findings_lines, model_lines, scored_class, source_parts
+from flipbound._audit.words import Decisions, findings_lines, model_lines, scored_class, set_notes, source_parts
 from flipbound.report.content import ItemColumn, ReportWords, UserText
 from flipbound.report.flips import one_at_a_time
 from flipbound.report.headline import headline
 
+NAMED_LEVEL = re.compile("the level .*(?= of column )")  # in a reason; it is the value of a cell
 REFITS = "Refits are recorded, not repeated, by the checker. Other library versions may shift a fit slightly."
 
 SIGNS_ALONE = (
@@ -35,12 +37,16 @@ def report_words(results: Decisions, measures: Measures, values: bool) -> Report
         assumptions.append(SIGNS_ALONE)
     if values:  # a model's settings can hold cell values, such as an encoder's categories
         assumptions.append(f"The model in full: {case.record.description}")
+    findings = [line for line in findings_lines(results, measures.refit_errors) if line not in wording.scope]
+    if not values:
+        findings = [NAMED_LEVEL.sub("a level", line) for line in findings]
     return ReportWords(
         title=f"{threat.title} of {wording.victim.title or subject.title}",
         headline=headline(results, nouns, subject.noun, subject.verb, subject.none_needed),
+        scope=wording.scope,
         question=wording.question,
         caveat=wording.victim.caveat,
-        details=[*model_lines(case), *measures.accuracy_lines(), *findings_lines(results, measures.refit_errors)],
+        details=[*model_lines(case), *measures.accuracy_lines(), *findings],
         assumptions=assumptions,
         nouns=nouns,
         columns=COEFFICIENT_COLUMNS if case.record.coefficients else DECISION_COLUMNS,
@@ -64,4 +70,4 @@ def _movement(case: Case, item: Decision) -> list[str | UserText]:
         for i, (source, rows) in enumerate(sources):
             parts += [", “" if i else " It takes “", UserText(source), f"” ({rows})"]
         parts.append(", and others." if len(item.sources) > len(sources) else ".")
-    return parts
+    return [*parts, *(f" {note}" for note in set_notes(case, item))]

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from flipbound._audit.victims import ONE
 from flipbound._audit.wording import Wording
 from flipbound._audit.words import explanation, summary
 from flipbound.errors import InputError, counted
+from flipbound.evidence.audit.certificate import Bound
 from flipbound.evidence.audit.conclusion import Conclusion, solver_miss
 from flipbound.evidence.audit.findings import Finding, Reached
 from flipbound.evidence.audit.threats import REMOVED
@@ -35,11 +37,12 @@ FORMAT_1_COLUMNS = (
     *("target", "desired", "lower", "upper", "exact", "status", "prediction", "score", "score_after"),
     *("probability", "probability_after", "lower_basis", "upper_basis", "reason"),
 )
-COLUMNS = (*FORMAT_1_COLUMNS, "lower_converged", "failed_refits")
+FORMAT_2_COLUMNS = (*FORMAT_1_COLUMNS, "lower_converged", "failed_refits")
+COLUMNS = (*FORMAT_2_COLUMNS, "weight", "fresh_seeds", "fresh_seeds_worked")
 
 
 class AuditResults(Results[Decision, Case]):
-    """A `Decision` for each target, in their order."""
+    """A `Decision` for each target. ``members`` has the own results of a list's models, or a search's candidates."""
 
     columns = COLUMNS
     run: AuditRun
@@ -48,7 +51,11 @@ class AuditResults(Results[Decision, Case]):
         super().__init__(run, interrupted)
         case, asked, finished = run.dataset, run.dataset.open, set()
         self._findings: dict[int, list[Finding]] = defaultdict(list)
-        for name in sorted(run.ledger):
+        self.members = [AuditResults(member) for member in run.members()]
+        inherit = _of_candidates if case.record.victim == ONE else _of_any_model
+        for target, own in enumerate(zip(*self.members, strict=True)):
+            self._findings[target] += [inherit(case, target, own)] if asked[target] else []
+        for name in sorted(name for name, entry in run.ledger.items() if not entry.model):
             for finding in run.ledger[name].findings:
                 if asked[finding.target]:
                     self._findings[finding.target].append(finding)
@@ -84,14 +91,21 @@ class AuditResults(Results[Decision, Case]):
             score_after=attack.score,
             probability_after=attack.probability,
             upper_basis=BOTH if attack.proved else CONFIRMED,
-            flips=attack.rows,
+            fresh_seeds=attack.fresh_seeds,
+            fresh_seeds_worked=attack.fresh_seeds_worked,
+            _rows=attack.rows,
             new_labels=[None if code == REMOVED else case.classes[code] for code in attack.labels],
         )
 
     def _reason(self, conclusion: Conclusion, findings: list[Finding], complete: bool) -> str:
         record = self.dataset.record
         if conclusion.lower < conclusion.lower_converged:
-            return reasons.MISSES.get(self._miss) or record.solver_reason
+            inherited = "".join(finding.reason for finding in findings) if self.members else ""
+            return reasons.MISSES.get(self._miss) or record.solver_reason or inherited
+        ceiling, is_open = record.ceiling, conclusion.lower <= self.dataset.problem.threat.size
+        # A proof weakens as it nears a ceiling, so that is named from halfway.
+        if ceiling and is_open and ceiling.changes < min(2 * conclusion.lower + 1, conclusion.upper or math.inf):
+            return ceiling.reason
         if conclusion.lower > 1 or conclusion.upper == 1 or not self.dataset.problem.threat.size:
             return ""
         if record.reason or (not complete and self.run.format > 1):
@@ -110,6 +124,10 @@ class AuditResults(Results[Decision, Case]):
     @property
     def _nouns(self) -> Nouns:
         return Wording.of(self.dataset).nouns
+
+    @property
+    def _scope(self) -> list[str]:
+        return Wording.of(self.dataset).scope
 
     @property
     def _units(self) -> int:
@@ -180,7 +198,8 @@ class AuditResults(Results[Decision, Case]):
 
     def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
         if self.run.format > 1:
-            return super().stored_table()
+            columns = FORMAT_2_COLUMNS if self.run.format == 2 else COLUMNS
+            return columns, [_row(item, columns) for item in self]
         recorded = self._as_recorded  # format 1 gave the score of the later class, whichever was the positive one
         items = (replace(i, lower_basis=PROVED, reason="") if i.lower_basis == OF_MINIMISER else i for i in recorded)
         return FORMAT_1_COLUMNS, [_row(item, FORMAT_1_COLUMNS) for item in items]
@@ -204,6 +223,33 @@ class AuditResults(Results[Decision, Case]):
         )
         words = "\n".join([words, *Wording.of(self.dataset).victim.verified])
         return Verification(len(self), sets[BOTH], of_minimiser, sets[CONFIRMED], words)
+
+
+def _inherited(target: int, of_solver: int, of_minimiser: int, reason: str) -> Finding:
+    claims = Bound(of_solver, coverage=1), Bound(of_minimiser, coverage=0)
+    return Finding(target, certificates=tuple(claim for claim in claims if claim.bound > 1), reason=reason)
+
+
+def _of_any_model(case: Case, target: int, own: tuple[Decision, ...]) -> Finding:
+    """A set that changes all models changes each, so every model's checked lower bound holds for the list."""
+    of_solver, of_minimiser = max(item.lower for item in own), max(item.lower_converged for item in own)
+    # Where some model is proved to take more if it converges, that is the gap to explain.
+    limited = [item.reason if of_minimiser == 1 or item.lower_converged > of_solver else "" for item in own]
+    reason = "; ".join(f"for model {number}, {reason}" for number, reason in enumerate(limited, 1) if reason)
+    return _inherited(target, of_solver, of_minimiser, reason)
+
+
+def _of_candidates(case: Case, target: int, own: tuple[Decision, ...]) -> Finding:
+    """A search may choose any candidate, so only the least of their checked lower bounds holds for it."""
+    names = [shorten(member.record.name.rpartition(", then ")[2], 100) for member in case.members]
+    for name, member in zip(names, case.members, strict=True):
+        if not case.agrees_with(member)[target]:
+            return Finding(target, reason=f"the search may choose {name}, which decides otherwise; {reasons.FREEZE}")
+    of_solver, of_minimiser = min(item.lower for item in own), min(item.lower_converged for item in own)
+    weakest = [item.lower if of_solver < of_minimiser else item.lower_converged for item in own].index(of_solver)
+    cause = own[weakest].reason or "one change is enough"
+    hint = f"; {reasons.FREEZE}" * (weakest > 0)  # the first is the search's own choice
+    return _inherited(target, of_solver, of_minimiser, f"the search may choose {names[weakest]}, where {cause}{hint}")
 
 
 def _as_reached(case: Case, reached: Reached | None) -> dict[str, Any]:
@@ -241,7 +287,9 @@ def _unsearched(case: Case, i: int) -> Decision:
         upper_basis="",
         reason=reasons.NOT_REPRODUCED,
         failed_refits=0,
-        flips=np.arange(0),
+        fresh_seeds=0,
+        fresh_seeds_worked=0,
+        _rows=np.arange(0),
         new_labels=[],
         _case=case,
     )

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from flipbound._audit.case import ARRAYS, NAMES, Case
 from flipbound._audit.yardstick import YARDSTICK, Yardstick
+from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Bound, Established, check_lemmas
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding, Findings
 from flipbound.evidence.audit.format1 import upgraded_findings
+from flipbound.evidence.reading import in_format, whole
 from flipbound.runs.archive import Archive, packed, unpacked
 from flipbound.runs.run import Run
 
@@ -26,6 +26,10 @@ class AuditEntry:
     findings: tuple[Finding, ...]
     lemmas: Established = field(default_factory=dict)
     yardstick: Yardstick | None = None
+    model: int = 0  # from 1, if it is of a member's own audit, so that it is checked against the right objective
+
+    def tagged(self, model: int) -> AuditEntry:
+        return replace(self, content=packed(unpacked(self.content) | {"model": model}), model=model)
 
     @classmethod
     def of(cls, found: Findings, lemmas: Established, content: bytes | None = None) -> AuditEntry:
@@ -55,17 +59,50 @@ class AuditRun(Run[Case, AuditEntry]):
     def yardstick(self) -> Yardstick:
         return (self.ledger[YARDSTICK].yardstick if YARDSTICK in self.ledger else None) or Yardstick()
 
+    def member(self, model: int) -> AuditRun:
+        """Return the own run of a list's model, or of a search's candidate. What it keeps is kept here too."""
+        suffix = f"-model-{model}"
+        ledger = {name.removesuffix(suffix): replace(e, model=0) for name, e in self.ledger.items() if e.model == model}
+
+        def keep(name: str, entry: AuditEntry) -> None:
+            self.keep(name + suffix, entry.tagged(model))
+
+        case = self.dataset.members[model - 1]
+        return AuditRun(case, self.effort, self.seed, None, None, self.versions, ledger, keep, self.format)
+
+    def members(self) -> list[AuditRun]:
+        return [self.member(model) for model in range(1, len(self.dataset.members) + 1)]
+
     def archive(self) -> Archive:
-        case = self.dataset
-        optional = tuple(name for name in ("sources", "target_labels") if getattr(case, name) is not None)
-        return Archive.of(case, ARRAYS + optional, NAMES if case.sources is None else (*NAMES, "source_ids"))
+        """A candidate stores only what differs from its search."""
+        own, parts = _archive(self.dataset), {}
+        for number, member in enumerate(self.dataset.members, 1):
+            full = _archive(member)
+            arrays = {k: v for k, v in full.arrays.items() if member.X is not self.dataset.X or k.split("_")[0] != "X"}
+            names = {k: v for k, v in full.names.items() if k == "model" or v != own.names.get(k)}
+            parts[f"candidate{number}_"] = Archive(arrays, names)
+        return own.with_parts(parts)
 
     @staticmethod
     def read(archive: Archive, manifest: dict[str, Any]) -> Case:
-        return Case.read(archive, manifest)
+        candidates: list[Case] = []
+        while (part := archive.part(f"candidate{len(candidates) + 1}_")).names:
+            has_rows = "X" in part.arrays or "X_data" in part.arrays
+            rows = {k: v for k, v in archive.arrays.items() if k.split("_")[0] == "X" and not has_rows}
+            candidates.append(Case.read(Archive(rows | part.arrays, archive.names | part.names), manifest))
+        return Case.read(archive, manifest).with_candidates(candidates)
 
     def checked(self, content: bytes, proofs: bool = True) -> AuditEntry:
-        data = unpacked(content)
+        with in_format():
+            data = unpacked(content)
+            model = whole(data["model"]) if "model" in data else None
+        if model is None:
+            return self._checked(content, data, proofs)
+        if not 1 <= model <= len(self.dataset.members):
+            raise VerificationError(f"there is no model {model}")
+        return replace(self.member(model)._checked(content, data, proofs), model=model)
+
+    def _checked(self, content: bytes, data: Any, proofs: bool) -> AuditEntry:
         found, problem = self._parsed(data), self.dataset.problem
         if YARDSTICK in data:
             yardstick = Yardstick.from_json(data[YARDSTICK], int(self.dataset.open.sum()))
@@ -82,6 +119,8 @@ class AuditRun(Run[Case, AuditEntry]):
 
     def merged(self, old: AuditEntry, new: AuditEntry) -> AuditEntry:
         """Two attempts at a lemma start alike, so the one that got further serves the findings of both."""
+        if new.model:
+            return self.member(new.model).merged(replace(old, model=0), replace(new, model=0)).tagged(new.model)
         if new.yardstick is not None:  # which went on from the old one
             return new
         attempts = [(entry, self._parsed(unpacked(entry.content))) for entry in (old, new)]
@@ -93,22 +132,10 @@ class AuditRun(Run[Case, AuditEntry]):
         both = Findings(False, tuple(findings.values()), tuple(lemma for lemma, _ in furthest.values()))
         return AuditEntry.of(both, {key: entry.lemmas[key] for key, (_, entry) in furthest.items()})
 
-    def supersedes(self, old: Run) -> bool:
-        """Whether it audits the same rows and objective. The command's presets have changed their solvers since."""
-        ours, theirs = self.dataset, old.dataset
-        same_rows = ours.X.shape == theirs.X.shape and all(
-            np.array_equal(getattr(ours, name), getattr(theirs, name))
-            for name in ("y", "weights", "flippable", "desired", "prediction")
-        )
-        new_model, old_model = ours.record, theirs.record
-        heads = [record.name.rpartition(", then ")[2].partition("(")[0] for record in (new_model, old_model)]
-        return (
-            same_rows
-            and (new_model.threat, new_model.coefficients, ours.source_ids) == (old_model.threat, False, ())
-            and (heads[0], new_model.threshold) == (heads[1], old_model.threshold)
-            and old_model.form in (None, new_model.form)
-            and np.allclose(ours.score, theirs.score, rtol=0.05, atol=0.05)
-        )
+
+def _archive(case: Case) -> Archive:
+    optional = tuple(name for name in ("sources", "target_labels") if getattr(case, name) is not None)
+    return Archive.of(case, ARRAYS + optional, NAMES if case.sources is None else (*NAMES, "source_ids"))
 
 
 def _claims(finding: Finding) -> tuple[object, ...]:

@@ -1,7 +1,6 @@
 """Run an audit in three phases: the lemmas that all targets share, batches of targets, and the yardstick."""
 
 import math
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,8 +28,7 @@ from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
 
 BATCH = 4
-LEMMA_SHARES = (0.4, 0.9)  # the least and the most, of the time that is left under a time limit
-WITH_PROOF = 2.0  # how much longer a target takes once there are lemmas
+SETS_SHARE, LEMMA_SHARE = 0.6, 0.7  # the most that each takes of the time that is left under a time limit
 
 R = TypeVar("R", bound=AuditRun)
 
@@ -61,8 +59,17 @@ def _run_units(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progr
     measure_yardstick(run, pool, clean.refitter, progress, whole=not run.batches(len(run.dataset.desired), BATCH))
 
 
-def bound_targets(run: AuditRun, pool: Workers, clean: FittedModel, progress: Progress) -> None:
+def bound_targets(
+    run: AuditRun,
+    pool: Workers,
+    clean: FittedModel,
+    progress: Progress,
+    studied: np.ndarray | None = None,
+    asked: np.ndarray | None = None,
+) -> None:
+    """The lemmas are made for the ``studied`` targets, and findings for those ``asked``: by default, all open ones."""
     case = run.dataset
+    studied, asked = (case.open if marks is None else marks for marks in (studied, asked))
     if not (batches := run.batches(len(case.desired), BATCH)):
         return
     progress("Studying the model", 0, 0)
@@ -74,37 +81,32 @@ def bound_targets(run: AuditRun, pool: Workers, clean: FittedModel, progress: Pr
         return
     auditor = prepared[0]
     if not run.is_complete("shared"):
+        if pool.deadline.at < math.inf and isinstance(auditor, Auditor) and auditor.needs_lemmas:
+            # Under a time limit, sets come before proofs.
+            early = replace(pool, deadline=pool.deadline.share(SETS_SHARE))
+            work = partial(batch_entry, auditor.set_only, asked, early.deadline, False)
+            each_batch(run, early, batches, work, "Sets", progress)
         progress("Bounding how far changes move the model", 0, 0)
-        _share(run, pool, auditor)
-    find = partial(auditor.find, lemmas=run.lemmas)
-    work = partial(batch_entry, find, case.open, pool.deadline, run.is_complete("shared"))
+        _share(run, pool, auditor, np.flatnonzero(studied).tolist())
+    work = partial(
+        batch_entry, partial(auditor.find, lemmas=run.lemmas), asked, pool.deadline, run.is_complete("shared")
+    )
     each_batch(run, pool, batches, work, "Targets", progress)
 
 
-def _share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> None:
+def _share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor, targets: list[int]) -> None:
     """Keep the lemmas found so far, also if the work has to be left behind."""
-    deadline = pool.deadline.share(_lemma_share(run, pool, auditor))
+    deadline = pool.deadline.share(LEMMA_SHARE)
     found: dict[tuple[str, float], tuple[Lemma, object]] = {}
 
     def work() -> bool:
-        for lemma, established in auditor.lemmas(np.flatnonzero(run.dataset.open).tolist(), deadline):
+        for lemma, established in auditor.lemmas(targets, deadline):
             found[lemma.kind, lemma.coverage] = lemma, established
         return not deadline.passed
 
     finished, reached = pool.gather([work]) == [True], dict(found)
     findings = Findings(finished, lemmas=tuple(lemma for lemma, _ in reached.values()))
     run.keep("shared", AuditEntry.of(findings, {key: established for key, (_, established) in reached.items()}))
-
-
-def _lemma_share(run: AuditRun, pool: Workers, auditor: Auditor | VoteAuditor) -> float:
-    """All the time that the targets will not need, judging by the first."""
-    case, start = run.dataset, time.monotonic()
-    targets = np.flatnonzero(case.open)
-    if pool.deadline.at == math.inf or not len(targets) or case.record.form is None or case.problem.is_linear_in_labels:
-        return LEMMA_SHARES[0]
-    pool.gather([partial(auditor.find, int(targets[0]), {})])
-    needed = WITH_PROOF * (time.monotonic() - start) * len(targets) / min(pool.count, math.ceil(len(targets) / BATCH))
-    return float(np.clip(1 - needed / max(pool.deadline.remaining, needed), *LEMMA_SHARES))
 
 
 def batch_entry(

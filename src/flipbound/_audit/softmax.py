@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from itertools import permutations
 
 import numpy as np
 from scipy import linalg
@@ -16,6 +16,7 @@ from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.matrices import dense
 
 NEWTON_STEPS, ACCURACY = 30, 1e-9
+CELLS_AT_ONCE = 1 << 20
 LONGEST_MOVE = 3.0  # of a score in one step: beyond it the Hessian is no guide
 
 
@@ -45,6 +46,17 @@ class SoftmaxFit:
             fit = replace(fit, hyperplane=fit.hyperplane + step)
         return fit
 
+    def leverages(self, y: np.ndarray) -> np.ndarray:
+        """Return the squared norm in H⁻¹ of giving each row each other class: (classes, rows)."""
+        X, d = self.rows.X, self.rows.X.shape[1]
+        blocks, n_classes = self.inverse.reshape(-1, d, len(self.inverse) // d, d), len(self.inverse) // d
+        found = np.zeros((n_classes, len(y)))
+        for own, other in permutations(range(n_classes), 2):
+            pair = blocks[own, :, own] + blocks[other, :, other] - blocks[own, :, other] - blocks[other, :, own]
+            rows = X[np.flatnonzero(y == own)]
+            found[other, y == own] = (rows * (rows @ pair)).sum(axis=1)
+        return found
+
     def solve(self, scores: np.ndarray, vector: np.ndarray, accuracy: float) -> np.ndarray:
         """H⁻¹ times the vector, for the Hessian at these scores of shape (classes, rows)."""
         rows, probabilities = self.rows, softmax(scores, axis=0)
@@ -60,10 +72,12 @@ class SoftmaxFit:
 
 def inverse_hessian(rows: Objective, probabilities: np.ndarray) -> np.ndarray:
     n_classes, d = len(probabilities), rows.X.shape[1]
-    blocks = np.zeros((n_classes, d, n_classes, d))
-    for a, b in combinations_with_replacement(range(n_classes), 2):
-        curvature = rows.weights * probabilities[a] * ((a == b) - probabilities[b])
-        blocks[a, :, b] = blocks[b, :, a] = dense((rows.X * curvature[:, None]).T @ rows.X)
+    size, step = n_classes * d, max(1, CELLS_AT_ONCE // (n_classes * d))
+    H = linalg.block_diag(*(rows.hessian(rows.weights * shares) for shares in probabilities))
+    for part in (slice(start, start + step) for start in range(0, len(rows.y), step)):
+        roots = (probabilities[:, part] * np.sqrt(rows.weights[part])).T
+        spread = (roots[:, :, None] * dense(rows.X[part])[:, None]).reshape(-1, size)
+        H -= spread.T @ spread
     if rows.has_intercept:  # adding one number to every intercept changes nothing, so hold their sum still
-        blocks[:, -1, :, -1] += 1
-    return linalg.inv(blocks.reshape(n_classes * d, -1) + np.diag(np.tile(rows.penalty, n_classes)))
+        H[d - 1 :: d, d - 1 :: d] += 1
+    return linalg.inv(H)

@@ -15,6 +15,7 @@ from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.deadline import Deadline
 
 PROBES, MORE_PROBES = 2, 24  # fits with a few random changes; more if the solver uses half of its iterations
+SEARCH_SEEDS, FRESH_SEEDS = range(1, 10), range(10, 20)  # draws: a random model's set must work on all the first
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class SolverRecord:
 
 def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage: float) -> str:
     """How this fit of the classes ``y`` falls outside the coverage, or "" if it is inside."""
+    if len(np.unique(y[y != REMOVED])) < problem.n_classes:
+        return ""  # it has fewer hyperplanes than the objective
     objective, changes = problem.objective, problem.threat.count(np.flatnonzero(y != problem.y))
     if (y == REMOVED).any():
         return solver_miss(_as_refitted(problem, fit, np.flatnonzero(y != REMOVED)), fit, y[y != REMOVED], coverage)
@@ -126,18 +129,50 @@ class Trials:
         except RefitError as error:
             self.log = replace(self.log, failures=self.log.failures + 1, error=self.log.error or str(error))
             return None
-        if self.solver.coverage and not self.log.miss:
-            self.log = replace(self.log, miss=solver_miss(self.problem, fit, y, self.solver.coverage))
+        if not self.log.miss:
+            self.log = replace(self.log, miss=self._miss(fit, y))
         rows = np.sort(rows)
-        return Trial(y, fit, predictions, self._attack(rows, y[rows], predictions))
+        attack = self._attack(rows, y[rows], predictions)
+        if attack and self.clean.refitter.unset_seeds and not all(self.tips(y, draw) for draw in SEARCH_SEEDS):
+            attack = None
+        return Trial(y, fit, predictions, attack)
+
+    def tips(self, y: np.ndarray, draw: int) -> bool:
+        """Whether a fit with another seed gives the target a class that is asked for."""
+        try:
+            return self._is_asked(int(self.clean.refitter.reseeded(draw).fit(y).predict_target(self.target).classes[0]))
+        except RefitError:
+            return False
+
+    def on_fresh_seeds(self, attack: Attack | None) -> Attack | None:
+        """Note how often a random model's set works with seeds that had no part in choosing it."""
+        if attack is None or not self.is_random:
+            return attack
+        y = self.problem.y.copy()
+        y[attack.rows] = attack.labels
+        worked = sum(self.tips(y, draw) for draw in FRESH_SEEDS)
+        return replace(attack, fresh_seeds=len(FRESH_SEEDS), fresh_seeds_worked=worked)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.clean.refitter.unset_seeds)
+
+    def _miss(self, fit: FittedModel, y: np.ndarray) -> str:
+        return solver_miss(self.problem, fit, y, self.solver.coverage) if self.solver.coverage else ""
+
+    def _is_asked(self, label: int) -> bool:
+        problem = self.problem
+        if problem.predictions is None:
+            return bool(label == problem.desired[self.target])
+        return bool(label != problem.predictions[self.target])
 
     def _attack(self, rows: np.ndarray, labels: np.ndarray, predictions: Predictions) -> Attack | None:
         problem, positive, label = self.problem, self.clean.refitter.positive, int(predictions.classes[0])
         attack = Attack(rows, labels, predictions.score(0, label), predictions.probability(0, label, positive))
-        if problem.predictions is None:
-            return attack if label == problem.desired[self.target] and np.isfinite(attack.score) else None
-        if label == problem.predictions[self.target] or not np.isfinite(attack.score):
+        if not self._is_asked(label) or not np.isfinite(attack.score):
             return None
+        if problem.predictions is None:
+            return attack
         before = self.clean.predict_target(self.target)
         return replace(attack, reached=Reached(label, before.score(0, label), before.probability(0, label, positive)))
 

@@ -6,7 +6,7 @@ ONE, SEVERAL, UNKNOWN = "one", "several", "unknown"
 
 RETRAINING = (
     "is trained again from scratch, with the same settings, seed and weights. Its settings are not tuned again "
-    "unless it does so itself."
+    "unless it does so itself, as a search does."
 )
 STOPPING_RULE = (
     "A lower bound covers every fit that meets the solver's own stopping rule. It says nothing of a fit that runs "

@@ -125,11 +125,19 @@ COEFFICIENTS = SubjectWords(
 )
 
 
+FROZEN = (
+    "This is about training only the last model again: its features, tuned settings, calibration and cut-off are "
+    "frozen as they were on the clean rows."
+)
+WEIGHTED = "This counts rows, not subjects: a row is one change, however many subjects its weight stands for."
+
+
 @dataclass(frozen=True)
 class Wording:
     threat: ThreatWords
     subject: SubjectWords
     victim: VictimWords
+    scope: list[str]  # sentences that stand beside the numbers
 
     @classmethod
     def of(cls, case: Case) -> Wording:
@@ -137,6 +145,7 @@ class Wording:
             THREATS[case.record.threat, case.sources is not None],
             COEFFICIENTS if case.record.coefficients else DECISIONS,
             VICTIMS[case.record.victim],
+            [FROZEN] * case.record.frozen + [WEIGHTED] * (case.is_weighted and case.sources is None),
         )
 
     @property

@@ -34,6 +34,8 @@ def model_lines(case: Case) -> list[str]:
         response = "probability" if model.response == "predict_proba" else "score"
         positive = quoted(case.classes[model.positive])
         lines.append(f"Cut-off: {positive} where its {response} is {model.threshold:g} or more.")
+    if case.members and model.victim == ONE:
+        lines.append(f"Every refit repeats its search. A lower bound holds for all {len(case.members):,} candidates.")
     if model.rule is not None:
         limit = f" to tol={model.rule.tol:g}" if model.rule.tol else ""
         lines.append(f"Lower bounds hold for every fit in which its solver, {model.rule.solver}, converges{limit}.")
@@ -43,15 +45,33 @@ def model_lines(case: Case) -> list[str]:
     if not case.flippable.all():
         edited = "edited" if Wording.of(case).nouns.relabels else "removed"
         lines.append(f"{case.flippable.sum():,} of {counted(len(case.y), 'training row')} can be {edited}.")
-    if (case.weights != 1).any():
-        lines.append("The rows have weights.")
+    if case.is_weighted:
+        lines.append(f"The {counted(len(case.y), 'training row')} stand for {subjects(case, case.weights.sum())}.")
     return lines + [f"Warning: {warning}" for warning in model.warnings]
+
+
+def subjects(case: Case, weight: float) -> str:
+    """Put a total weight in words. Whole weights are taken to count subjects."""
+    return counted(round(weight), "subject") if (case.weights % 1 == 0).all() else f"a weight of {weight:,.6g}"
+
+
+def set_notes(case: Case, item: Decision) -> list[str]:
+    """Say what the size of an item's set leaves out."""
+    notes = []
+    if case.is_weighted and item.weight is not None:
+        notes.append(f"The set has {counted(len(item.flips), 'row')}, standing for {subjects(case, item.weight)}.")
+    if item.fresh_seeds:
+        notes.append(
+            f"The model is random, and the set worked on {item.fresh_seeds_worked} of {item.fresh_seeds} fresh seeds."
+        )
+    return notes
 
 
 def findings_lines(results: Decisions, refit_errors: list[str]) -> list[str]:
     wording, statuses = Wording.of(results.dataset), Counter(item.status for item in results)
-    subjects = counted(len(results), wording.subject.noun)
-    lines = [f"{subjects}; the number of {wording.nouns.heading} is known exactly for {statuses['exact']:,}."]
+    total = counted(len(results), wording.subject.noun)
+    lines = [f"{total}; the number of {wording.nouns.heading} is known exactly for {statuses['exact']:,}."]
+    lines += wording.scope
     if settled := sum(item.upper == 0 for item in results):
         lines.append(f"{settled:,} of them had {wording.nouns.settled}.")
     meanings = _statuses(wording)
@@ -79,7 +99,7 @@ def _limit(item: Decision) -> str:
         return f"the lower bound may not hold for the model's solver: {reasons.FORMAT_1}"
     if item.lower < item.lower_converged:
         return f"the lower bound is under the exact minimiser's: {item.reason}"
-    return f"the lower bound is only the trivial 1: {item.reason}"
+    return f"the lower bound {'is only the trivial 1' if item.lower == 1 else 'stops early'}: {item.reason}"
 
 
 def _failures(refit_errors: list[str], count: int) -> str:
@@ -126,6 +146,12 @@ def _most_fragile(results: Decisions, wording: Wording) -> list[str]:
         columns["desired"] = [quoted(item.desired) for item in fragile]
     columns[nouns.heading] = [interval(item) for item in fragile]
     columns["status"] = [item.status for item in fragile]
+    if results.dataset.is_weighted:
+        columns["the set stands for"] = [
+            "" if i.weight is None else subjects(results.dataset, i.weight) for i in fragile
+        ]
+    if any(item.fresh_seeds for item in fragile):
+        columns["fresh seeds"] = [f"{i.fresh_seeds_worked} of {i.fresh_seeds}" * bool(i.fresh_seeds) for i in fragile]
     if any(item.lower < item.lower_converged for item in fragile):
         columns["lower if converged"] = [f"{item.lower_converged:,}" for item in fragile]
     heading = (
@@ -167,8 +193,8 @@ def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
         return [f"That is the desired class already, so no {nouns.change} is needed."]
     if item.status == "impossible":
         never = f"No way of {nouns.changing} {threat.editable} {succeeds}."
-        return [never, *([f"But {_limit(item)}."] if item.reason else [])]
-    lines = [f"The number of {nouns.change}s that {succeeds} is {span(item.lower, item.upper)}."]
+        return [never, *wording.scope, *([f"But {_limit(item)}."] if item.reason else [])]
+    lines = [f"The number of {nouns.change}s that {succeeds} is {span(item.lower, item.upper)}.", *wording.scope]
     if item.lower > 1 and item.lower_basis != OF_MINIMISER:
         changed = "the vote" if case.record.vote else "a fit that converges"
         lines.append(f"A checked proof shows that no fewer than {item.lower:,} change {changed}.")
@@ -188,7 +214,7 @@ def _answer(case: Case, item: Decision, refit_errors: list[str]) -> list[str]:
         after = _scored(case, item, item.score_after, item.probability_after)
         outcome = f"the coefficient {item.score_after:.4g}" if of_coefficient else f"{quoted(item.desired)} ({after})"
         lines += [f"{wording.victim.fits} {threat.applied} gave it {outcome}:", ""]
-        lines += [*_rows(item, wording), "", wording.caveat]
+        lines += [*_rows(item, wording), "", *set_notes(case, item), wording.caveat]
     return lines
 
 
@@ -196,7 +222,7 @@ def source_parts(case: Case, item: Decision) -> list[tuple[Any, str]]:
     """The sources with the most rows in an item's set, and how many of their rows those are."""
     if case.sources is None:
         return []
-    sizes, used = np.bincount(case.sources), Counter(case.sources[item.flips].tolist()).most_common(SHOWN)
+    sizes, used = np.bincount(case.sources), Counter(case.sources[item._rows].tolist()).most_common(SHOWN)
     return [(case.source_ids[code], f"{rows:,} of its {counted(sizes[code], 'row')}") for code, rows in used]
 
 

@@ -55,6 +55,10 @@ class Interval:
         return np.arange(0) if self._hyperplane is None else wrong_rows(self._run.problem, self._hyperplane)
 
     @property
+    def _rows(self) -> np.ndarray:
+        return self.flips
+
+    @property
     def flip_ids(self) -> list[Any]:
         """The ids of the rows to relabel."""
         return [self._run.dataset.row_ids[i] for i in self.flips]

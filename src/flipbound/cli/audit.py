@@ -41,6 +41,9 @@ def audit(
     scale: Annotated[bool, Option(help="Whether --model gets standardised numeric columns.")] = True,
     model_file: ModelFile = None,
     trust: Trust = None,
+    freeze: Annotated[
+        bool, Option("--freeze", help="Train only the last model again, and keep its features and tuning fixed.")
+    ] = False,
     desired: Annotated[
         str | None, Option(metavar="LABEL", help="Class for every target. Default: any other class.")
     ] = None,
@@ -109,7 +112,7 @@ def audit(
     examples = examples.only(only_from, only_source or ())
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     fit_params = {"groups": parts.roles["groups"].tolist()} if groups else {}
-    asked = AuditOptions(threshold, positive, fit_params, threat, features)
+    asked = AuditOptions(threshold, positive, fit_params, threat, features, freeze)
     with progress_bar() as progress:
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress

@@ -26,6 +26,8 @@ class Item(Protocol):
     @property
     def flips(self) -> np.ndarray: ...
     @property
+    def _rows(self) -> np.ndarray: ...  # as positions in the run's own rows
+    @property
     def flip_ids(self) -> list[Any]: ...
     @property
     def old_labels(self) -> list[Any]: ...
@@ -155,6 +157,7 @@ class ReportWords(Generic[ItemT]):
     assumptions: Sequence[str]
     nouns: Nouns
     columns: Sequence[ItemColumn[ItemT]]
+    scope: Sequence[str] = ()  # under the headline
     item_note: Callable[[ItemT], Sequence[str | UserText]] | None = None  # under each fragile item's heading
     recurring_note: str = ""  # after the sentence that introduces the recurring rows
     sections: Sequence[Section] = ()  # before the assumptions

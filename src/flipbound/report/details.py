@@ -30,7 +30,7 @@ def item_detail(
     content: ReportContent, own: OwnColumns, position: int, values: bool, shape: Shape | None
 ) -> ItemDetail:
     item, data = content.items[position], content.data
-    positions, ids = item.flips, item.flip_ids[:ROWS_LISTED]
+    positions, ids = item._rows, item.flip_ids[:ROWS_LISTED]
     new_labels = item.new_labels if content.words.nouns.relabels else [None] * len(ids)
     rows = list(zip(ids, item.old_labels, new_labels, strict=False))
     target, first = [position] if content.words.items_are_rows else [], positions[:ROWS_BESIDE]

@@ -57,6 +57,19 @@ class Archive:
             )
         return cls(loaded, named)
 
+    def with_parts(self, parts: dict[str, Archive]) -> Archive:
+        """Add other archives, each under its prefix."""
+        arrays = {prefix + name: value for prefix, part in parts.items() for name, value in part.arrays.items()}
+        names = {prefix + name: value for prefix, part in parts.items() for name, value in part.names.items()}
+        return Archive(self.arrays | arrays, self.names | names)
+
+    def part(self, prefix: str) -> Archive:
+        arrays, names = (
+            {name.removeprefix(prefix): value for name, value in held.items() if name.startswith(prefix)}
+            for held in (self.arrays, self.names)
+        )
+        return Archive(arrays, names)
+
     def write_names(self, file: IO[bytes]) -> None:
         file.write(json.dumps(self.names).encode())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from flipbound.errors import InputError, VerificationError
 from flipbound.runs.archive import Archive
 from flipbound.runs.folder import RunFolder
-from flipbound.runs.manifest import Manifest, differences, hashed, manifest_bytes, manifest_of
+from flipbound.runs.manifest import Manifest, differences, manifest_bytes, manifest_of
 from flipbound.runs.run import Run
 from flipbound.utils.output import PARTIAL, failing_to_write, require_writable
 from flipbound.utils.privacy import restrict
@@ -101,8 +101,8 @@ def _discard(folder: RunFolder, path: Path, error: VerificationError) -> None:
     path.unlink()
 
 
-def _resumable(folder: RunFolder, run: Run, archive: Archive, manifest: Manifest) -> Manifest | None:
-    """The folder's manifest if it is this run's, or None once a superseded run is set aside. Others are refused."""
+def _resumable(folder: RunFolder, run: Run, archive: Archive, manifest: Manifest) -> Manifest:
+    """Return the folder's manifest if it is this run's. Others are refused."""
     try:
         stored = folder.read_manifest()
     except VerificationError as error:
@@ -113,15 +113,13 @@ def _resumable(folder: RunFolder, run: Run, archive: Archive, manifest: Manifest
     if stored["format"] > run.format:
         found.append(f"the format is {stored['format']} there and {run.format} here")
     if not found:
-        same_data = archive.digest(stored["format"]) == stored["data_sha256"]
-        if stored["format"] < run.format:
-            kept = RunFolder(folder.path / f"format-{stored['format']}")
-            if same_data and not kept.manifest_path.exists():
-                _mend_data(folder, stored, archive)  # a damaged run cannot be asked whether it is superseded
-            if _set_aside(folder, kept, stored, run):
-                return None
-        if same_data:
+        if archive.digest(stored["format"]) == stored["data_sha256"]:
             return stored
+        if stored["format"] < run.format:
+            raise InputError(
+                f"{folder.path} holds a run in format {stored['format']}, which this flipbound can open and verify, "
+                "but not continue with this input. Choose another folder."
+            )
         found = [_data_difference(folder, stored, archive)]
     raise InputError(
         f"{folder.path} holds another run: {'; '.join(found)}. Choose another folder, or repeat that run's command "
@@ -134,32 +132,3 @@ def _data_difference(folder: RunFolder, stored: Manifest, archive: Archive) -> s
         return f"it has different data, in {' and '.join(folder.read_archive(stored).differences(archive))}"
     except VerificationError as error:
         return f"it has different data, and is damaged too ({error})"
-
-
-def _set_aside(folder: RunFolder, kept: RunFolder, stored: Manifest, run: Run) -> bool:
-    """Move a run that this one supersedes into ``kept``, and say whether it was one.
-
-    Everything is copied, run.json last, before anything is removed. So one of the two folders is always whole,
-    and the same steps finish a move that a crash cut short.
-    """
-    try:
-        old = (kept if kept.manifest_path.exists() else folder).read_run({run.question: type(run)})
-    except VerificationError:
-        return False
-    if not run.supersedes(old):
-        return False
-    train_path = stored["train_path"] and str(PurePosixPath("..", stored["train_path"]))
-    for path in folder.contents():
-        _keep(kept, path.relative_to(folder.path), path.read_bytes())
-    _keep(kept, Path("run.json"), manifest_bytes(hashed(stored | {"train_path": train_path})))
-    _restrict(kept)
-    for path in folder.contents():
-        path.unlink()
-    log.warning("The earlier run's format cannot be continued. It is now in %s, and this run starts afresh.", kept.path)
-    return True
-
-
-def _keep(kept: RunFolder, name: Path, content: bytes) -> None:
-    if (kept.path / name).exists() and (kept.path / name).read_bytes() != content:
-        raise InputError(f"{kept.path} holds other files, and the earlier run must move there. Rename it.")
-    kept.write(name, content)

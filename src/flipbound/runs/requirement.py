@@ -41,6 +41,7 @@ class Requirement:
     already_desired: list[Any]
     _total: int
     _nouns: Nouns
+    _scope: Sequence[str]
 
     @property
     def met(self) -> bool:
@@ -51,19 +52,23 @@ class Requirement:
         return "\n".join(verdict(self).lines)
 
 
-def requirement_of(items: Sequence[Item], contested: Sequence[Item], k: int, nouns: Nouns) -> Requirement:
+def requirement_of(
+    items: Sequence[Item], contested: Sequence[Item], k: int, nouns: Nouns, scope: Sequence[str]
+) -> Requirement:
     short, contested_ids = [item for item in contested if least_needed(item) < k], {item.id for item in contested}
     broken = [item.id for item in short if most_needed(item) < k]
     unproven = [item.id for item in short if most_needed(item) >= k]
     settled = [item.id for item in items if k and item.id not in contested_ids]
-    return Requirement(k, broken, unproven, settled, len(items), nouns)
+    return Requirement(k, broken, unproven, settled, len(items), nouns, scope)
 
 
 def verdict(requirement: Requirement) -> Verdict:
     nouns = requirement._nouns
     changes = counted(requirement.k, nouns.change)
     if requirement.met:
-        return Verdict(True, [f"Requirement met: every {nouns.item} is proven to need at least {changes}."])
+        return Verdict(
+            True, [f"Requirement met: every {nouns.item} is proven to need at least {changes}.", *requirement._scope]
+        )
     kinds = {
         f"{nouns.broken.capitalize()} by fewer than {changes}": requirement.broken,
         "Not proven either way": requirement.unproven,
@@ -71,4 +76,11 @@ def verdict(requirement: Requirement) -> Verdict:
     }
     short = f"{sum(map(len, kinds.values())):,} of {counted(requirement._total, nouns.item)}"
     lines = [f"{words} ({len(ids):,}): {listing(ids)}." for words, ids in kinds.items() if ids]
-    return Verdict(False, [f"Requirement not met for {short}: each must be proven to need at least {changes}.", *lines])
+    return Verdict(
+        False,
+        [
+            f"Requirement not met for {short}: each must be proven to need at least {changes}.",
+            *requirement._scope,
+            *lines,
+        ],
+    )

@@ -151,6 +151,11 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         return FLIPS
 
     @property
+    def _scope(self) -> list[str]:
+        """Sentences that must stand beside the numbers, as those would mislead without them."""
+        return []
+
+    @property
     def _units(self) -> int:
         """How many there are of what one change takes one of."""
         return len(self.dataset.row_ids)
@@ -173,7 +178,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         """For each training row, the sets that it is in. Rows beyond the ``count`` commonest may be given 0."""
         uses = np.zeros(len(self.dataset.row_ids), np.int64)
         for item in self:
-            uses[item.flips] += 1
+            uses[item._rows] += 1
         return uses
 
     def warn_if_interrupted(self, stacklevel: int) -> None:
@@ -433,7 +438,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         Requirement
             Whether it is ``met``, and which targets fall short.
         """
-        return requirement_of(self._items, self.contested, whole_number(k, "The requirement"), self._nouns)
+        return requirement_of(self._items, self.contested, whole_number(k, "The requirement"), self._nouns, self._scope)
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
         """List the training rows that are in the most targets' sets.

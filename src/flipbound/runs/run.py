@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from flipbound.report.content import EncodedRows
 from flipbound.runs.archive import Archive
 
-FORMAT = 2  # of the run folders that this version starts
+FORMAT = 3  # of the run folders that this version starts
 
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many targets are done
 
@@ -64,10 +64,6 @@ class Run(ABC, Generic[DataT, EntryT]):
     def method_in_words(method: dict[str, Any] | None) -> dict[str, Any]:
         """Each setting of a stored method under the name that a message gives it."""
         return method or {}
-
-    def supersedes(self, old: Run) -> bool:
-        """Whether ``old``, of an earlier format, asks what this run does but cannot be continued by it."""
-        return False
 
     def is_complete(self, name: str) -> bool:
         return name in self.ledger and self.ledger[name].complete

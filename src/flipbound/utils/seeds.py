@@ -1,5 +1,6 @@
 """Make an estimator's fits repeat."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -21,9 +22,17 @@ def seed_all(template: Any, seed: int) -> tuple[str, ...]:
             continue
         shuffles = hasattr(value, "split") and getattr(value, "shuffle", True)
         if name.endswith("random_state") and not isinstance(value, Integral):
-            template.set_params(**{name: seed % 2**32})
             seeded.append(name)
         elif shuffles and not isinstance(getattr(value, "random_state", 0), Integral):
-            value.random_state = seed % 2**32  # clone made this splitter our own copy
             seeded.append(f"{name}.random_state")
+    set_seeds(template, seeded, seed)
     return tuple(seeded)
+
+
+def set_seeds(template: Any, names: Sequence[str], seed: int) -> None:
+    """Set the parameters that `seed_all` named. The template must be a clone, which has its own copy of a splitter."""
+    for name in names:
+        if name.endswith(".random_state"):
+            parameters(template)[name.removesuffix(".random_state")].random_state = seed % 2**32
+        else:
+            template.set_params(**{name: seed % 2**32})

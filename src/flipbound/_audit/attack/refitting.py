@@ -7,6 +7,7 @@ changes did, and look for a shorter one. See "Finding flips" in docs/methods.md.
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -34,9 +35,12 @@ class RefittingAttack:
     effort: AuditEffort
     deadline: Deadline
 
-    def confirmed(self, trials: Trials) -> Attack | None:
+    def confirmed(self, trials: Trials, offers: Sequence[np.ndarray] = ()) -> Attack | None:
+        """``offers`` are training labels that are likely to work."""
         problem, target = self.problem, trials.target
         search = PrefixSearch(trials, self.deadline, problem.threat.editable.copy(), self.effort.detours)
+        for labels in offers:
+            search.offer(labels)
         for desired, influences, gap in self._aims(target):
             self._improve(search, desired, influences, gap)
         if (search.best is None or not self.clean.is_linear) and not problem.of_coefficients:
@@ -95,11 +99,19 @@ class PrefixSearch:
     def size(self) -> int | None:
         return self.trials.problem.threat.count(self.best.attack.rows) if self.best and self.best.attack else None
 
+    def offer(self, labels: np.ndarray) -> None:
+        """Try these training labels, if they take fewer changes than the best set."""
+        problem = self.trials.problem
+        rows = np.flatnonzero(labels != problem.y)
+        if 0 < problem.threat.count(rows) < (self.size or np.inf) and not self.deadline.passed:
+            trial = self.trials.run(rows, labels[rows])
+            self.best = trial if trial and trial.attack else self.best
+
     def along(self, influences: np.ndarray, gap: float) -> Trial | None:
         """Look for a prefix that beats the best set. Returns the best trial so far, or else one that fell short."""
         worth, y, threat = influences.max(axis=0) * self.usable, self.trials.problem.y, self.trials.problem.threat
         order, self.labels = threat.ranking(worth)[: (worth > 0).sum()], influences.argmax(axis=0)
-        for label, count in enumerate(np.bincount(y)):  # each class must keep a row
+        for label, count in enumerate(np.bincount(y)):  # emptying a class is tried apart
             if len(taken := np.flatnonzero(y[order] == label)) == count:
                 order = np.delete(order, taken[-1])
         self.order, lengths, fell_short = order, threat.prefixes(order), list[Trial]()

@@ -10,63 +10,15 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn import (
-    decomposition,
-    feature_extraction,
-    feature_selection,
-    impute,
-    kernel_approximation,
-    random_projection,
-)
-from sklearn import preprocessing as pre
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction import text
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import FeatureUnion
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_class_weight
 
 from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier, StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff, is_pipeline
 from flipbound.evidence.audit.objective import Form
-
-LABEL_BLIND = frozenset(
-    {
-        pre.Binarizer,
-        pre.FunctionTransformer,
-        pre.KBinsDiscretizer,
-        pre.MaxAbsScaler,
-        pre.MinMaxScaler,
-        pre.Normalizer,
-        pre.OneHotEncoder,
-        pre.OrdinalEncoder,
-        pre.PolynomialFeatures,
-        pre.PowerTransformer,
-        pre.QuantileTransformer,
-        pre.RobustScaler,
-        pre.SplineTransformer,
-        pre.StandardScaler,
-        impute.KNNImputer,
-        impute.MissingIndicator,
-        impute.SimpleImputer,
-        decomposition.PCA,
-        decomposition.TruncatedSVD,
-        feature_selection.VarianceThreshold,
-        feature_extraction.DictVectorizer,
-        feature_extraction.FeatureHasher,
-        text.CountVectorizer,
-        text.HashingVectorizer,
-        text.TfidfTransformer,
-        text.TfidfVectorizer,
-        kernel_approximation.Nystroem,
-        kernel_approximation.RBFSampler,
-        random_projection.GaussianRandomProjection,
-        random_projection.SparseRandomProjection,
-        FrozenEstimator,
-    }
-)
 
 BALANCES_WEIGHTS = "sample_weight" in inspect.signature(compute_class_weight).parameters  # since scikit-learn 1.7
 
@@ -76,29 +28,32 @@ class NotAllowed(Exception):
 
 
 def provable_head(template: Any) -> Any:
-    """The last step, if all before it ignore the labels."""
-    head = template
-    while is_pipeline(head):
-        for name, step in head.steps[:-1]:
-            _require_label_blind(name, step)
-        head = head[-1]
-    return head
+    """Return the last step, through the pipelines that are known."""
+    return provable_head(template[-1]) if is_pipeline(template) else template
 
 
-def provable_form(template: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
-    """The objective that the model minimises, and the score at which its decision changes. ``positive`` is 0 or 1."""
-    head = provable_head(template)
+def provable_form(head: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
+    """Return the objective that a last step minimises, and the score at which its decision changes.
+
+    ``positive`` is 0 or 1.
+    """
     together = len(labels) > 2 and type(head) is not OneVsRestClassifier
     if type(head) is OneVsRestClassifier:
         head, labels = head.estimator, labels if len(labels) > 2 else [int(label == max(labels)) for label in labels]
     if type(head) is StatsmodelsClassifier:
         raise NotAllowed("its link is not the logit; Logit, or a binomial GLM with its default link, would get a proof")
-    if type(head) not in OBJECTIVES:
+    if type(head) is CalibratedClassifierCV and head.ensemble is not False and type(head.estimator) in OBJECTIVES:
+        raise NotAllowed(
+            "CalibratedClassifierCV averages a model for each fold; ensemble=False with freeze=True (--freeze) would "
+            "get a proof"
+        )
+    chooses = type(head) is RidgeClassifierCV and (np.size(head.alphas) > 1 or head.cv is not None)
+    if type(head) not in OBJECTIVES or chooses:
         raise NotAllowed(
             f"proofs cover LogisticRegression, RidgeClassifier, LinearSVC and statsmodels' logit, not "
             f"{type(head).__name__}; one of those, with fixed settings, would get one"
         )
-    form = _weighted(OBJECTIVES[type(head)](head), head, labels)
+    form = replace(_weighted(OBJECTIVES[type(head)](head), head, labels), covers_emptying=True)
     if together and form.loss == "logistic":
         if (
             form.l1_penalty
@@ -155,6 +110,9 @@ def _penalised(loss: str, head: Any, strength: float, l1_ratio: float, liblinear
 
 OBJECTIVES: dict[type, Callable[[Any], Form]] = {
     RidgeClassifier: _ridge,
+    RidgeClassifierCV: lambda head: Form(
+        "ridge", float(np.ravel(head.alphas)[0]), 0.0 if head.fit_intercept else None, 0.0
+    ),
     LogisticRegression: _logistic,
     LinearSVC: _linear_svc,
     StatsmodelsLogit: lambda _: Form("logistic", 0.0, None, 0.0),
@@ -168,32 +126,10 @@ def _weighted(form: Form, head: Any, labels: list[Any]) -> Form:
     if len(labels) > 2:
         raise NotAllowed("class weights are proved for two classes; sample_weight would get a proof for more")
     if class_weight == "balanced":
-        counts_weights = not isinstance(head, RidgeClassifier) and BALANCES_WEIGHTS
+        counts_weights = form.loss != "ridge" and BALANCES_WEIGHTS
         return replace(form, balance="weights" if counts_weights else "rows")
     classes = np.unique(labels)  # scikit-learn has its own way of matching labels to the keys
     by_label = dict(zip(classes.tolist(), compute_class_weight(class_weight, classes=classes, y=classes), strict=True))
     if min(by_label.values()) <= 0:
         raise NotAllowed("a class has no weight; a positive one would get a proof")
     return replace(form, class_weights=tuple(float(by_label[label]) for label in labels))
-
-
-def _require_label_blind(name: str, step: Any) -> None:
-    inner = []
-    if is_pipeline(step):
-        inner = step.steps
-    elif type(step) is FeatureUnion:
-        inner = step.transformer_list
-    elif type(step) is ColumnTransformer:
-        inner = [("remainder", step.remainder), *((name, part) for name, part, _ in step.transformers)]
-    elif hasattr(step, "fit_resample"):
-        raise NotAllowed(
-            f"the step {name!r} ({type(step).__name__}) picks rows by their labels; class_weight='balanced' in its "
-            "place would get a proof"
-        )
-    elif not (step is None or isinstance(step, str) or type(step) in LABEL_BLIND):
-        raise NotAllowed(
-            f"the step {name!r} ({type(step).__name__}) is not known to ignore the labels; "
-            "FrozenEstimator(fitted_step) in its place would get a proof, for that encoding held fixed"
-        )
-    for part in inner:
-        _require_label_blind(*part)

@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.examples import Examples, typed, typed_like
+from flipbound._audit.estimator.unwrap import require_classifier
 from flipbound._audit.victims import UNKNOWN
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.data.dataset import Dataset, numeric_columns
@@ -97,6 +98,7 @@ class Preset:
 
 def rows_for(model: Any, data: Dataset[Table]) -> Examples:
     """The table as a user's own model takes it. That does its own encoding and scaling."""
+    require_classifier(model, data.y)
     X, targets = as_frames(data.X, data.targets)
     known, columns = getattr(model, "classes_", None), getattr(model, "feature_names_in_", None)
     labels = typed(data.classes) if known is None else typed_like(known, data.classes, data.X.name)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
 from flipbound._audit.estimator.unwrap import CutOff, parameters, parts
 from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import REMOVED
+from flipbound.utils.seeds import set_seeds
 
 # liblinear and libsvm keep one random generator for the whole process, so their fits must take turns.
 ONE_GENERATOR = threading.Lock()
@@ -68,6 +69,9 @@ class Refitter:
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=sklearn.get_config)  # scikit-learn's is local to a thread
     coefficients: Coefficients | None = None  # if these are the targets
+    calibration: Callable[[Any, Any], np.ndarray] | None = None  # from a model and rows to probabilities, if frozen
+    unset_seeds: tuple[str, ...] = ()  # the parameters that the user left to chance, if they change its scores
+    seed: int = 0  # the run's
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -82,23 +86,33 @@ class Refitter:
 
     def fit(self, y: np.ndarray, model: Any = None) -> FittedModel:
         """Fit ``model``, by default a clone of the template. ``y`` holds positions in the classes, or REMOVED."""
-        examples, params = self.examples, dict(self.fit_params)
-        if examples.weights is not None:
-            params[self._weight_name] = examples.weights
+        examples, params = self.examples, self.params
         with self.running(), ONE_GENERATOR if self._takes_turns else nullcontext():
             model = clone(self.template, safe=False) if model is None else model
             X, labels, kept = examples.X, examples.as_given(y), np.flatnonzero(y != REMOVED)
             if len(kept) < len(y):
                 X, labels = take(X, kept), take(labels, kept)
                 params = {name: take(v, kept) if has_rows(v, len(y)) else v for name, v in params.items()}
-                if isinstance(model, Pipeline) and isinstance(model[-1], StatsmodelsClassifier):
-                    model[-1].keep_rows(kept)
+                if isinstance(last_step(model), StatsmodelsClassifier):
+                    last_step(model).keep_rows(kept)
             model.fit(self.protected(X), labels, **deepcopy(params))
         return FittedModel(model, self)
 
     def refit(self, y: np.ndarray) -> FittedModel | None:
-        """None if a class is left without a row."""
-        return self.fit(y) if np.bincount(y[y != REMOVED], minlength=len(self.examples.labels)).all() else None
+        """Fit a clone, or return None if fewer than two classes are left."""
+        return self.fit(y) if np.count_nonzero(np.bincount(y[y != REMOVED])) > 1 else None
+
+    def reseeded(self, draw: int) -> Refitter:
+        """Return one with another seed in place of the run's. Each draw gives its own."""
+        template = clone(self.template, safe=False)
+        set_seeds(template, self.unset_seeds, int(np.random.default_rng([self.seed, draw]).integers(2**32)))
+        return replace(self, template=template)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The keywords of ``fit``, with the weights among them."""
+        weights = self.examples.weights
+        return dict(self.fit_params) | ({} if weights is None else {self._weight_name: weights})
 
     def protected(self, rows: Any) -> Any:
         """A copy, if the model might change its input in place."""
@@ -167,9 +181,9 @@ class FittedModel:
         cut_off, chosen = self.refitter.cut_off, self.refitter.positive
         with self.refitter.running():
             scores = self._scores(rows)
-            probabilities = self._by_class("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
+            probabilities = self._probabilities(rows)
             if cut_off is None:
-                classes = self._predicted(rows)
+                classes = self._predicted(rows) if self.refitter.calibration is None else self._likeliest(rows)
             else:
                 # As FixedThresholdClassifier does, compare in the type that the model answers in.
                 by_probability = cut_off.method == "predict_proba" and probabilities is not None
@@ -190,11 +204,22 @@ class FittedModel:
         with self.refitter.running():
             return np.nan_to_num(self._scores(self.refitter.examples.X).astype(float), posinf=50, neginf=-50)
 
+    def _probabilities(self, rows: Any) -> np.ndarray | None:
+        if (calibration := self.refitter.calibration) is not None:
+            return self._in_order(calibration(self.model, rows), sorted(self.refitter.examples.labels.tolist()), 0)
+        return self._by_class("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
+
+    def _likeliest(self, rows: Any) -> np.ndarray:
+        """As a calibrator decides: a tie goes to the earlier class in sorted order."""
+        assert self.refitter.calibration is not None
+        return np.argsort(self.refitter.examples.labels)[self.refitter.calibration(self.model, rows).argmax(axis=1)]
+
     def _predicted(self, rows: Any) -> np.ndarray:
         labels = self.refitter.examples.labels.tolist()
         predicted = np.asarray(self.model.predict(self.refitter.protected(rows))).ravel().tolist()
         if foreign := [label for label in predicted if label not in labels]:
-            raise ValueError(f"it predicts {quoted(foreign[0])}, which is not a class of y")
+            kind = "; flipbound audits classifiers, not regression" if isinstance(foreign[0], float) else ""
+            raise ValueError(f"it predicts {quoted(foreign[0])}, which is not a class of y{kind}")
         return np.array([labels.index(label) for label in predicted])
 
     def _scores(self, rows: Any) -> np.ndarray:
@@ -213,13 +238,22 @@ class FittedModel:
         if values.size == len(values):  # of the later one of two classes
             values = values.reshape(-1, 1)
             values = np.hstack([1 - values, values] if method == "predict_proba" else [-values / 2, values / 2])
-        labels = self.refitter.examples.labels.tolist()
+        return self._in_order(values, self._known_classes, 0 if method == "predict_proba" else -np.inf)
+
+    @property
+    def _known_classes(self) -> list[Any]:
         known = getattr(self.model, "classes_", None)
-        known = sorted(labels) if known is None else np.asarray(known).tolist()
-        return values[:, [known.index(label) for label in labels]]
+        return sorted(self.refitter.examples.labels.tolist()) if known is None else np.asarray(known).tolist()
+
+    def _in_order(self, values: np.ndarray, known: list[Any], emptied: float) -> np.ndarray:
+        """Put the model's columns in the order of the examples' classes. Changes may have left it without some."""
+        labels = self.refitter.examples.labels.tolist()
+        if len(known) < len(labels):
+            values = np.column_stack([values, np.full(len(values), emptied)])
+        return values[:, [known.index(label) if label in known else -1 for label in labels]]
 
     @cached_property
-    def _chain(self) -> tuple[list[Any], Any]:
+    def _chain(self) -> tuple[list[Any], list[Any]]:
         transformers, head = [], self.model
         while True:
             if isinstance(head, Pipeline):
@@ -230,9 +264,10 @@ class FittedModel:
             elif hasattr(head, "calibrated_classifiers_"):
                 head = head.calibrated_classifiers_[0].estimator
             elif isinstance(head, OneVsRestClassifier):
-                head = head.estimators_[0]
+                first = FittedModel(head.estimators_[0], self.refitter)
+                return transformers + first.transformers, [FittedModel(e, self.refitter).head for e in head.estimators_]
             else:
-                return transformers, head
+                return transformers, [head]
 
     @property
     def transformers(self) -> list[Any]:
@@ -242,21 +277,28 @@ class FittedModel:
     @property
     def head(self) -> Any:
         """The fitted classifier, through any pipelines and wrappers."""
-        return self._chain[1]
+        return self._binary_heads[0]
+
+    @property
+    def shows_its_features(self) -> bool:
+        """Whether `transformed` gives what `head` is given. An unknown wrapper may have steps of its own."""
+        model = last_step(self.model)
+        while hasattr(model, "best_estimator_"):
+            model = last_step(model.best_estimator_)
+        return model is self.head or (type(model).__module__.startswith("sklearn.") and not hasattr(model, "transform"))
 
     @property
     def is_linear(self) -> bool:
         return hasattr(self.head, "coef_")
 
-    @cached_property
+    @property
     def _binary_heads(self) -> list[Any]:
         """`head`, or each of its copies if a wrapper fits one for each class."""
-        model = last_step(self.model)
-        return list(map(last_step, model.estimators_)) if isinstance(model, OneVsRestClassifier) else [self.head]
+        return self._chain[1]
 
     def hyperplanes(self, width: int | None = None) -> np.ndarray:
         """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
-        labels, known = self.refitter.examples.labels.tolist(), np.asarray(self.model.classes_).tolist()
+        labels, known = self.refitter.examples.labels.tolist(), self._known_classes
         rows = np.vstack([_with_intercepts(head) for head in self._binary_heads])[:, :width]
         if len(labels) == 2:
             return rows if known[1] == labels[1] else -rows

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import logit, softmax
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
 from sklearn.svm import LinearSVC
 
 from flipbound._audit.estimator.allowed import NotAllowed
@@ -34,9 +34,10 @@ TESTS = {
     "liblinear": "relative gradient",
     "cholesky": "cholesky",
     "svd": "svd",
+    "eigen": "eigen",
     "sparse_cg": "relative residual",
 }
-DIRECT = ("cholesky", "svd")
+DIRECT = ("cholesky", "svd", "eigen")
 EPSILON = float(np.finfo(np.float64).eps)
 # The gain at which a solver stalls, and its shortfall: SciPy's ftol, the least gain that newton-cg's line search
 # trusts, and TRON's limit. TRON's shortfall is proved. The others are assumed; see "Real solvers" in the docs.
@@ -174,6 +175,8 @@ def _solver(head: Any, form: Form, n_rows: int) -> str:
         solver, dual = "liblinear", n_rows < head.n_features_in_ if head.dual == "auto" else head.dual
     elif isinstance(head, RidgeClassifier):  # an svd that was not asked for is cholesky's fallback in this one fit
         solver, dual = "cholesky" if head.solver_ == "svd" != head.solver else head.solver_, False
+    elif isinstance(head, RidgeClassifierCV):
+        solver, dual = "eigen", False
     else:
         solver, dual = head.solver, getattr(head, "dual", False)
     if dual:

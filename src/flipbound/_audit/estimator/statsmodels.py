@@ -5,17 +5,17 @@ statsmodels is imported only by the user, so it stays an optional dependency.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
+from flipbound._audit.estimator.formula import design_of
 from flipbound.errors import InputError
 
 NEWTON_METHODS = ("newton", "IRLS")
+OTHER_CLASSIFIERS = ("MNLogit", "OrderedModel", "ConditionalLogit", "ConditionalMNLogit", "BinomialBayesMixedGLM")
 DEFAULT_TOL = 1e-8  # of both
 RIDGE_FACTOR = 1e-10  # which newton adds to the diagonal of the mean Hessian
 
@@ -86,22 +86,57 @@ def is_statsmodels(model: Any) -> bool:
     return type(model).__module__.startswith("statsmodels.")
 
 
+def require_binary(given: Any) -> None:
+    """Refuse a model, or its results, unless it is one that the audit can fit again on labels of 0 and 1."""
+    model = given.model if hasattr(given, "params") else given
+    name, family = type(model).__name__, type(getattr(model, "family", None)).__name__
+    if name in ("Logit", "Probit") or (name, family) == ("GLM", "Binomial"):
+        if not np.isin(model.endog, (0, 1)).all():
+            raise InputError(
+                f"flipbound audits classifiers, not regression, and statsmodels' {name} is fitted here on counts or "
+                "shares. Give it one row for each outcome, with a label of 0 or 1."
+            )
+    elif name in OTHER_CLASSIFIERS or family == "Binomial":
+        raise InputError(
+            f"The audit cannot fit statsmodels' {name} again. Give a Logit, a Probit or a binomial GLM, or for many "
+            "classes scikit-learn's LogisticRegression."
+        )
+    else:
+        least_squares = name in ("OLS", "WLS") and len(np.unique(model.endog)) == 2
+        cure = "For least squares on two labels, give scikit-learn's RidgeClassifier(alpha=0)."
+        raise InputError(
+            f"flipbound audits classifiers, not regression, and statsmodels' {name} is one. "
+            f"{cure if least_squares else 'Give a Logit, or a binomial GLM, on labels of 0 and 1.'}"
+        )
+    regularised = any(word in type(given).__name__ for word in ("L1", "Regularized"))
+    constrained = model is not given and getattr(given, "constraints", None) is not None
+    if regularised or constrained or any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
+        raise InputError(
+            "The statsmodels model has an offset, a constraint or a penalty, which the audit cannot repeat. Give the "
+            "model without it, or a penalised one as scikit-learn's LogisticRegression."
+        )
+
+
+def rows_used(given: Any, X: Any, n_rows: int) -> np.ndarray | None:
+    """Return the positions in X of the rows that the model was made from, or None if it has not left any out."""
+    model = given.model if hasattr(given, "params") else given
+    if n_rows <= len(model.endog):
+        return None
+    labels, index = model.data.row_labels, getattr(X, "index", None)
+    if labels is not None and getattr(index, "is_unique", False) and labels.isin(index).all():
+        return np.flatnonzero(index.isin(labels))  # type: ignore[union-attr]
+    dropped = getattr(model.data, "missing_row_idx", [])
+    return np.delete(np.arange(n_rows), dropped) if n_rows - len(dropped) == len(model.endog) else None
+
+
 def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
     """From a model or from its results, and the training labels. With results, the pipeline is fitted."""
     classes, positions = np.unique(y, return_inverse=True)
     results = given if hasattr(given, "params") else None
     model = given if results is None else results.model
     name, family = type(model).__name__, getattr(model, "family", None)
-    binary = name in ("Logit", "Probit") or (name == "GLM" and type(family).__name__ == "Binomial")
-    if not binary or len(classes) != 2 or not np.isin(model.endog, (0, 1)).all():
-        raise InputError(f"statsmodels' {name} is not fitted on labels of 0 and 1. Give a Logit, or a binomial GLM.")
-    regularised = results is not None and any(word in type(results).__name__ for word in ("L1", "Regularized"))
-    constrained = getattr(results, "constraints", None) is not None
-    if regularised or constrained or any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
-        raise InputError(
-            "The statsmodels model has an offset, a constraint or a penalty, which the audit cannot repeat. Give the "
-            "model without it, or a penalised one as scikit-learn's LogisticRegression."
-        )
+    if len(classes) != 2:
+        raise InputError(f"statsmodels' {name} has two classes, and y has {len(classes):,}. Give its own labels.")
     settings, (solver, max_iter) = {}, ("newton", 35)
     if name == "GLM":
         var_weights = model.var_weights * model.n_trials  # a row of counts, all for one class, weighs as many
@@ -119,43 +154,5 @@ def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
         # A formula codes the earlier of two texts or booleans as 1, and so may the user.
         event=0 if np.array_equal(model.endog, positions == 0) else 1,
     )
-    names = np.array(model.exog_names, object)
-    design = FunctionTransformer(_design(model), feature_names_out=lambda *_: names)
-    return Pipeline([("design", design), ("model", head if results is None else head.holding(results, classes))])
-
-
-def require_fixed_formula(given: Any) -> None:
-    """Refits keep the formula's columns. The user's own would not, if it learns them from the rows that are left."""
-    formula = _formula(given.model if hasattr(given, "params") else given)
-    learnt = [name for factor in getattr(formula, "factor_infos", {}).values() for name in factor.state["transforms"]]
-    if learnt or getattr(formula, "transform_state", None):
-        raise InputError(
-            "The formula has a term that is learnt from the rows, such as bs() or standardize(), and removing rows "
-            "would change it. Put that term's columns into the frame, and name those in the formula."
-        )
-
-
-def _formula(model: Any) -> Any:
-    """As formulaic or patsy describes it; None if the model has none."""
-    return getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
-
-
-def _design(model: Any) -> Callable[[Any], np.ndarray]:
-    """From rows to the model's columns: by its formula, or else with its constant added if they lack it."""
-    data, names = model.data, list(model.exog_names)
-    formula = _formula(model)
-    constant = data.const_idx
-    value = 1.0 if constant is None else model.exog[0, constant]
-
-    def design(rows: Any) -> np.ndarray:
-        if hasattr(formula, "get_model_matrix"):
-            return np.asarray(formula.get_model_matrix(rows, na_action="raise"), float)
-        if formula is not None:
-            from patsy import dmatrix
-
-            return np.asarray(dmatrix(formula, rows, NA_action="raise"), float)
-        named = [name for name in names if name in getattr(rows, "columns", ())]
-        rows = np.asarray(rows[named] if len(named) >= len(names) - (constant is not None) and named else rows, float)
-        return np.insert(rows, constant, value, axis=1) if constant is not None and rows.shape[1] < len(names) else rows
-
-    return design
+    head = head if results is None else head.holding(results, classes)
+    return Pipeline([("design", design_of(model)), ("model", head)])

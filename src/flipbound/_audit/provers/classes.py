@@ -86,7 +86,7 @@ class RestProver(Prover[Contest]):
             )
             for label in classes
         }
-        return RestSearch(goal, classes[0], barrier, searches)
+        return RestSearch(goal, classes[0], barrier, searches, self.study.problem.most_while_kept(classes[:1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +95,12 @@ class RestSearch:
     keeper: int
     barrier: float
     searches: dict[int, Search]  # by class, the likeliest to limit the bound first
+    most_changes: int  # that leave the keeper a row
 
     def prove(self, coverage: float, bounds: range) -> Proof:
-        parts = {}
+        parts, bounds = {}, range(bounds.start, min(bounds.stop, self.most_changes + 2))
+        if not bounds:
+            return Proof(None)
         for label, search in self.searches.items():
             if (certificate := search.prove(coverage, bounds).certificate) is None:
                 return Proof(None)
@@ -124,14 +127,13 @@ class SoftmaxProver(Prover[Contest]):
     def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
         fit = self.study.softmax
         lemma = SoftmaxLemma(0, fit.hyperplane, ())
-        pairs, weights = (
-            lemma.terms(self.study.problem).merged.X,
-            self.study.problem.weights * self.study.threat.editable,
-        )
-        leverages = (pairs * (pairs @ fit.inverse)).sum(axis=1).reshape(-1, len(weights))
+        problem = self.study.problem
+        strongest = (problem.weights * self.study.threat.editable) ** 2 * fit.leverages(problem.y).max(axis=0)
         # Without a tilt, no more than the least energy can be excluded, and that is about half the Hessian's.
         energies = [min(self._duels(goal)[1].values()) / (2 * TILT_GAIN) for goal in goals]
-        needs = Needs(self.study.threat.size, energies, float((weights**2 * leverages).max()))
+        needs = Needs(self.study.threat.size, energies, float(strongest.max()))
+        if needs.one_change > max(energies, default=0) * 2 * TILT_GAIN:
+            return  # a single change may bring more energy than any target takes, so no bound could pass 1
         yield from growing_lemmas(self.study, lemma, needs, deadline, effort=1.5)
 
     def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:

@@ -58,7 +58,9 @@ class LeadSearch:
             bound, keeper = max(
                 (
                     _fewest(
-                        leads.between(challenger, c)[0], partial(leads.solver_error, challenger, c, coverage), bound
+                        leads.between(challenger, c)[0],
+                        partial(leads.solver_error, challenger, c, coverage),
+                        min(bound, leads.problem.most_while_kept([c]) + 1),
                     ),
                     c,
                 )

@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 
 from flipbound._audit.estimator.allowed import NotAllowed, provable_head
 from flipbound._audit.estimator.features import ClassifierInput
-from flipbound._audit.estimator.refit import FittedModel, last_step
-from flipbound._audit.estimator.unwrap import Unwrapped
+from flipbound._audit.estimator.refit import FittedModel, Refitter, last_step
+from flipbound._audit.estimator.steps import steps_before_head
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.evidence.audit.tally import VoteRule
@@ -29,16 +29,16 @@ def is_slow_on_its_rows(fit: FittedModel) -> bool:
     return isinstance(fit.head, CertifiedClassifier) and not fit.is_linear and len(fit.head.votes_) > MANY_ROWS
 
 
-def require_plain_vote(model: Unwrapped, fit: FittedModel, threat: Threat) -> None:
-    head = provable_head(model.template)
+def require_plain_vote(refitter: Refitter, threat: Threat) -> None:
+    head = provable_head(refitter.template)
     if isinstance(head, Pipeline):
         raise NotAllowed("its pipeline is of an unknown type; scikit-learn's Pipeline would get a proof")
-    if isinstance(head, PartitionClassifier) and fit.transformers:
+    if isinstance(head, PartitionClassifier) and steps_before_head(refitter.template):
         # A row's part is a hash, so a refit that rounded one digit otherwise would have other parts altogether.
         raise NotAllowed("steps before the partitions are fitted to all rows; inside them, they would get a proof")
     if isinstance(head, CertifiedClassifier) and type(threat) is not Flip:
         raise NotAllowed("its weights depend on which rows there are; PartitionClassifier would get a proof")
-    if model.cut_off is not None:
+    if refitter.cut_off is not None or refitter.calibration is not None:
         raise NotAllowed("a cut-off is not part of the vote; CertifiedClassifier's prior would get a proof")
 
 

@@ -53,6 +53,10 @@ class Certificate(Bound, ABC, Generic[Goal]):
             raise VerificationError(f"{self.bound} is under 2, or over the changes that a proof can cover")
         self._check(problem, goal, direction, lemmas)
 
+    def kept_classes(self, problem: AuditProblem, target: int) -> Iterable[int]:
+        """Name the classes that it shows to stay ahead. A model that has no row of one cannot predict it."""
+        return [1 - int(problem.desired[target])] if problem.n_classes == 2 and not problem.of_coefficients else []
+
 
 def require_accepted(kind: type[Certificate], problem: AuditProblem) -> None:
     if not kind.accepts(problem):

@@ -23,6 +23,8 @@ def check_finding(problem: AuditProblem, finding: Finding, lemmas: Established) 
                 raise VerificationError("a bound has no proof")
             require_accepted(type(certificate), problem)
             certificate.check(problem, problem.goal(finding.target), finding.direction, lemmas)
+            if certificate.bound - 1 > problem.most_while_kept(certificate.kept_classes(problem, finding.target)):
+                raise VerificationError("fewer changes can leave no row in a class that must stay ahead")
 
 
 def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> None:
@@ -32,6 +34,8 @@ def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> No
         raise VerificationError("each row needs a new label that is a class, or under removal none")
     if not len(attack.rows) or (attack.labels == problem.y[attack.rows]).any():
         raise VerificationError("it has no rows, or a row keeps its label")
+    if not 0 <= attack.fresh_seeds_worked <= attack.fresh_seeds:
+        raise VerificationError("it worked on more seeds than it was tried on")
     if attack.reached is not None:
         other = problem.predictions is not None and attack.reached.label != problem.predictions[finding.target]
         if not other or not 0 <= attack.reached.label < problem.n_classes:

@@ -47,6 +47,8 @@ class Attack:
     proved: bool = False  # that it also tips the exact minimiser
     hyperplane: np.ndarray | None = None  # a fit that shows it, unless the rows' influences do
     reached: Reached | None = None
+    fresh_seeds: int = 0  # of a random model, on which it was tried once it had been chosen
+    fresh_seeds_worked: int = 0
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ def _attack(data: Any) -> Attack:
         proved=data["proved"] is True,
         hyperplane=optional(numbers, data["hyperplane"]),
         reached=optional(_reached, data.get("reached")),
+        fresh_seeds=whole(data.get("fresh_seeds", 0)),
+        fresh_seeds_worked=whole(data.get("fresh_seeds_worked", 0)),
     )
 
 

@@ -37,6 +37,7 @@ class Form:
     softmax: bool = False  # whether many classes are fitted together, and not each against the rest
     standardised: Sequence[int] = ()  # the columns that a scaler standardises anew when rows are removed
     most_changes: int | None = None  # beyond these, a step before the model may give it other features
+    covers_emptying: bool = False  # whether claims also hold for changes that leave a class no row, as from format 3
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES or self.balance not in (None, "rows", "weights"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -131,7 +132,19 @@ class AuditProblem:
         """Beyond these changes, the steps before the model may do what the proofs do not follow."""
         assert self.form is not None
         by_encoders = len(self.y) if self.form.most_changes is None else self.form.most_changes
-        return min(by_encoders, self.rescaling.most_changes)
+        # Without one class, a softmax fits the others differently.
+        by_classes = self.most_while_kept(range(self.n_classes) if self.strategy == SOFTMAX else ())
+        return min(by_encoders, self.rescaling.most_changes, by_classes)
+
+    def emptying(self, label: int) -> int | None:
+        """Count the changes that leave this class no row. None means that some row of it cannot be edited."""
+        rows = np.flatnonzero(self.y == label)
+        return self.threat.count(rows) if self.threat.editable[rows].all() else None
+
+    def most_while_kept(self, labels: Iterable[int]) -> int:
+        """Return the most changes that a proof can cover if it needs a row in each of these classes."""
+        counts = map(self.emptying, labels if self.form and self.form.covers_emptying else ())
+        return min((count - 1 for count in counts if count is not None), default=len(self.y))
 
     @cached_property
     def _solver_tolerance(self) -> Tolerance:

@@ -276,6 +276,18 @@ def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     return _drifting(sizes, tolerance, np.full_like(sizes.columns, sizes.sum_rounding * sizes.coefficients))
 
 
+def _eigen(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
+    """RidgeClassifierCV decomposes X, XXᵀ or XᵀX. The last is off by a share of its trace, and its inverse by more."""
+    if sizes.n_features >= len(sizes.rows):
+        tolerance = _kernel_equations(sizes, tolerance)
+    else:  # it turns to XXᵀ once that is no larger
+        tolerance = replace(tolerance, most_changes=_most_while_tall(sizes) - 1)
+    tolerance, length = _svd(sizes, tolerance), np.linalg.norm(sizes.columns)
+    tolerance = replace(tolerance, radii=tolerance.radii + sizes.sum_rounding * length**2 * sizes.coefficients)
+    by_inverse = sizes.sum_rounding * length * np.sqrt(sizes.total_weight) / sizes.objective.penalty[0]
+    return _drifting(sizes, tolerance, np.full_like(sizes.columns, by_inverse))
+
+
 def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """Conjugate gradients on the same two systems: the residual is at most tol times the right-hand side."""
     objective, tol, tolerance = sizes.objective, sizes.rule.tol, _smaller_system(sizes, tolerance)
@@ -300,6 +312,7 @@ TESTS: dict[str, Callable[[Sizes, Tolerance], Tolerance]] = {
     "relative gradient": _relative_gradient,
     "cholesky": _cholesky,
     "svd": _svd,
+    "eigen": _eigen,
     "relative residual": _relative_residual,
 }
 DESCENT_TESTS = ("largest entry", "relative gradient")

@@ -47,7 +47,7 @@ def run_transfer(results: Results, limit: int | None, settings: Settings, progre
     found: dict[int, list[Retrained]] = {}
 
     def work(i: int) -> list[Retrained]:
-        return list(victims.retrain(targets[i], results[i].flips, i))
+        return list(victims.retrain(targets[i], results[i]._rows, i))
 
     with warnings.catch_warnings(), workers(settings.threads, Deadline()) as pool:
         warnings.simplefilter("ignore")  # that SGD did not converge is part of the outcome

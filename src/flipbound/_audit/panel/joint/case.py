@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
@@ -17,28 +17,25 @@ from flipbound.evidence.audit.threats import Flip
 SHARED = ("y", "flippable", "desired", "positions", "classes", "row_ids", "target_ids")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class JointCase(Case):
-    """It has the first model's features, and for each target the decision and score of its `leading_models`."""
+def joint_case(members: Sequence[Case]) -> Case:
+    """Join the first model's features with, for each target, the decision and score of its `leading_models`.
 
-    members: tuple[Case, ...]
-
-    @classmethod
-    def of(cls, members: Sequence[Case]) -> JointCase:
-        """Raises ValueError unless all were asked one question: only then is one's lower bound the list's."""
-        first, leading = members[0], leading_models(members)
-        for name in SHARED:
-            if not all(np.array_equal(_held(first, name), _held(member, name)) for member in members):
-                raise ValueError(f"the models differ in {name}")
-        for member in members:
-            record = member.record
-            if record.any_class or record.coefficients or record.threat != Flip.name or member.sources is not None:
-                raise ValueError("every model must be asked how many flips give a target its desired class")
-        parts = {entry.name: getattr(first, entry.name) for entry in fields(Case)}
-        for name in ("prediction", "refit_prediction", "score"):
-            parts[name] = np.array([getattr(member, name) for member in members])[leading, np.arange(len(leading))]
-        parts.update(probability=np.full(len(leading), np.nan), model=_record(members).to_json())
-        return cls(**parts, members=tuple(members))
+    Raises ValueError unless all were asked one question: only then is one's lower bound the list's.
+    """
+    first, leading = members[0], leading_models(members)
+    for name in SHARED:
+        if not all(np.array_equal(_held(first, name), _held(member, name)) for member in members):
+            raise ValueError(f"the models differ in {name}")
+    for member in members:
+        record = member.record
+        if record.any_class or record.coefficients or record.threat != Flip.name or member.sources is not None:
+            raise ValueError("every model must be asked how many flips give a target its desired class")
+    decided = {
+        name: np.array([getattr(member, name) for member in members])[leading, np.arange(len(leading))]
+        for name in ("prediction", "refit_prediction", "score")
+    }
+    probability, model = np.full(len(leading), np.nan), _record(members).to_json()
+    return replace(first, **decided, probability=probability, model=model, members=tuple(members))
 
 
 def _held(case: Case, name: str) -> Any:
@@ -66,6 +63,7 @@ def _record(members: Sequence[Case]) -> ModelRecord:
         response=None,
         positive=members[0].record.positive,
         random_states={},
+        frozen=members[0].record.frozen,
         origins=members[0].record.origins,
     )
 

@@ -7,14 +7,14 @@ from typing import Any
 from flipbound._audit.case import Case
 from flipbound._audit.estimator.examples import Examples
 from flipbound._audit.estimator.refit import FittedModel
-from flipbound._audit.panel.joint.case import JointCase
+from flipbound._audit.panel.joint.case import joint_case
 from flipbound._audit.prepare import AuditOptions, prepare
 from flipbound.errors import InputError
 
 
 def prepare_joint(
     estimators: Sequence[Any], examples: Examples, options: AuditOptions, seed: int
-) -> tuple[JointCase, list[FittedModel]]:
+) -> tuple[Case, list[FittedModel]]:
     if not estimators:
         raise InputError("The list of models is empty. Give one or more classifiers.")
 
@@ -28,4 +28,4 @@ def prepare_joint(
         examples = replace(examples, desired=prepared(1, examples)[0].desired)
     cases, fits = zip(*(prepared(number, examples) for number in range(1, len(estimators) + 1)), strict=True)
     own_notes = [f"Model {n}: {note}" for n, case in enumerate(cases, 1) for note in case.notes[len(examples.notes) :]]
-    return JointCase.of([replace(case, notes=(*examples.notes, *own_notes)) for case in cases]), list(fits)
+    return joint_case([replace(case, notes=(*examples.notes, *own_notes)) for case in cases]), list(fits)

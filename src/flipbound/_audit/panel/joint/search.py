@@ -15,11 +15,12 @@ import numpy as np
 from flipbound._audit.attack.rankings import nearness, priorities
 from flipbound._audit.attack.refitting import PrefixSearch
 from flipbound._audit.attack.surrogate import Surrogate
+from flipbound._audit.case import Case
 from flipbound._audit.decision import Decision
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.estimator.refit import FittedModel, RefitError
 from flipbound._audit.panel.joint.blend import blended
-from flipbound._audit.panel.joint.case import JointCase, leading_models
+from flipbound._audit.panel.joint.case import leading_models
 from flipbound._audit.trials import SolverRecord, Trial, Trials
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding, RefitLog
@@ -62,16 +63,15 @@ class Demand:
     needed: float
 
     @classmethod
-    def of(cls, member: Member, target: int, classes: tuple[object, ...]) -> Demand:
+    def of(cls, member: Member, target: int) -> Demand:
         problem, alone, desired = member.problem, member.alone[target], int(member.problem.desired[target])
-        own_labels = problem.y.copy()
-        own_labels[alone.flips] = [classes.index(label) for label in alone.new_labels]
+        own_labels = alone._changed_labels()
         if member.clean.is_linear:
             wanted = priorities(member.clean.predict_target(target).scores[0], desired)
             influences = member.surrogate.influences(target, wanted, problem.y, member.scores, False)
         else:  # its own set is the best guide that there is, and after that the target's neighbours
             influences = nearness(problem.X, dense(problem.targets[[target]])[0], problem.y, desired)
-            influences[own_labels[alone.flips], alone.flips] += 2 * influences.max()
+            influences[own_labels[alone._rows], alone._rows] += 2 * influences.max()
         if alone.upper == 0:  # it has the desired class, and may give up part of its lead
             needed = -abs(alone.score) / 2 * member.clean.is_linear
         else:  # the size of its own set says more than its score does, which need not be in these units
@@ -107,10 +107,17 @@ class JointTrials(Trials):
                 return theirs
         return trial
 
+    def tips(self, y: np.ndarray, draw: int) -> bool:
+        return super().tips(y, draw) and all(other.tips(y, draw) for other in self.others if other.is_random)
+
+    @property
+    def is_random(self) -> bool:
+        return super().is_random or any(other.is_random for other in self.others)
+
 
 @dataclass(frozen=True, eq=False)
 class JointSearch:
-    case: JointCase
+    case: Case
     members: Sequence[Member]
     leading: np.ndarray  # for each target, the model whose score is reported
     effort: AuditEffort
@@ -119,7 +126,7 @@ class JointSearch:
     @classmethod
     def of(
         cls,
-        case: JointCase,
+        case: Case,
         fits: Sequence[FittedModel],
         alone: Sequence[Sequence[Decision]],
         effort: AuditEffort,
@@ -136,13 +143,13 @@ class JointSearch:
         if any(member.alone[target].status == "impossible" for member in self.members):
             return Finding(target)
         with np.errstate(all="ignore"):
-            demands = [Demand.of(member, target, self.case.classes) for member in self.members]
+            demands = [Demand.of(member, target) for member in self.members]
             leader = self.members[self.leading[target]]
             others = [demand.trials for demand in demands if demand.member is not leader]
             trials = JointTrials(leader.problem, leader.clean, leader.solver, target, others)
             search = PrefixSearch(trials, self.deadline, self.case.flippable.copy(), self.effort.detours)
             self._improve(search, demands, max(member.alone[target].upper or 1 for member in self.members))
-        attack = search.best.attack if search.best else None
+        attack = trials.on_fresh_seeds(search.best.attack if search.best else None)
         log = _combined([trials.log, *(demand.trials.log for demand in demands)])
         finding = Finding(target, attack=attack and replace(attack, probability=None), refits=log)
         check_finding(self.case.problem, finding, {})
@@ -151,21 +158,14 @@ class JointSearch:
     def _improve(self, search: PrefixSearch, demands: list[Demand], largest_alone: int) -> None:
         y = together = self.case.y
         for demand in demands:
-            self._offer(search, demand.own_labels)
+            search.offer(demand.own_labels)
             together = np.where(demand.own_labels != y, demand.own_labels, together)
-        self._offer(search, together)
+        search.offer(together)
         for _ in range(self.effort.rankings + 1):
             if self.deadline.passed or (search.size is not None and search.size <= largest_alone):
                 return
             self._along_blend(search, demands)
         self._prune(search, demands)
-
-    def _offer(self, search: PrefixSearch, labels: np.ndarray) -> None:
-        """Try these training labels on all models, if they have fewer flips than the best set."""
-        rows = np.flatnonzero(labels != self.case.y)
-        if len(rows) and (search.size is None or len(rows) < search.size) and not self.deadline.passed:
-            trial = search.trials.run(rows, labels[rows])
-            search.best = trial if trial and trial.attack else search.best
 
     def _along_blend(self, search: PrefixSearch, demands: list[Demand]) -> None:
         """See how much of the blended ranking each model takes, and try that on all."""
@@ -190,7 +190,7 @@ class JointSearch:
         for row in attack.rows[np.argsort(worth, kind="stable")][: self.effort.rivals]:
             labels = search.best.labels.copy()
             labels[row] = self.case.y[row]
-            self._offer(search, labels)
+            search.offer(labels)
 
 
 def _combined(logs: list[RefitLog]) -> RefitLog:

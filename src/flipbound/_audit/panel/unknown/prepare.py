@@ -41,10 +41,10 @@ def prepare_unknown(
 
 
 def _require_answerable(examples: Examples, options: AuditOptions) -> None:
-    if options.threshold is not None or options.pos_label is not None or options.fit_params:
+    if options.threshold is not None or options.pos_label is not None or options.fit_params or options.freeze:
         raise InputError(
-            "An unknown learner has no cut-off or settings to give. Leave out threshold, pos_label and fit_params "
-            "(--threshold, --pos-label and --groups), or audit the model itself."
+            "An unknown learner has no cut-off or settings to give. Leave out threshold, pos_label, fit_params and "
+            "freeze (--threshold, --pos-label, --groups and --freeze), or audit the model itself."
         )
     if len(examples.classes) > 2:
         raise InputError(

@@ -57,6 +57,9 @@ class LeadCertificate(Certificate[Contest]):
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(whole(data["bound"]), number(data["coverage"]), wholes(data["keepers"]))
 
+    def kept_classes(self, problem: AuditProblem, target: int) -> list[int]:
+        return self.keepers.tolist()
+
     def _check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
         leads = Leads.of(problem, goal, problem.objective.require_hyperplane(direction))
         for challenger, keeper in duels(problem, goal, self.keepers):

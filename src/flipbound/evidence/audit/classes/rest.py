@@ -55,6 +55,9 @@ class RestCertificate(Certificate[Contest]):
             whole(data["bound"]), number(data["coverage"]), whole(data["keeper"]), number(data["barrier"]), parts
         )
 
+    def kept_classes(self, problem: AuditProblem, target: int) -> list[int]:
+        return [self.keeper]
+
     def _check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
         classes = (self.keeper, *goal.challengers)
         if (
