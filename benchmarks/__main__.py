@@ -9,7 +9,21 @@ from sklearn.datasets import load_iris
 
 import flipbound
 
-from . import audit, certified, compare, efforts, objectives, resilient, scale, sweep, threats, timing, unknown, wide
+from . import (
+    audit,
+    certified,
+    compare,
+    efforts,
+    objectives,
+    resilient,
+    scale,
+    sweep,
+    sweep_pipelines,
+    threats,
+    timing,
+    unknown,
+    wide,
+)
 from .sets import CASES
 
 
@@ -28,7 +42,11 @@ TABLES = {
     "objectives": (objectives.HEADER, lambda given: objectives.objectives(given.data)),
     "threats": (threats.HEADER, lambda given: threats.threats(given.data)),
     "source": (threats.ONE_SOURCE_HEADER, lambda given: threats.one_source(given.data)),
-    "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets)),
+    "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets, given.seed)),
+    "pipelines": (
+        sweep_pipelines.HEADER,
+        lambda given: sweep_pipelines.sweep_pipelines(given.seed),
+    ),
     "unknown": (unknown.HEADER, lambda given: unknown.unknown(given.data, given.keep)),
     "certified": (certified.HEADER, lambda given: certified.certified(given.data)),
     "milp": (resilient.MILP_HEADER, lambda given: resilient.against_milp(given.data)),
@@ -43,6 +61,7 @@ parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), hel
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=16, help="how many the peers get on a large set")
 parser.add_argument("--targets", type=int, default=2000, help="the most in a problem of the sweep")
+parser.add_argument("--seed", type=int, default=100, help="the first seed of the two sweeps")
 parser.add_argument("--keep", type=Path, help="for the unknown table: a folder to save measurements in and resume from")
 arguments = parser.parse_args()
 

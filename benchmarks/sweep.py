@@ -254,20 +254,25 @@ def _bounds(auditor: Auditor, converged: bool, truth: np.ndarray) -> Iterator[di
         yield {proof.certificate.kind: proof.certificate.bound for proof in proofs if proof.certificate}
 
 
-def _tally(threat: str, name: str, first_targets: int, further_targets: int, n_changes: int) -> Tally:
+def _tally(threat: str, name: str, first_targets: int, further_targets: int, n_changes: int, seed: int) -> Tally:
     total, variants = Tally(), MODELS[name].variants
-    for variant, seed in product(variants, range(max(1, 4 // len(variants)))):
+    for variant, turn in product(variants, range(max(1, 4 // len(variants)))):
         with warnings.catch_warnings(action="ignore"):
             size = further_targets if total.problems else first_targets
-            total += sweep_problem(threat, name, variant, seed, size, n_changes)
+            total += sweep_problem(threat, name, variant, seed + turn, size, n_changes)
     return total
 
 
-def sweep(n_targets: int) -> Iterator[tuple[str, ...]]:
+def sweep(n_targets: int, seed: int) -> Iterator[tuple[str, ...]]:
     """With up to ``n_targets`` in a problem. The other threats get fewer, and one line for all models."""
     for name, model in MODELS.items():
-        tally = _tally("flip", name, n_targets, round(n_targets * model.share), 24)
+        tally = _tally("flip", name, n_targets, round(n_targets * model.share), 24, seed)
         yield "flip", name, "`lower_converged`" if model.converged else "`lower`", *tally.cells()
     for threat in list(THREATS)[1:]:
         few = n_targets // 25
-        yield threat, "all", "as above", *sum((_tally(threat, name, few, few, 8) for name in MODELS), Tally()).cells()
+        yield (
+            threat,
+            "all",
+            "as above",
+            *sum((_tally(threat, name, few, few, 8, seed) for name in MODELS), Tally()).cells(),
+        )
