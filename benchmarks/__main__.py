@@ -1,4 +1,4 @@
-"""Print one of the tables of docs/benchmarks.md, a line at a time."""
+"""Print one of the tables of docs/reference/benchmarks.md, a line at a time."""
 
 import argparse
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ TABLES = {
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("data", type=Path, help="folder with the files that docs/benchmarks.md lists")
+parser.add_argument("data", type=Path, help="folder with the files that docs/reference/benchmarks.md lists")
 parser.add_argument("--table", choices=TABLES, default="peers")
 parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), help="for the peers table")
 parser.add_argument("--effort", default="default", help="for the peers table")

@@ -66,7 +66,7 @@ def write_api_page(app):
         "Returned types": [dotted_path(name) for name in RETURNED],
         "The resilience paper's programs": PROGRAMS,
     }
-    lines = ["API reference", "=============", "", "Made from the docstrings. :doc:`/python` shows how the pieces fit."]
+    lines = ["API reference", "=============", "", "Made from the docstrings. Start at :doc:`/reference/python`."]
     for title, names in sections.items():
         lines += ["", title, "-" * len(title), "", ".. autosummary::", "   :toctree:", "   :signatures: none", ""]
         lines += [f"   ~{name}" for name in names]

@@ -57,7 +57,7 @@ def pictures(text: str) -> list[str]:
 
 
 def main() -> None:
-    for page in sorted(DOCS.glob("*.md")):
+    for page in sorted(DOCS.rglob("*.md")):
         text = page.read_text("utf-8")
         if "```python" in text:
             with TemporaryDirectory() as folder, chdir(folder):

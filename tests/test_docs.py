@@ -18,7 +18,7 @@ from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.evidence.audit.threats import Flip
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -58,7 +58,7 @@ def test_a_command_must_exit_as_the_page_says():
 
 
 def test_the_python_page_lists_every_public_name():
-    page = (ROOT / "docs/python.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     assert [name for name in flipbound.__all__ if f"`{name}`" not in page] == []
 
 
@@ -69,7 +69,7 @@ def test_the_lenders_job(tmp_path):
 
 
 def test_the_audit_example_passes_the_checker():
-    finding = json.loads(blocks(ROOT / "docs/audit-evidence.md", "json")[0])
+    finding = json.loads(blocks(ROOT / "docs/reference/audit-evidence.md", "json")[0])
     (read,) = Findings.from_json({"complete": True, "findings": [finding], "lemmas": []}).findings
     X, y = np.array([[1.0], [2], [-1], [-2]]), np.array([1, 1, 0, 0])
     problem = AuditProblem(Form("ridge", 10, None, 0), None, Flip(np.ones(4, bool)), X, y, np.ones(4), X[:1], y[2:])

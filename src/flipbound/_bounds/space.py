@@ -1,7 +1,7 @@
 """The rows as the searches see them, and the way from a direction back to a hyperplane.
 
 A search works on unit rows z_i = y_i (x_i, 1) in preconditioned coordinates, where a hyperplane is a direction and
-a row is right if its score is positive. See docs/methods.md, "`bounds`: upper bounds".
+a row is right if its score is positive. See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from __future__ import annotations

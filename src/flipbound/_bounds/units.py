@@ -1,7 +1,7 @@
 """The units of work that a run is made of. Each gives a bundle of checked evidence.
 
 One proof without a target serves all targets, so it comes first. A target then gets a proof of its own only where
-that promises to do better. See docs/methods.md, "`bounds`: lower bounds".
+that promises to do better. See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from collections.abc import Sequence

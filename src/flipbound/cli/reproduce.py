@@ -16,7 +16,7 @@ from flipbound.errors import InputError, listing
 from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_writable, write_whole
 
-Data = Annotated[Path | None, Option(metavar="FOLDER", help="With the files that docs/data.md lists.")]
+Data = Annotated[Path | None, Option(metavar="FOLDER", help="With the files that docs/reference/data.md lists.")]
 Out = Annotated[Path, Option(metavar="FOLDER", help="For the tables and figures.")]
 MARK = ".flipbound-experiment"
 
@@ -77,7 +77,7 @@ def robustrange(
         raise InputError(f"There is no set {listing(unknown)}. Choose from {', '.join(sources)}.")
     sources = {name: sources[name] for name in names(sets) or sources}
     if absent := [s.train for s in sources.values() if isinstance(s.train, Path) and not s.train.is_file()]:
-        raise InputError(f"{absent[0]} is missing. docs/data.md says where to get it; --sets picks other sets.")
+        raise InputError(f"{absent[0]} is missing. docs/reference/data.md says where to get it; --sets picks others.")
     if sample is not None:
         counts = [int(count) if count.isdecimal() else 0 for count in names([sample])]
         if len(counts) != 3 or not min(counts):

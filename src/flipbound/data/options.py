@@ -26,7 +26,7 @@ class Embedding:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Each field is the command-line flag of the same name; docs/input.md describes them."""
+    """Each field is the command-line flag of the same name; docs/reference/input.md describes them."""
 
     label: str | None = None
     id: str | None = None

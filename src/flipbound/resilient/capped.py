@@ -1,7 +1,7 @@
 """The fewest errors with at most a given number in each class.
 
 Annealing knows no caps, so the classes' relative weight is bisected to move its optimum towards them. A shift of
-the intercept then meets the cap, and vertex walks pay a price for each error over it. See docs/methods.md,
+the intercept then meets the cap, and vertex walks pay a price for each error over it. See docs/reference/methods.md,
 "Resilient classifiers".
 """
 

@@ -1,7 +1,7 @@
 """Among the hyperplanes that get certain rows right, the one with the widest margin.
 
 The fewest errors leave the hyperplane free within a cell, and a search tends to end at its edge. The middle does
-better on new rows. See docs/methods.md, "Resilient classifiers".
+better on new rows. See docs/reference/methods.md, "Resilient classifiers".
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Fit a 0-1 classifier: search for few errors, prove how few there can be, and widen the margin.
 
-The search and the proof are those of `bounds` without a target. See docs/methods.md, "Resilient classifiers".
+The search and the proof are those of `bounds` without a target. See docs/reference/methods.md, "Resilient classifiers".
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The example in docs/evidence.md, and every way that we know to corrupt it."""
+"""The example in docs/reference/evidence.md, and every way that we know to corrupt it."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from flipbound.evidence.bounds.conflict import are_conflicts
 from flipbound.evidence.bounds.problem import Problem, Target, Targets
 from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, check_proof, check_steps, salvage
 
-PAGE = (Path(__file__).parents[3] / "docs" / "evidence.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/reference/evidence.md").read_text(encoding="utf-8")
 PROBLEM = Problem(np.arange(6.0)[:, None], np.array([1, 1, 1, -1, -1, -1], np.int8))
 TARGETS = Targets(np.array([[0.5], [4.5]]), np.array([-1, -1], np.int8))
 

@@ -2,7 +2,7 @@
 
 Rank the rows by their first-order influence, take enough of them to cross, and fit. The fit shows how the rows
 interact, so rank again there, exchange the weakest rows for better ones, and repeat. Last, try to drop a row. See
-"Finding flips" in docs/methods.md.
+"Finding flips" in docs/reference/methods.md.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """An attack on any classifier, from rankings of the rows and fresh fits alone.
 
 Take the shortest prefix of a ranking that tips the target. Then rank again at that fit, which has seen what the
-changes did, and look for a shorter one. See "Finding flips" in docs/methods.md.
+changes did, and look for a shorter one. See "Finding flips" in docs/reference/methods.md.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """The fewest sources whose rows tip an objective's exact minimiser.
 
 For a given number of sources, take those whose helpful rows have the most influence, change all of those rows, and fit.
-The fit shows which rows help there, so choose again. Bisect on the number. See "Finding flips" in docs/methods.md.
+The fit shows which rows help there, so choose again. Bisect on the number. See "Finding flips" in
+docs/reference/methods.md.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Rank changes for any classifier, by their first-order influence on a smooth linear surrogate.
 
 The surrogate has the nearest loss that is known, and is linearised at the scores of the user's own fit. It only
-orders the rows: fresh fits decide what works. See "Finding flips" in docs/methods.md.
+orders the rows: fresh fits decide what works. See "Finding flips" in docs/reference/methods.md.
 """
 
 from __future__ import annotations

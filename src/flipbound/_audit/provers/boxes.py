@@ -1,7 +1,7 @@
 """The prover for a smooth loss near the threshold.
 
 It takes the highest bound that the boxes give a target, and raises that by fitting the few sets which they leave
-open. See "Boxes" in docs/audit-evidence.md.
+open. See "Boxes" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The prover for "no one source can do it". See "One source" in docs/audit-evidence.md."""
+"""The prover for "no one source can do it". See "One source" in docs/reference/audit-evidence.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The energy provers for many classes. See "Many classes" in docs/audit-evidence.md."""
+"""The energy provers for many classes. See "Many classes" in docs/reference/audit-evidence.md."""
 
 from __future__ import annotations
 

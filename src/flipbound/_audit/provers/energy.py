@@ -2,7 +2,7 @@
 
 A tilt trades the energy's convexity for the rows' first-order influences. A strong one is nearly exact while the boxes
 are narrow, and useless once they are wide, so the tilt takes a few steps up its gradient, on the level that
-limits the bound. See "Energy" in docs/audit-evidence.md.
+limits the bound. See "Energy" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

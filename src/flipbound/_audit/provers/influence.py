@@ -1,4 +1,4 @@
-"""The provers for ridge under flips: sort the rows' influences. See "Ridge" in docs/audit-evidence.md."""
+"""The provers for ridge under flips: sort the rows' influences. See "Ridge" in docs/reference/audit-evidence.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

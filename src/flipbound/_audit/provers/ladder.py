@@ -1,7 +1,7 @@
 """Find boxes for a ladder of growing budgets, which all targets share.
 
 Boxes imply bounds on the scores, and are proved once those lie inside them. So guess them from the last budget's,
-and widen them to what they imply until that holds. See "Boxes" in docs/audit-evidence.md.
+and widen them to what they imply until that holds. See "Boxes" in docs/reference/audit-evidence.md.
 """
 
 from collections.abc import Iterator

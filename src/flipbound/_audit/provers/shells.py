@@ -1,7 +1,7 @@
 """Find the shells of an energy lemma: for growing energies, how far each row's score can move.
 
 An ellipsoid bounds every row cheaply. Only the rows that could be among the largest suppliers get a point of their
-own, which tightens their bound by a factor of up to five. See "Reach" in docs/audit-evidence.md.
+own, which tightens their bound by a factor of up to five. See "Reach" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

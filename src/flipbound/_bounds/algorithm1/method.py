@@ -1,7 +1,7 @@
 """Algorithm 1 of "On Robustness of Linear Classifiers to Targeted Data Poisoning", with its results checked.
 
 Its upper bound is the errors of SGD fitted with many copies of the target. Its lower bound is the sum of a MILP's
-values over disjoint blocks of rows. See docs/robustrange.md, "Algorithm 1".
+values over disjoint blocks of rows. See docs/reference/robustrange.md, "Algorithm 1".
 """
 
 from __future__ import annotations

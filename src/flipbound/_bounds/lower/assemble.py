@@ -1,6 +1,6 @@
 """Put proofs together from conflicts and from other proofs.
 
-docs/evidence.md, "Lower bounds: proofs", gives the steps that are built here.
+docs/reference/evidence.md, "Lower bounds: proofs", gives the steps that are built here.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Some of the training rows, with the target, in coordinates of their own.
 
 A conflict needs about as many members as there are dimensions, and a subset of the rows often spans fewer than the
-table. See docs/methods.md, "`bounds`: lower bounds".
+table. See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from dataclasses import dataclass

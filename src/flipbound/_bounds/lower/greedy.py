@@ -3,7 +3,7 @@
 There any two conflicts overlap unless they are built not to, so fractional weights gain little. The rows
 that a good hyperplane gets wrong run out first, and each conflict is allowed as few of them as will do.
 
-See docs/methods.md, "`bounds`: lower bounds".
+See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Ways to the small conflicts of a table with many, mostly zero, columns.
 
 A small conflict adds as much to the bound as a large one and uses up fewer rows. They lie among rows with equal
-features, and among rows that use only common columns. See docs/methods.md, "`bounds`: lower bounds".
+features, and among rows that use only common columns. See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 import numpy as np

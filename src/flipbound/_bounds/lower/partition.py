@@ -3,7 +3,7 @@
 A conflict takes about as many rows as its block has dimensions. Splitting on a category or a mostly
 constant column removes dimensions from both halves, which random blocks never do.
 
-See docs/methods.md, "`bounds`: lower bounds".
+See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 import numpy as np

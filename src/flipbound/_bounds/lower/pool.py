@@ -1,7 +1,7 @@
 """The weighted conflicts of one node of a branching tree.
 
 They are the columns of the packing LP: maximise the total weight, with no row loaded past its capacity. That total
-is a lower bound, as each conflict has a wrong member. See docs/methods.md, "`bounds`: lower bounds".
+is a lower bound, as each conflict has a wrong member. See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ The u_i rise with the price, or else the walk would only shift λ to the rows th
 Nearly all the time goes into the tableau, which has a column for each row. It only chooses the row to enter, so it
 is kept in float32. The vertex itself comes from the basis's inverse, which is small and kept in float64.
 
-See docs/methods.md, "`bounds`: lower bounds".
+See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from typing import NamedTuple

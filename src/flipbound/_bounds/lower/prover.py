@@ -1,8 +1,8 @@
 """Schedule the proofs for one interval. A proof that gets stuck points to a better witness, and goes on.
 
 Many rows are split into blocks. A block with few columns gets a branching tree, and one with hundreds gets disjoint
-conflicts, packed greedily. The checker sees every proof before it is returned. See docs/methods.md, "`bounds`:
-lower bounds".
+conflicts, packed greedily. The checker sees every proof before it is returned. See docs/reference/methods.md,
+"`bounds`: lower bounds".
 """
 
 import math

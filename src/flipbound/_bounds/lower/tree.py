@@ -3,7 +3,7 @@
 A hyperplane with no row on it gets a row either right or wrong, and in both cases one of z and -z is known to
 score positive. So on both sides the row is free to use in conflicts, like the target.
 
-See docs/methods.md, "`bounds`: lower bounds".
+See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from __future__ import annotations

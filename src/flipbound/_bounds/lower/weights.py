@@ -5,7 +5,7 @@ its load, and reacts at once to each conflict found, so one walk yields many tha
 
 Conflict c is ``members[c, :sizes[c]]``. A row that is known to be right has infinite capacity.
 
-See docs/methods.md, "`bounds`: lower bounds".
+See docs/reference/methods.md, "`bounds`: lower bounds".
 """
 
 from typing import NamedTuple

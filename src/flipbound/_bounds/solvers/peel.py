@@ -4,7 +4,7 @@ If a column has one sign on all the rows z_i that use it, a large enough coeffic
 moves no other row. Removing them may free more columns. What is left, the core, holds every conflict.
 On word counts the core is a small part of the table.
 
-See docs/methods.md, "`bounds`: upper bounds".
+See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 Robustness is the same in any such coordinates. Evidence is always mapped back before it is checked.
 
-See docs/methods.md, "`bounds`: upper bounds".
+See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """The two sides of Gordan's alternative: a direction that gets all rows right, or a conflict among them.
 
 Exactly one of the two exists. So where a proof runs out of conflicts, there is a hyperplane that may be a better
-witness. See docs/methods.md, "`bounds`: upper bounds".
+witness. See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 import numpy as np

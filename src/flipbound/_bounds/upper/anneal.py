@@ -2,7 +2,7 @@
 
 The number of errors has no gradient, so each row's step from right to wrong is smoothed over a width that shrinks
 as the temperature falls. A far row then has no pull, as under the 0-1 loss and unlike any convex one. See
-docs/methods.md, "`bounds`: upper bounds".
+docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass

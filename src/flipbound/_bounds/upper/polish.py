@@ -1,7 +1,7 @@
 """Improve a direction by vertex walks among the rows nearest to it.
 
 Annealing ends near a good hyperplane but a few errors short of it. A walk counts errors exactly and costs a tableau
-of all its rows, so it gets only those that it might cross. See docs/methods.md, "`bounds`: upper bounds".
+of all its rows, so it gets only those that it might cross. See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """Schedule the searches for witnesses: once without a target, then for batches of targets.
 
 The best hyperplane without a target gets the longest search, since every target's search starts from it. Each
-search anneals, and then polishes the result. See docs/methods.md, "`bounds`: upper bounds".
+search anneals, and then polishes the result. See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from collections.abc import Sequence

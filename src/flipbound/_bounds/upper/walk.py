@@ -4,7 +4,7 @@ At a vertex k - 1 rows are tight. A move releases one, looks along the line that
 a crossing by heat bath. Each row must clear its own tiny random margin to count as right. That
 removes every tie, and only ever errs towards counting a row wrong.
 
-See docs/methods.md, "`bounds`: upper bounds".
+See docs/reference/methods.md, "`bounds`: upper bounds".
 """
 
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""The checker of `audit`. It fits nothing; docs/audit-evidence.md is its specification."""
+"""The checker of `audit`. It fits nothing; docs/reference/audit-evidence.md is its specification."""

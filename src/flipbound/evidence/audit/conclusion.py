@@ -1,4 +1,4 @@
-"""From checked findings to a target's interval. See "What `verify` does" in docs/audit-evidence.md."""
+"""From checked findings to a target's interval. See "What `verify` does" in docs/reference/audit-evidence.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an audit found, and its JSON form. See "The files" in docs/audit-evidence.md."""
+"""What an audit found, and its JSON form. See "The files" in docs/reference/audit-evidence.md."""
 
 from __future__ import annotations
 

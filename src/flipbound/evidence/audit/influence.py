@@ -1,7 +1,7 @@
 """The influence certificate, which is exact for ridge under flips.
 
 Ridge is linear in the labels: each flip moves the target's score by an amount of its own, its influence. So the k
-largest influences say how far any k flips can move it. See "Ridge" in docs/audit-evidence.md.
+largest influences say how far any k flips can move it. See "Ridge" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

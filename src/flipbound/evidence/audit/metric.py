@@ -1,7 +1,7 @@
 """Upper bounds on a vector's norm in the inverse of a Hessian H = Σ curvature·x xᵀ + Λ.
 
 A small residual in this norm moves a fit only a little, so every certificate ends in such a bound. Rounding errors
-are included. See "Norms" in docs/audit-evidence.md.
+are included. See "Norms" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

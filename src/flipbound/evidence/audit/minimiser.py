@@ -1,7 +1,7 @@
 """From a hyperplane that nearly minimises an objective to the side that its true minimiser is on.
 
 A small gradient means that the minimiser is near, as long as the objective curves enough on the way. This decides
-single sets of changes. See "One set of changes" in docs/audit-evidence.md.
+single sets of changes. See "One set of changes" in docs/reference/audit-evidence.md.
 """
 
 from collections.abc import Sequence

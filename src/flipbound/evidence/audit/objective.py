@@ -1,7 +1,7 @@
 """What a fit minimises, and what it means for a fit to change a target's decision.
 
-See "What is proven" in docs/audit-evidence.md. A *hyperplane* is the vector θ of a model's coefficients, with the
-intercept last.
+See "What is proven" in docs/reference/audit-evidence.md. A *hyperplane* is the vector θ of a model's coefficients,
+with the intercept last.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 A new mean only moves the intercept. A new scale only changes the penalty: in the clean features' units, a column's is
 multiplied by the variance v that the remaining rows have there. Each removed row has a share in how far v is from 1.
-See "A scaler that is fitted again" in docs/audit-evidence.md.
+See "A scaler that is fitted again" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

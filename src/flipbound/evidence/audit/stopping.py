@@ -2,7 +2,7 @@
 
 Each rule is read from the source of scikit-learn, SciPy or liblinear. To it is added the most that rounding can
 do in the solver's floating-point type, by the textbook bound for sums (Higham, "Accuracy and Stability of
-Numerical Algorithms", chapters 3 and 10). See "Real solvers" in docs/audit-evidence.md.
+Numerical Algorithms", chapters 3 and 10). See "Real solvers" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

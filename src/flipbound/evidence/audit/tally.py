@@ -3,7 +3,7 @@
 If a class's score is the sum of its rows' weights, and the weights ignore the labels, then each flip moves one class's
 lead over another by a fixed amount. Sorting those amounts gives the exact number of flips (Rosenfeld, Winston,
 Ravikumar and Kolter, 2020, use the same linearity). The weights are whole numbers, so nothing here is rounded, and a
-tie is a true tie: it goes to the earlier class. See "Votes" in docs/audit-evidence.md.
+tie is a true tie: it goes to the earlier class. See "Votes" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 A solver returns a hyperplane at which the gradient is some small ρ, not 0. That hyperplane is the exact minimiser
 of the objective minus ρ·θ. So a proof that holds for every ρ in a `Tolerance` holds for every fit that the solver
-can return. See "Real solvers" in docs/audit-evidence.md.
+can return. See "Real solvers" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The vote certificate, for the classifiers whose decision is a weighted vote of the rows, or of parts of them.
 
-The checker counts the vote again, in whole numbers. See "Votes" in docs/audit-evidence.md.
+The checker counts the vote again, in whole numbers. See "Votes" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

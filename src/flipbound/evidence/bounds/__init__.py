@@ -1,6 +1,6 @@
-"""The checker of `bounds`. It has no solver, and docs/evidence.md is its specification.
+"""The checker of `bounds`. It has no solver, and docs/reference/evidence.md is its specification.
 
-| Section of docs/evidence.md | File |
+| Section of docs/reference/evidence.md | File |
 | --- | --- |
 | What is proven; Numbers; Identical rows | problem.py |
 | Upper bounds: witnesses | witness.py |

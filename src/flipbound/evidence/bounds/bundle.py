@@ -1,6 +1,6 @@
 """One evidence file: witnesses and proofs with the numbers that they claim, its check, and its JSON form.
 
-See docs/evidence.md, "The files".
+See docs/reference/evidence.md, "The files".
 """
 
 from __future__ import annotations

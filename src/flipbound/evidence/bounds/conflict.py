@@ -1,4 +1,4 @@
-"""Decide whether a list of members is a conflict. See docs/evidence.md, "Lower bounds: proofs".
+"""Decide whether a list of members is a conflict. See docs/reference/evidence.md, "Lower bounds: proofs".
 
 It is one if some λ >= 0, not all 0, has Σ λ_i z_i = 0, where z_i = y_i (x_i, 1). No hyperplane then scores all
 members positive, as the scores weighted by λ add up to 0. There is an equation for the intercept and one for each

@@ -1,6 +1,6 @@
 """Each target's upper bound: the best of all checked witnesses, whichever target they were found for.
 
-See step 3 of docs/evidence.md, "What `verify` does".
+See step 3 of docs/reference/evidence.md, "What `verify` does".
 """
 
 from collections.abc import Sequence

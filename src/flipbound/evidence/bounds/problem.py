@@ -1,7 +1,7 @@
 """The training rows and a target, and the exact numbers that their stored doubles stand for.
 
 A double stands for its binary value, except in a decimal column, where 0.1 means one tenth. Otherwise rows
-that lie on one line in the user's file would miss it by a rounding error. See docs/evidence.md, "Numbers" and
+that lie on one line in the user's file would miss it by a rounding error. See docs/reference/evidence.md, "Numbers" and
 "Identical rows".
 """
 

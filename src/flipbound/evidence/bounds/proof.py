@@ -1,7 +1,7 @@
 """Lower bounds: the steps of a proof, and the bound that they add up to.
 
 Every conflict has a wrong member that is not free, that is, not known to score positive. Three kinds of step turn
-that into a count of wrong rows. Each has a function here, and a line in the table of docs/evidence.md, "Lower
+that into a count of wrong rows. Each has a function here, and a line in the table of docs/reference/evidence.md, "Lower
 bounds: proofs". All of it is integer arithmetic.
 """
 

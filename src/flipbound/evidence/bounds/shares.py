@@ -1,4 +1,4 @@
-"""Lower bounds for rows with many columns: the share certificate. See docs/evidence.md, "Lower bounds: shares".
+"""The share certificate, for rows with many columns. See docs/reference/evidence.md, "Lower bounds: shares".
 
 A hyperplane's deficit N is the sum of -a_j·φ over its wrong rows. If a_i = Σ_j P_ij a_j with 0 <= P_ij <= s, then
 -a_i·φ <= s·N: row i can carry no more than the share s of the deficit. The wrong rows carry all of it, so their

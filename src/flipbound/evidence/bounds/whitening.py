@@ -1,7 +1,7 @@
 """Weighted rows in whitened coordinates, where a hyperplane cannot be long unless it gets rows badly wrong.
 
 A share's equation holds only up to a residual, and this is what limits the harm that a residual can do. See
-docs/evidence.md, "Residuals".
+docs/reference/evidence.md, "Residuals".
 """
 
 from __future__ import annotations

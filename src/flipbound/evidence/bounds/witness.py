@@ -1,4 +1,4 @@
-"""Upper bounds: count the rows that a hyperplane gets wrong. See docs/evidence.md, "Upper bounds: witnesses".
+"""Upper bounds: count the rows that a hyperplane gets wrong. See docs/reference/evidence.md, "Upper bounds: witnesses".
 
 A hyperplane is an array of d coefficients followed by the intercept. Each score is taken in floating point
 with an error bound, and exactly where that does not decide its sign.

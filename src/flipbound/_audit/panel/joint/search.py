@@ -1,7 +1,7 @@
 """One set of flips that gives a target its desired class in each of several models.
 
 A model's own set often serves all. If none does, blend the models' rankings and take the shortest prefix that a fresh
-fit of every model accepts. Then rank again at those fits. See "Flips for several models" in docs/methods.md.
+fit of every model accepts. Then rank again at those fits. See "Flips for several models" in docs/reference/methods.md.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 A smallest set only just tips the learner that it was made for, and seldom tips another. So take a logistic *stand-in*
 past its cut-off by a margin, and let the panel say whether that margin is too small or larger than it need be. See
-"Flips for an unknown learner" in docs/methods.md.
+"Flips for an unknown learner" in docs/reference/methods.md.
 """
 
 from __future__ import annotations

@@ -2,5 +2,5 @@
 
 prover.py puts a certificate together, if prospect.py expects it to pay. balance.py gives the rows their first weights,
 directions.py finds each row's share, and equalise.py changes the weights until the shares are even. relations.py finds
-the columns that follow from others. See docs/methods.md, "`bounds`: shares".
+the columns that follow from others. See docs/reference/methods.md, "`bounds`: shares".
 """

@@ -1,7 +1,7 @@
 """First weights for a share certificate, and the balance under which the weighted rows sum to zero.
 
 At the minimum of the logistic loss its gradient is zero: the rows, each times its slope, cancel. Those slopes are
-the balance. See docs/methods.md, "`bounds`: shares".
+the balance. See docs/reference/methods.md, "`bounds`: shares".
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 Row i's direction φ minimises  H(φ) - c·log(-a_i·φ),  where H is the deficit with its corners rounded off (a Huber
 loss). At the minimum the rows, each times its slope, add up to a_i times c / (-a_i·φ). The slopes are at most 1, so
 the row's share is -a_i·φ / c. A larger c makes φ longer, so that the rounded corners matter less and the descent
-is slower. See docs/methods.md, "`bounds`: shares".
+is slower. See docs/reference/methods.md, "`bounds`: shares".
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 A row's share falls with its own weight and with a rise in any other, so each round divides the weights by the shares,
 like a power iteration. That cannot help a few rows that have a direction to themselves. Their weights would fall for
-ever, so there is a floor. See docs/methods.md, "`bounds`: shares".
+ever, so there is a floor. See docs/reference/methods.md, "`bounds`: shares".
 """
 
 import math

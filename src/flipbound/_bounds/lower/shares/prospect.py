@@ -1,6 +1,6 @@
 """What a share certificate can be expected to prove, and which rows would only spoil it.
 
-Both are judged from a witness's errors, at next to no cost. See docs/methods.md, "`bounds`: shares".
+Both are judged from a witness's errors, at next to no cost. See docs/reference/methods.md, "`bounds`: shares".
 """
 
 import math

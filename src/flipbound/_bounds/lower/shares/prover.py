@@ -1,6 +1,6 @@
 """When a share certificate is worth its price, and how one is put together.
 
-See docs/methods.md, "`bounds`: shares", and docs/evidence.md, "Lower bounds: shares".
+See docs/reference/methods.md, "`bounds`: shares", and docs/reference/evidence.md, "Lower bounds: shares".
 """
 
 import math

@@ -2,7 +2,7 @@
 
 It is the box proof with no budget, around the fit in which each of the source's rows is half changed. From there the
 rows' changes are half as large, and the remainders a quarter. Without sources, all editable rows count as one. See "One
-source" in docs/audit-evidence.md.
+source" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

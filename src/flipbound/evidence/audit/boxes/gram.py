@@ -1,6 +1,6 @@
 """Bounds on g = Σ δ·x over the changed rows, for all sets of changes within a budget.
 
-This is step 2 of "Boxes" in docs/audit-evidence.md. All products are in the metric's inner product.
+This is step 2 of "Boxes" in docs/reference/audit-evidence.md. All products are in the metric's inner product.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Boxes that hold every row's score under any changes within a budget, and what follows for a target.
 
-`Region.assuming` is steps 1 to 3 of "Boxes" in docs/audit-evidence.md, and `Region.movement` is "A target". Δ is the
-change in the hyperplane, and u = x·Δ the change in a row's score.
+`Region.assuming` is steps 1 to 3 of "Boxes" in docs/reference/audit-evidence.md, and `Region.movement` is
+"A target". Δ is the change in the hyperplane, and u = x·Δ the change in a row's score.
 """
 
 from __future__ import annotations

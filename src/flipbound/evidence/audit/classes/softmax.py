@@ -2,7 +2,7 @@
 
 A hyperplane here is all classes' hyperplanes, end to end. A row has a term for each class c, whose u is the change in
 c's lead over the row's own class: that is what flipping it to c supplies. A row's energy is its loss's excess over its
-tangent, the Bregman divergence, which is convex and at most u·q(u). See "Softmax" in docs/audit-evidence.md.
+tangent, the Bregman divergence, which is convex and at most u·q(u). See "Softmax" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

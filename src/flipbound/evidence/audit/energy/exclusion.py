@@ -1,4 +1,4 @@
-"""Show that no fit on a level tips the target. See "A target" under "Energy" in docs/audit-evidence.md."""
+"""Show that no fit on a level tips the target. See "A target" under "Energy" in docs/reference/audit-evidence.md."""
 
 from __future__ import annotations
 

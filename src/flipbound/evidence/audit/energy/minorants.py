@@ -3,7 +3,7 @@
 For a tilt v, a term's tilted energy is f(u) = (u + c)·q(u), with c = x·v. It need not be convex, but a line can lie
 under it across the term's box. If the lines' slopes add up to a multiple of a normal, their sum bounds that normal's
 score. The evidence stores one point Δ, and each line touches f near its u = x·Δ. See "Lines" in
-docs/audit-evidence.md.
+docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations

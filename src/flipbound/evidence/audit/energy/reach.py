@@ -1,4 +1,4 @@
-"""How far each score can move while the energy stays under a limit. See "Reach" in docs/audit-evidence.md."""
+"""How far each score can move while the energy stays under a limit. See "Reach" in docs/reference/audit-evidence.md."""
 
 from __future__ import annotations
 

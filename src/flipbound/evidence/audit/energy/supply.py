@@ -1,6 +1,6 @@
 """What the changed rows can supply, and the cap that this puts on the energy.
 
-See "The cap" in docs/audit-evidence.md.
+See "The cap" in docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations
