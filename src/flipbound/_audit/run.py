@@ -113,6 +113,15 @@ class AuditRun(Run[Case, AuditEntry]):
             check_finding(problem, finding, self.lemmas)
         return AuditEntry.of(found, check_lemmas(problem, found.lemmas), content)
 
+    def recalled(self, content: bytes) -> AuditEntry:
+        data = unpacked(content)
+        model = data.get("model", 0)
+        run = self.member(model) if model else self
+        entry = (
+            run._checked(content, data, False) if YARDSTICK in data else AuditEntry.of(run._parsed(data), {}, content)
+        )
+        return replace(entry, model=model)
+
     def _parsed(self, data: Any) -> Findings:
         form = self.dataset.record.form
         return Findings.from_json(upgraded_findings(data, form.loss if form else None) if self.format == 1 else data)

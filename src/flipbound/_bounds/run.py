@@ -60,6 +60,9 @@ class BoundsRun(Run[Dataset, BoundsEntry]):
         bundle.check(self.problem, self.targets)
         return BoundsEntry.of(bundle, content)
 
+    def recalled(self, content: bytes) -> BoundsEntry:
+        return BoundsEntry.of(parse(content), content)
+
     def merged(self, old: BoundsEntry, new: BoundsEntry) -> BoundsEntry:
         if old.own or new.own:  # these name their witnesses by position, and are not mixed
             return max(new, old, key=lambda entry: (len(entry.witnesses), sum(entry.bounds.values())))

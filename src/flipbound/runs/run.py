@@ -57,6 +57,10 @@ class Run(ABC, Generic[DataT, EntryT]):
         """Raises VerificationError unless the file proves what it claims. Batches may rest on other entries."""
 
     @abstractmethod
+    def recalled(self, content: bytes) -> EntryT:
+        """Parse a file without checking it. Only for bytes that `checked` has passed, and only to read results."""
+
+    @abstractmethod
     def merged(self, old: EntryT, new: EntryT) -> EntryT:
         """The best of two attempts at a unit that were both cut short."""
 
