@@ -15,13 +15,13 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from flipbound import CertifiedClassifier, PartitionClassifier
+from flipbound.compare.holdout import hold_out, split
+from flipbound.compare.tradeoff.results import ScoredModel, draw_curves
 from flipbound.data.dataset import Dataset
 from flipbound.data.encoding.encoder import encoded
 from flipbound.data.files import read_files
 from flipbound.data.options import TableOptions
 from flipbound.report.style import picture, save
-from flipbound.resilient.holdout import hold_out, split
-from flipbound.resilient.tradeoff.results import Candidate, draw_curves
 
 HEADER = ("Set", "Model", "Accuracy", "Balanced", "Median flips", "Seconds")
 SETS = {
@@ -67,14 +67,14 @@ def _load(folder: Path, name: str) -> Dataset:
     return data if data.target_ids else hold_out(data, *split(data.y, 0))
 
 
-def _measured(setting: Setting, data: Dataset, rows: slice = slice(None)) -> Candidate:
+def _measured(setting: Setting, data: Dataset, rows: slice = slice(None)) -> ScoredModel:
     family, words, model = setting
     model = clone(model).fit(data.X, data.y)
     head, targets = model, data.targets[rows]
     if isinstance(model, Pipeline):
         head, targets = model[-1], model[:-1].transform(targets)
     flips = 0 if family == "logistic" else head.certify(targets)
-    return Candidate.scored(family, words, data.desired, model.predict(data.targets), flips, rows)
+    return ScoredModel.scored(family, words, data.desired, model.predict(data.targets), flips, rows)
 
 
 def _ridges(search: Search) -> Iterator[Setting]:
@@ -120,7 +120,7 @@ def _settings(name: str, data: Dataset) -> Iterator[Setting]:
 
 
 def certified(folder: Path, curves: Path = Path("certified-accuracy.png")) -> Iterator[tuple[str, ...]]:
-    found: dict[str, list[Candidate]] = {name: [] for name in SETS}
+    found: dict[str, list[ScoredModel]] = {name: [] for name in SETS}
     with threadpool_limits(1):
         for name in SETS:
             data = _load(folder, name)
@@ -134,7 +134,7 @@ def certified(folder: Path, curves: Path = Path("certified-accuracy.png")) -> It
     draw(found, curves)
 
 
-def draw(found: dict[str, list[Candidate]], path: Path) -> None:
+def draw(found: dict[str, list[ScoredModel]], path: Path) -> None:
     with picture(10, 4) as figure:
         for axis, name in zip(figure.subplots(1, len(DRAWN)), DRAWN, strict=True):
             draw_curves(axis, found[name])

@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from flipbound import MajorityClassifier, ZeroOneClassifier
+from flipbound.compare.stress.attacks import Attacker
 from flipbound.data.dataset import numeric_columns
 from flipbound.data.files import from_files
 from flipbound.data.options import TableOptions
 from flipbound.published import resilient as paper
-from flipbound.resilient.stress.attacks import Attacker
 
 MILP_HEADER = ("Rows", "Learner", "Our errors", "Our seconds", "MILP errors", "MILP seconds", "Time against ours")
 TRAINING_HEADER = ("Set", "Learner", "Seconds", "Training errors", "Balanced accuracy", "After the point attack")

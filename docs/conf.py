@@ -13,7 +13,6 @@ RETURNED = [
     "BoundsResults",
     "Verification",
     "Model",
-    "CertifiedModel",
     "Tradeoff",
     "Guarantee",
     "BreakingPoints",

@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import flipbound
 from flipbound import FeatureClipper, MajorityClassifier, ZeroOneClassifier
+from flipbound.compare.stress.attacks import ATTACKS, Attacker
 from flipbound.published import resilient as paper
-from flipbound.resilient.stress.attacks import ATTACKS, Attacker
 from flipbound.utils.scaling import centres_and_spreads
 
 pytestmark = pytest.mark.filterwarnings("ignore:No plane was found")

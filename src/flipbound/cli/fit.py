@@ -40,10 +40,11 @@ def fit(
     require_new(out)
     import numpy as np
 
+    from flipbound.compare.holdout import balanced_accuracy
     from flipbound.data.encoding.encoder import encoded
     from flipbound.data.files import read_files
-    from flipbound.resilient.holdout import balanced_accuracy
-    from flipbound.resilient.saved import VOTING_LEARNERS, fit_model
+    from flipbound.saved.api import fit_model
+    from flipbound.saved.file import VOTING_LEARNERS
 
     read = read_files(train, None, table, for_model=learner in VOTING_LEARNERS, for_testing=True)
     data = encoded(read.holding(read.X, read.targets.take(read.positions[:0])))  # test rows add no features

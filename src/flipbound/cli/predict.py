@@ -30,11 +30,11 @@ def predict(
     from flipbound.data.files import ids_in
     from flipbound.data.formats.file import File
     from flipbound.data.table import by_position
-    from flipbound.resilient.saved import open_model
+    from flipbound.saved.api import load_model
 
     if out is not None:
         require_new(out)
-    loaded, options, opened = open_model(model), reading.checked(), File.open(file)
+    loaded, options, opened = load_model(model), reading.checked(), File.open(file)
     if opened.format == "svmlight" and loaded.settings.get("train", {}).get("format") != "svmlight":
         raise InputError(f"{file.name} is svmlight, but the model's training file was not. Give it in that format.")
     table = opened.table(options, list(loaded.encoding), "test" if opened.has_test_part() else "train")

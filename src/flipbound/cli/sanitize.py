@@ -9,7 +9,7 @@ from flipbound.cli.groups import with_groups
 from flipbound.cli.options import Train, table_options
 from flipbound.cli.terminal import show_table, tell
 from flipbound.data.options import TableOptions
-from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD, SanitizeOptions
+from flipbound.resilient import NEIGHBOURS, THRESHOLD
 
 
 @with_groups(table=table_options)
@@ -27,11 +27,11 @@ def sanitize(
     """
     from flipbound.data.files import from_files
     from flipbound.data.poison import require_copy, write_poisoned
-    from flipbound.resilient.sanitize.entry import run_sanitize
+    from flipbound.resilient.sanitize import run_sanitize
 
     require_copy(train, out)
     data = from_files(train, None, table)
-    result = run_sanitize(data, SanitizeOptions(k, threshold, scale))
+    result = run_sanitize(data, k, threshold, scale)
     flips = dict(zip(result.changed.tolist(), result.codes[result.changed].tolist(), strict=True))
     write_poisoned(data, train, flips, out)
     for note in data.notes:

@@ -46,11 +46,10 @@ def stress(
 ) -> None:
     """Attack the training rows, and compare how learners hold up."""
     from flipbound._audit.estimator.presets import load_model, rows_for
+    from flipbound.compare.stress.entry import StressOptions, run_stress
+    from flipbound.compare.stress.results import StressOutcome
     from flipbound.data.encoding.encoder import encoded
     from flipbound.data.files import read_files
-    from flipbound.resilient.stress.entry import run_stress
-    from flipbound.resilient.stress.options import StressOptions
-    from flipbound.resilient.stress.results import StressOutcome
 
     settings, default = Settings(effort, seed, jobs), StressOptions()
     try:

@@ -43,9 +43,9 @@ def tradeoff(
     for path in (csv, png):
         require_new(path)
     from flipbound._audit.estimator.presets import Preset, load_model, rows_for
+    from flipbound.compare.tradeoff.entry import run_tradeoff
     from flipbound.data.encoding.encoder import encoded
     from flipbound.data.files import read_files
-    from flipbound.resilient.tradeoff.entry import run_tradeoff
 
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "logistic", param or ())
     parts = read_files(train, test, table, for_model=True, for_testing=True)

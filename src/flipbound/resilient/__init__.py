@@ -1,1 +1,3 @@
-"""Training through tampered rows: the estimators, their guarantees, the attacks and two other defences."""
+"""Training through tampered rows: the estimators, their guarantees, and two other defences."""
+
+NEIGHBOURS, THRESHOLD = 10, 0.7  # the defaults of `sanitize`, here so that --help does not wait for scikit-learn

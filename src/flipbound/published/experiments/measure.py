@@ -30,14 +30,13 @@ from flipbound.evidence.bounds.witness import wrong_rows
 from flipbound.published.experiments.sets import EvaluationSet, with_targets
 from flipbound.published.ip_relabel import IPRelabel
 from flipbound.published.transfer.victims import MULTIPLES, Victims
-from flipbound.resilient.sanitize.entry import run_sanitize
-from flipbound.resilient.sanitize.options import SanitizeOptions
+from flipbound.resilient.sanitize import run_sanitize
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.output import write_whole
 from flipbound.utils.sgd import ScaledRows
 
-PAUDICE = SanitizeOptions(k=10, threshold=0.5)  # as in RQ5
+PAUDICE = 10, 0.5  # the neighbours and the threshold, as in RQ5
 PENALTY_COLUMNS = 64  # a dense set with d columns over this gets C = 1/d, so that lbfgs converges
 
 
@@ -86,7 +85,7 @@ class Evaluation:
     @cached_property
     def sanitized(self) -> TimedAlgorithm1:
         data, y = self.clean.data, self.clean.data.y.copy()
-        y[run_sanitize(data, PAUDICE).changed] *= -1
+        y[run_sanitize(data, *PAUDICE).changed] *= -1
         return TimedAlgorithm1(replace(data, y=y), self.seed)
 
     @cached_property

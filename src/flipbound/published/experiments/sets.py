@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from flipbound.compare.holdout import hold_out
 from flipbound.data.arrays import from_memory
 from flipbound.data.dataset import Dataset
 from flipbound.data.files import from_files
 from flipbound.data.options import Embedding, TableOptions
-from flipbound.resilient.holdout import hold_out
 
 ENCODER = Embedding("sentence-transformers/all-MiniLM-L6-v2", max_tokens=128)
 TEXTS = {

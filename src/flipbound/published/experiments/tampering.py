@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from flipbound._bounds.solvers.separation import separate
+from flipbound.compare.stress.attacks import Attacker, Tampering
 from flipbound.data.files import from_files
 from flipbound.data.options import TableOptions
 from flipbound.published.experiments.tables import write_table
@@ -20,7 +21,6 @@ from flipbound.published.resilient import svm
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, save
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.guarantees import majority_cap, resilience_bound, worst_class_error
-from flipbound.resilient.stress.attacks import Attacker, Tampering
 from flipbound.runs.run import Progress
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import dense, signed_rows, unit

@@ -14,7 +14,7 @@ import flipbound
 from flipbound import CertifiedClassifier, InputError
 from flipbound.certified.linear_parts import LinearParts, partitioned_logistic
 from flipbound.cli.app import run
-from flipbound.resilient.model_file import arrays_as_text, arrays_from_text
+from flipbound.saved.file import arrays_as_text, arrays_from_text
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-2/models"
 LEARNERS = ["certified", "neighbours", "partitions"]
@@ -87,3 +87,10 @@ def test_a_setting_of_another_learner_is_refused():
         flipbound.fit(X, Y, "certified", n_partitions=3)
     with pytest.raises(InputError, match="is for the learner certified or neighbours"):
         flipbound.fit(X, Y > 0, robustness=2)
+
+
+def test_each_learner_makes_only_its_own_promise():
+    with pytest.raises(InputError, match="Call certify"):
+        flipbound.fit(X, Y > 0, "certified").guarantee(1, 1)
+    with pytest.raises(InputError, match="Call guarantee"):
+        flipbound.load_model(FIXTURES.parents[1] / "format-1/model.json").certify(X)

@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 import flipbound
 from flipbound import InputError
 from flipbound.cli.app import run
-from flipbound.resilient.stress.attacks import ATTACKS, Attacker
+from flipbound.compare.stress.attacks import ATTACKS, Attacker
 
 rng = np.random.default_rng(0)
 Y = np.where(np.arange(120) % 3 == 0, "=ill", "well")
@@ -138,7 +138,7 @@ def test_a_text_model_keeps_its_words(command):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 4}, "Upgrade"), ({"coef": [1]}, "not a flipbound model"), ({"kind": "x"}, "not a")],
+    [({"format": 4}, "Upgrade"), ({"coef": [1]}, "model.json is not a flipbound model.*coef"), ({"kind": "x"}, "kind")],
 )
 def test_other_files_are_refused(tmp_path, change, message):
     path = tmp_path / "model.json"

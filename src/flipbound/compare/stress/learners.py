@@ -15,9 +15,9 @@ from sklearn.svm import LinearSVC
 
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.linear_parts import partitioned_logistic
+from flipbound.resilient import NEIGHBOURS, THRESHOLD
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
-from flipbound.resilient.sanitize.neighbours import opposition, outvoted
-from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD
+from flipbound.resilient.sanitize import opposition, outvoted
 from flipbound.utils.matrices import Matrix, dense
 from flipbound.utils.storage import mostly_filled, rescaled
 

@@ -1,26 +1,63 @@
 """The one way into `stress`, for Python and for the command: every learner on every tampered copy of the rows."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from flipbound._audit.estimator.examples import Examples
+from flipbound.compare.holdout import hold_out, refitter_of, split
+from flipbound.compare.stress.attacks import ALL_ATTACKS, ONE_ROW
+from flipbound.compare.stress.bench import StressBench
+from flipbound.compare.stress.learners import BY_DEFAULT, LEARNERS, TWO_CLASSES
+from flipbound.compare.stress.results import Stress, StressOutcome
 from flipbound.data.dataset import Dataset
-from flipbound.errors import InputError
-from flipbound.resilient.holdout import hold_out, split
-from flipbound.resilient.own import refitter_of
-from flipbound.resilient.stress.bench import StressBench
-from flipbound.resilient.stress.options import StressOptions
-from flipbound.resilient.stress.results import Stress, StressOutcome
+from flipbound.errors import InputError, listing
 from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import workers
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.storage import by_content
+
+BUDGETS = (0.05, 0.15, 0.3, 0.45)
+
+
+@dataclass(frozen=True)
+class StressOptions:
+    learners: Sequence[str] | None = None
+    attacks: Sequence[str] = ALL_ATTACKS
+    budgets: Sequence[float] = BUDGETS
+    trials: int = 1
+
+    def __post_init__(self) -> None:
+        learners = () if self.learners is None else self.learners
+        for kind, given, known in (("learner", learners, LEARNERS), ("attack", self.attacks, ALL_ATTACKS)):
+            if unknown := [name for name in given if name not in known]:
+                raise InputError(f"There is no {kind} {listing(unknown)}. Give a list out of {listing(known)}.")
+        if not len(self.budgets) or not all(isinstance(b, Real) and 0 <= float(b) < 1 for b in self.budgets):
+            raise InputError(f"The budgets are {listing(self.budgets)}. Give shares of each class, from 0 to under 1.")
+        if not isinstance(self.trials, Integral) or self.trials < 1:
+            raise InputError(f"The number of trials is {self.trials!r}. Give 1 or more.")
+
+    def learners_for(self, n_classes: int) -> Sequence[str]:
+        if self.learners is None:
+            return [name for name in BY_DEFAULT if n_classes == 2 or name not in TWO_CLASSES]
+        if n_classes > 2 and (unfit := [name for name in self.learners if name in TWO_CLASSES]):
+            raise InputError(f"There are {n_classes:,} classes, too many for {listing(unfit)}. Choose other learners.")
+        return self.learners
+
+    def cases(self) -> list[tuple[str, float]]:
+        """List the clean rows first, then each attack with each of its budgets."""
+        cases = [("none", 0.0)]
+        for attack in self.attacks:
+            budgets = [0.0] if attack in ONE_ROW else sorted(set(self.budgets))
+            cases += [(attack, float(budget)) for budget in budgets]
+        return cases
+
 
 OwnLearners = Mapping[str, tuple[Any, Examples]]  # by name: a user's estimator, and the rows as it takes them
 
@@ -54,7 +91,7 @@ def run_stress(
 
 
 def _worst_trials(outcomes: Iterable[StressOutcome]) -> list[StressOutcome]:
-    """One for each learner, attack and budget. A fit that failed is worse than any V."""
+    """Keep the worst trial of each learner, attack and budget. A fit that failed is worse than any V."""
     trials: dict[tuple[str, str, float], list[StressOutcome]] = {}
     for outcome in outcomes:
         trials.setdefault((outcome.learner, outcome.attack, outcome.budget), []).append(outcome)

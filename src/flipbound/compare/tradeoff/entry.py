@@ -22,12 +22,11 @@ from flipbound._audit.estimator.unwrap import Unwrapped, unwrap
 from flipbound._audit.prepare import AuditOptions
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
+from flipbound.compare.holdout import failure_on_clean_rows, hold_out, refitter_of, split
+from flipbound.compare.tradeoff.results import ScoredModel, Tradeoff
 from flipbound.data.dataset import Dataset
 from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, quoted
-from flipbound.resilient.holdout import hold_out, split
-from flipbound.resilient.own import failure_on_clean_rows, refitter_of
-from flipbound.resilient.tradeoff.results import Candidate, Tradeoff
 from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
@@ -46,7 +45,7 @@ CERTIFIED: tuple[tuple[str, dict[str, Any]], ...] = (
 )
 PART_SIZES, MOST_PARTS = (100, 25), 1000  # rows of each class, on average
 
-Job = Callable[[], Candidate | None]
+Job = Callable[[], ScoredModel | None]
 
 
 def run_tradeoff(
@@ -77,11 +76,11 @@ def run_tradeoff(
     return Tradeoff([each for each in found if each is not None], list(dict.fromkeys(notes)))
 
 
-def _certified(data: Dataset[Matrix], method: str, settings: dict[str, Any]) -> Candidate:
+def _certified(data: Dataset[Matrix], method: str, settings: dict[str, Any]) -> ScoredModel:
     model = CertifiedClassifier(method, **settings).fit(data.X, data.y)
     words = ", ".join(f"{name}={value:g}" for name, value in settings.items())
     predicted, flips = model.predict(data.targets), model.certify(data.targets)
-    return Candidate.scored(method, words, data.desired, predicted, flips)
+    return ScoredModel.scored(method, words, data.desired, predicted, flips)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ class OwnModel:
     notes: list[str] = field(default_factory=list)
 
     def audits(self) -> Iterator[Job]:
-        """As it is, and with stronger penalties."""
+        """Yield an audit of the model as it is, and one for each stronger penalty."""
         template, prefix = self.model.template, self.model.head_prefix
         yield partial(self._audited, "", template)
         for name, power in (("C", -1), ("alpha", 1)):
@@ -118,7 +117,7 @@ class OwnModel:
             template, threshold=cut_off.threshold, pos_label=cut_off.label, response_method=cut_off.method
         )
 
-    def _audited(self, setting: str, template: Any) -> Candidate:
+    def _audited(self, setting: str, template: Any) -> ScoredModel:
         examples, estimator, n = self.examples, self._with_cut_off(template), len(self.test_classes)
         try:
             fit = refitter_of(estimator, examples, self.settings.seed).fit(examples.y)
@@ -132,10 +131,10 @@ class OwnModel:
         flips = np.zeros(len(rows), np.int64)
         if right.any():
             flips[right] = self._withstood(estimator, rows[right].tolist())
-        return Candidate.scored("yours", setting, self.test_classes, predicted, flips, rows)
+        return ScoredModel.scored("yours", setting, self.test_classes, predicted, flips, rows)
 
     def _sample(self, right: np.ndarray) -> np.ndarray:
-        """With right and wrong predictions in their true shares, so that chance does not flatter the model."""
+        """Draw right and wrong predictions in their true shares, so that chance does not flatter the model."""
         size, order = min(self.limit, len(right)), np.random.default_rng(self.settings.seed).permutation(len(right))
         count = size * right.sum() // len(right)
         return np.sort(np.append(order[right[order]][:count], order[~right[order]][: size - count]))
@@ -153,7 +152,7 @@ class OwnModel:
                 self.notes.append(f"Your model may withstand more than is proven: {reason}.")
         return [max(item.lower - 1, 0) for item in results]
 
-    def _partitioned(self, count: int) -> Candidate | None:
+    def _partitioned(self, count: int) -> ScoredModel | None:
         examples, estimator = self.examples, self._with_cut_off(self.model.template)
         try:
             model = PartitionClassifier(estimator, count).fit(examples.X, examples.as_given(examples.y))
@@ -165,4 +164,4 @@ class OwnModel:
             self.notes.append(f"{count:,} partitions of your model are left out, as it fails on a part: {cause}")
             return None
         classes = (predicted[:, None] == examples.labels).argmax(axis=1)
-        return Candidate.scored("partitions", f"{count:,} of yours", self.test_classes, classes, flips)
+        return ScoredModel.scored("partitions", f"{count:,} of yours", self.test_classes, classes, flips)

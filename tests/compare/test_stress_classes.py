@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import flipbound
 from flipbound import InputError, PartitionClassifier
-from flipbound.resilient.stress.classes import ALL_ATTACKS, ON_LABELS, tampered
+from flipbound.compare.stress.attacks import ALL_ATTACKS, ON_LABELS, tampered
 
 X, Y = make_blobs([100, 80, 60], centers=[[0, 0], [4, 0], [0, 4]], random_state=0)
 

@@ -1,4 +1,4 @@
-"""Test rows: set some training rows aside where none are given, and score predictions on them."""
+"""Train on some rows and test on others: the split, the user's own model, and the score."""
 
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,8 +8,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
 from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.refit import Refitter, words_of_cause
+from flipbound._audit.estimator.unwrap import unwrap
 from flipbound.data.dataset import Dataset
-from flipbound.errors import InputError
+from flipbound.errors import InputError, quoted
 
 HELD_OUT = 0.25  # of each class, where no test rows are given
 FEWEST_ROWS = 4  # of a class, to hold some out
@@ -18,7 +20,7 @@ Data = TypeVar("Data", bound=Dataset[Any])
 
 
 def split(y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to keep for training, and those to hold out."""
+    """Return the rows to keep for training, and those to hold out."""
     if np.unique(y, return_counts=True)[1].min() < FEWEST_ROWS:
         raise InputError(
             f"A class has under {FEWEST_ROWS} rows, too few to hold some out. Add rows, or give test rows."
@@ -43,5 +45,14 @@ def hold_out(data: Data, kept: np.ndarray, held: np.ndarray) -> Data:
 
 
 def balanced_accuracy(y: np.ndarray, predicted: np.ndarray) -> float:
-    """Over the classes that ``y`` has. scikit-learn's warns if a prediction is of another."""
+    """Average the recall of the classes in ``y``. scikit-learn's own warns if a prediction is of another class."""
     return float(np.mean([np.mean(predicted[y == label] == label) for label in np.unique(y)]))
+
+
+def refitter_of(estimator: Any, examples: Examples, seed: int) -> Refitter:
+    model = unwrap(estimator, seed, None, None, examples)
+    return Refitter(model.template, examples, model.cut_off, model.positive(examples.labels, None))
+
+
+def failure_on_clean_rows(name: str, error: Exception) -> InputError:
+    return InputError(f"{quoted(name)} fails on the clean rows, so correct it or the data: {words_of_cause(error)}")

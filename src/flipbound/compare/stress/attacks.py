@@ -1,6 +1,7 @@
-"""Ways to tamper with training rows. A budget counts rows of the positive and the negative class.
+"""Ways to tamper with training rows.
 
-See docs/resilient.md, "Stress tests".
+An `Attacker` sets one class against another, and its budgets count rows of the positive and the negative class.
+Among many classes, which are numbered from 0, each is set against its nearest.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import pairwise_distances
 
+from flipbound.compare.stress.flips import optimised_flips
 from flipbound.utils.matrices import Matrix, compact, dense
 from flipbound.utils.scaling import centres_and_spreads
 
@@ -27,7 +30,7 @@ class Tampering:
 
     @classmethod
     def joined(cls, parts: Sequence[Tampering]) -> Tampering:
-        """Of one attack on separate rows."""
+        """Join the parts of one attack, which touch separate rows."""
         by_field = zip(*((part.rows, part.donors, part.values) for part in parts), strict=True)
         return cls(*(np.concatenate(arrays) for arrays in by_field if arrays[0] is not None))
 
@@ -40,7 +43,7 @@ class Attacker:
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
 
     def _choose(self, sign: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of a class to tamper with, and the rest of it; all of it if there is no rest."""
+        """Draw rows of a class to tamper with. Return them and the rest, or the whole class if there is no rest."""
         rows = self.rng.permutation(np.flatnonzero(self.y == sign))
         return rows[:count], rows[count:] if count < len(rows) else rows
 
@@ -67,7 +70,7 @@ class Attacker:
         return Tampering(np.append(ours, theirs), np.append(np.resize(their_rest, pos), np.resize(our_rest, neg)))
 
     def beyond(self, pos: int, neg: int) -> Tampering:
-        """As `overlap`, but pushed on along the line between the means until they lie behind the other class."""
+        """Rows move as in `overlap`, then along the line between the means until they lie behind the other class."""
         moved, spread = self.overlap(pos, neg), centres_and_spreads(self.X[:, self.numeric])[1]
         assert moved.donors is not None
         toward = self._mean(1) - self._mean(-1)
@@ -103,3 +106,39 @@ ATTACKS: dict[str, Callable[[Attacker, int, int], Tampering]] = {
     "flips": Attacker.flips,
 }
 ONE_ROW = ("point", "mean")  # these take no budget
+
+
+OPTIMISED = "optimised"
+ALL_ATTACKS = (*ATTACKS, OPTIMISED)
+ON_LABELS = ("flips", OPTIMISED)
+
+
+def tampered(
+    X: Matrix, y: np.ndarray, numeric: np.ndarray, attack: str, budget: float, rng: np.random.Generator
+) -> tuple[Tampering, Matrix, np.ndarray]:
+    """Attack this share of each class. Return what was done, and the rows and classes that result."""
+    counts, labels = (budget * np.bincount(y)).astype(int), y.copy()
+    if attack == "none":
+        return Tampering(np.arange(0)), X, y
+    if attack == OPTIMISED:
+        rows, new_labels = optimised_flips(X, y, counts, rng)
+        labels[rows] = new_labels
+        return Tampering(rows), X, labels
+    done = []
+    for positive, negative, budgets in _pairs(X, y, counts)[: 1 if attack in ONE_ROW else None]:
+        attacker = Attacker(X, (y == positive).astype(np.int8) - (y == negative), numeric, rng)
+        done.append(ATTACKS[attack](attacker, *budgets))
+        if attack in ON_LABELS:
+            labels[done[-1].rows] = positive + negative - y[done[-1].rows]
+    tampering = Tampering.joined(done)
+    return tampering, attacker.applied(tampering)[0], labels
+
+
+def _pairs(X: Matrix, y: np.ndarray, counts: np.ndarray) -> list[tuple[int, int, tuple[int, int]]]:
+    """List pairs of a positive and a negative class, with how many rows of each to tamper with."""
+    if len(counts) == 2:
+        return [(1, 0, (counts[1], counts[0]))]
+    members = y == np.arange(len(counts))[:, None]
+    distances = pairwise_distances(members / members.sum(axis=1, keepdims=True) @ X / centres_and_spreads(X)[1])
+    np.fill_diagonal(distances, np.inf)
+    return [(label, int(rival), (counts[label], 0)) for label, rival in enumerate(distances.argmin(axis=1))]

@@ -19,7 +19,7 @@ STARTS = 4
 def optimised_flips(
     X: Matrix, y: np.ndarray, counts: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At most ``counts[c]`` rows of each class c, and a new class for each. Classes are numbered from 0."""
+    """Choose at most ``counts[c]`` rows of each class c, and a new class for each. Classes are numbered from 0."""
     features = RidgeFeatures.fit(X, PENALTY, scale=True).rows
     features = features / (features[0, -1] * np.sqrt(len(y)))  # so that its scores are features @ features.T @ votes
     votes, tried = np.eye(len(counts)), []
@@ -36,7 +36,7 @@ def optimised_flips(
 
 
 def _error_slopes(scores: np.ndarray, y: np.ndarray, width: float) -> np.ndarray:
-    """Of the number of errors, smoothed, in each row's scores."""
+    """Differentiate the smoothed number of errors with respect to each row's scores."""
     rows, votes = np.arange(len(y)), np.eye(scores.shape[1])
     rivals = np.where(votes[y] > 0, -np.inf, scores).argmax(axis=1)
     wrong = expit((scores[rows, rivals] - scores[rows, y]) / width)
@@ -44,7 +44,7 @@ def _error_slopes(scores: np.ndarray, y: np.ndarray, width: float) -> np.ndarray
 
 
 def _best_labels(pull: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Within the budget, those with the greatest sum of ``pull``, which has a value for each row and class."""
+    """Choose the labels within the budget that maximise the sum of ``pull``, a value for each row and class."""
     gains, labels = pull.max(axis=1) - pull[np.arange(len(y)), y], y.copy()
     for label, count in enumerate(counts):
         rows = np.flatnonzero(y == label)

@@ -1,26 +1,20 @@
-"""Training through tampered rows, and testing how a learner holds up."""
+"""`stress` and `tradeoff`, for Python."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from flipbound.data.arrays import encode_memory, from_memory
+from scipy import sparse
+
+from flipbound._audit.estimator.examples import Examples, in_memory
+from flipbound.compare.stress.attacks import ALL_ATTACKS
+from flipbound.compare.stress.entry import BUDGETS, StressOptions, run_stress
+from flipbound.compare.stress.results import Stress
+from flipbound.compare.tradeoff.entry import AUDITED, run_tradeoff
+from flipbound.compare.tradeoff.results import Tradeoff
+from flipbound.data.arrays import encode_memory
 from flipbound.data.dataset import Dataset
+from flipbound.data.rows import as_rows
 from flipbound.errors import InputError
-from flipbound.resilient.certified_model import CertifiedModel
-from flipbound.resilient.model import Model
-from flipbound.resilient.own import examples_of
-from flipbound.resilient.sanitize.entry import run_sanitize
-from flipbound.resilient.sanitize.options import NEIGHBOURS, THRESHOLD, SanitizeOptions
-from flipbound.resilient.sanitize.results import Sanitized
-from flipbound.resilient.saved import VOTING_LEARNERS, fit_model, open_model
-from flipbound.resilient.stress.classes import ALL_ATTACKS
-from flipbound.resilient.stress.entry import run_stress
-from flipbound.resilient.stress.options import BUDGETS, StressOptions
-from flipbound.resilient.stress.results import Stress
-from flipbound.resilient.tradeoff.entry import AUDITED, run_tradeoff
-from flipbound.resilient.tradeoff.results import Tradeoff
 from flipbound.runs.settings import Settings
 from flipbound.utils.matrices import Matrix
 
@@ -92,7 +86,7 @@ def stress(
         estimators = {f"yours {i}" if len(listed) > 1 else "yours": model for i, model in enumerate(listed, 1)}
     if taken := set(estimators) & set(options.learners_for(len(data.classes))):
         raise InputError(f"{min(taken)!r} is also the name of a built-in learner. Give your estimator another.")
-    examples = estimators and examples_of(X, y, X_test)
+    examples = estimators and _examples_of(X, y, X_test)
     own = {str(name): (model, examples) for name, model in estimators.items()}
     return run_stress(data, own, options, settings)
 
@@ -148,7 +142,7 @@ def tradeoff(
     ['yours', np.float64(1.0), np.float64(6.5)]
     """
     settings, data = Settings(effort, seed, n_jobs), _with_test_rows(X, y, X_test, y_test)
-    return run_tradeoff(data, None if estimator is None else (estimator, examples_of(X, y, X_test)), limit, settings)
+    return run_tradeoff(data, None if estimator is None else (estimator, _examples_of(X, y, X_test)), limit, settings)
 
 
 def _with_test_rows(X: Any, y: Any, X_test: Any, y_test: Any) -> Dataset[Matrix]:
@@ -157,107 +151,7 @@ def _with_test_rows(X: Any, y: Any, X_test: Any, y_test: Any) -> Dataset[Matrix]
     return encode_memory(X, y, X_test, y_test, many=True)
 
 
-def sanitize(X: Any, y: Any, k: int = NEIGHBOURS, threshold: float = THRESHOLD, *, scale: bool = True) -> Sanitized:
-    """Relabel the rows that their nearest neighbours outvote.
-
-    All rows are judged on the labels as they are given.
-
-    Parameters
-    ----------
-    X : array, sparse matrix or data frame of shape (m, d)
-        Training rows. A frame may hold categories and gaps, and its index gives the ids.
-    y : array-like of length m
-        Labels of two classes: strings, numbers or booleans.
-    k : int, default=10
-        How many other rows vote.
-    threshold : float, default=0.7
-        The share of them, from 0.5 to 1, that it takes to change a label.
-    scale : bool, default=True
-        Whether numeric columns count in units of their robust spread.
-
-    Returns
-    -------
-    Sanitized
-        The new labels, and which rows changed.
-
-    Examples
-    --------
-    >>> import flipbound
-    >>> X, y = [[0], [1], [2], [3], [10], [11], [12], [13]], [0, 1, 0, 0, 1, 1, 1, 1]
-    >>> flipbound.sanitize(X, y, k=3).labels.tolist()
-    [0, 0, 0, 0, 1, 1, 1, 1]
-    """
-    return run_sanitize(from_memory(X, y), SanitizeOptions(k, threshold, scale))
-
-
-def fit(
-    X: Any,
-    y: Any,
-    learner: str = "majority",
-    *,
-    effort: str = "default",
-    seed: int = 0,
-    time_limit: float | None = None,
-    robustness: float | None = None,
-    n_partitions: int | None = None,
-) -> Model | CertifiedModel:
-    """Encode a table as `bounds` does, and fit a classifier that tampered rows cannot take over.
-
-    Parameters
-    ----------
-    X : array, sparse matrix or data frame of shape (m, d)
-        Training rows. A frame may hold categories and gaps, and its index gives the ids.
-    y : array-like of length m
-        Labels: strings, numbers or booleans. The first two learners take two classes, and the others any number.
-    learner : {"majority", "zero-one", "certified", "neighbours", "partitions"}, default="majority"
-        `MajorityClassifier`, `ZeroOneClassifier`, `CertifiedClassifier` by ridge or by neighbours, or
-        `PartitionClassifier` around logistic regression.
-    effort : {"quick", "default", "thorough"}, default="default"
-        A budget of steps, not of time.
-    seed : int, default=0
-        The same seed gives the same answers.
-    time_limit : float, optional
-        Seconds after which the best hyperplane so far is kept.
-    robustness : float, optional
-        For "certified" and "neighbours": more gives larger certificates, and costs accuracy. By default 1.
-    n_partitions : int, optional
-        For "partitions". By default, one for every 100 rows.
-
-    Returns
-    -------
-    Model or CertifiedModel
-        The classifier together with its encoding, which can be saved.
-
-    Examples
-    --------
-    >>> import flipbound
-    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["yes", "yes", "yes", "no", "no", "no"]
-    >>> flipbound.fit(X, y).predict([[1], [4]]).tolist()
-    ['yes', 'no']
-    """
-    settings = Settings(effort, seed, None, time_limit)
-    data = encode_memory(X, y, None, None, many=learner in VOTING_LEARNERS)
-    return fit_model(data, learner, settings, robustness, n_partitions)
-
-
-def load_model(path: str | os.PathLike[str]) -> Model | CertifiedModel:
-    """Open a saved model.
-
-    Parameters
-    ----------
-    path : path-like
-        A file that a model's ``save`` or the ``fit`` command wrote.
-
-    Returns
-    -------
-    Model or CertifiedModel
-        As it was saved.
-
-    Examples
-    --------
-    >>> import flipbound
-    >>> flipbound.fit([[0], [1]], ["no", "yes"]).save("model.json")
-    >>> flipbound.load_model("model.json").classes
-    ('no', 'yes')
-    """
-    return open_model(Path(path))
+def _examples_of(X: Any, y: Any, X_test: Any) -> Examples:
+    """Put the rows in a container that they can be picked from. A training row stands in for missing test rows."""
+    rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")
+    return in_memory(rows, y, rows[:1] if X_test is None else X_test, None)

@@ -12,15 +12,13 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from flipbound._audit.estimator.refit import RefitError, Refitter
+from flipbound.compare.holdout import balanced_accuracy, failure_on_clean_rows
+from flipbound.compare.stress.attacks import ON_LABELS, Tampering, tampered
+from flipbound.compare.stress.learners import LEARNERS, Learners
+from flipbound.compare.stress.results import StressOutcome
 from flipbound.data.cells import text
 from flipbound.data.dataset import Dataset, numeric_columns
 from flipbound.resilient.guarantees import worst_class_error
-from flipbound.resilient.holdout import balanced_accuracy
-from flipbound.resilient.own import failure_on_clean_rows
-from flipbound.resilient.stress.attacks import Tampering
-from flipbound.resilient.stress.classes import ON_LABELS, tampered
-from flipbound.resilient.stress.learners import LEARNERS, Learners
-from flipbound.resilient.stress.results import StressOutcome
 from flipbound.runs.settings import Settings
 from flipbound.utils.matrices import Matrix, compact
 
@@ -56,14 +54,14 @@ class StressBench:
         return StressOutcome(*case, worst_class_error(data.y, on_clean), guarantee, *accuracies)
 
     def _own_predictions(self, refitter: Refitter, X: Matrix, y: np.ndarray, tampering: Tampering) -> list[np.ndarray]:
-        """Classes of the clean rows and of the test rows, from the user's model fitted to the tampered ones."""
+        """Fit the user's model to the tampered rows, and classify the clean rows and the test rows."""
         clean = refitter.examples
         examples = replace(clean, X=self._as_given(clean.X, X, tampering), series=None)
         fitted = replace(refitter, examples=examples).fit(y)
         return [fitted.predict(rows).classes for rows in (clean.X, clean.targets)]
 
     def _as_given(self, given: Any, encoded: Matrix, tampering: Tampering) -> Any:
-        """The same tampering on the rows as the user's own model takes them."""
+        """Repeat the tampering on the rows as the user's own model takes them."""
         if tampering.donors is None:
             return given
         source, encoding = np.arange(given.shape[0]), self.data.encoding

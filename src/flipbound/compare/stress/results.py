@@ -12,8 +12,8 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from flipbound.compare.stress.attacks import ONE_ROW
 from flipbound.report.style import MARKERS, PALETTE, Picture, picture, save
-from flipbound.resilient.stress.attacks import ONE_ROW
 from flipbound.utils.phrases import aligned
 
 SINGLE = ("none", *ONE_ROW)
@@ -132,7 +132,7 @@ class Stress:
 def _draw_learner(
     axes: np.ndarray, rows: pd.DataFrame, singles: list[str], swept: list[str], index: int, count: int
 ) -> Line2D:
-    """Learner ``index`` of ``count``, set a little aside from the others. Returns its handle for the legend."""
+    """Draw learner ``index`` of ``count`` a little aside from the others, and return its handle for the legend."""
     colour, marker = PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)]
     style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2, "alpha": 0.85}
     for line, measure in zip(axes, MEASURES, strict=True):

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from flipbound.compare.holdout import balanced_accuracy
 from flipbound.report.style import BLUE, GREEN, GREY, MARKERS, RED, Picture, picture, plain_log, save
-from flipbound.resilient.holdout import balanced_accuracy
 from flipbound.utils.phrases import aligned
 
 COLOURS = {"yours": RED, "ridge": BLUE, "neighbours": GREEN, "partitions": GREY}
@@ -21,8 +21,8 @@ BUDGETS = (1, 10, 100, 1000)
 WRONG = -1
 
 
-class Candidate(NamedTuple):
-    """One model on the test rows."""
+class ScoredModel(NamedTuple):
+    """How one model did on the test rows."""
 
     family: str
     setting: str
@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     @classmethod
     def scored(
         cls, family: str, setting: str, y: np.ndarray, predicted: np.ndarray, flips: np.ndarray, rows: Any = slice(None)
-    ) -> Candidate:
+    ) -> ScoredModel:
         """``flips`` has a count for each of the ``rows``, by default for all."""
         right = predicted == y
         accuracies = float(right.mean()), balanced_accuracy(y, predicted)
@@ -71,7 +71,7 @@ class Tradeoff:
     ('ridge, robustness=1', [7, 6])
     """
 
-    candidates: list[Candidate]
+    candidates: list[ScoredModel]
     notes: list[str]
 
     def to_frame(self) -> pd.DataFrame:
@@ -145,8 +145,8 @@ class Tradeoff:
         return figure
 
 
-def draw_curves(axis: Any, candidates: Sequence[Candidate]) -> None:
-    """Certified accuracy: the share of rows that are right and proven safe, at each number of flips."""
+def draw_curves(axis: Any, candidates: Sequence[ScoredModel]) -> None:
+    """Draw certified accuracy: the share of rows that are right and proven safe, at each number of flips."""
     for each, style in _styled(candidates):
         budgets = np.unique(np.append(0, each.flips + 1))
         style |= {"marker": "", "drawstyle": "steps-post"}
@@ -155,9 +155,9 @@ def draw_curves(axis: Any, candidates: Sequence[Candidate]) -> None:
     axis.set_ylim(0, 1.02)
 
 
-def _styled(candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, Any]]]:
-    """A colour for each family, and a marker and dashes for each of its settings."""
-    styled: list[tuple[Candidate, dict[str, Any]]] = []
+def _styled(candidates: Sequence[ScoredModel]) -> list[tuple[ScoredModel, dict[str, Any]]]:
+    """Give each family a colour, and each of its settings a marker and dashes."""
+    styled: list[tuple[ScoredModel, dict[str, Any]]] = []
     for each in candidates:
         place = sum(other.family == each.family for other, _ in styled)
         style = {"color": COLOURS[each.family], "marker": MARKERS[place], "linestyle": DASHES[place % len(DASHES)]}
@@ -165,7 +165,7 @@ def _styled(candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, 
     return styled
 
 
-def _label(axis: Any, x: str, y: str, candidates: Sequence[Candidate]) -> None:
+def _label(axis: Any, x: str, y: str, candidates: Sequence[ScoredModel]) -> None:
     axis.set_xscale("symlog", linthresh=1, linscale=0.3)
     axis.set(xlabel=x, ylabel=y, xlim=(0, 1.2 * max(2 + each.flips.max() for each in candidates)))
     plain_log(axis.xaxis)

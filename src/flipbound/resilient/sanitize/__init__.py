@@ -1,1 +1,0 @@
-"""`sanitize`: relabel the rows that their nearest neighbours outvote."""
