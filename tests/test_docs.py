@@ -62,6 +62,13 @@ def test_the_python_page_lists_every_public_name():
     assert [name for name in flipbound.__all__ if f"`{name}`" not in page] == []
 
 
+@pytest.mark.parametrize(("pattern", "limit"), [("docs/*.md", 14_000), ("docs/**/*.md", 34_000)])
+def test_the_manual_stays_short(pattern, limit):
+    """A validator should read the guide in under an hour. Words are counted as by ``wc -w``, the README's included."""
+    pages = [ROOT / "README.md", *ROOT.glob(pattern)]
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) <= limit
+
+
 def test_the_lenders_job(tmp_path):
     runpy.run_path(str(ROOT / "examples/lender.py"))["main"](tmp_path)
     assert {page.parent.name for page in tmp_path.glob("*/report.html")} == {"audit", "removals", "branches", "signs"}
