@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 import flipbound
-from flipbound._bounds.ledger import parse
+from flipbound._bounds.run import parse
 from flipbound.published.experiments.sets import ENCODER, paper_sets
 
 HEADER = (

@@ -14,7 +14,7 @@ from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.run import BoundsRun
 from flipbound.errors import VerificationError, counted, quoted
 from flipbound.runs.folder import RunFolder
-from flipbound.runs.reading import Reading
+from flipbound.runs.reading import Presentation
 from flipbound.runs.results import Results
 from flipbound.runs.run import Run
 from flipbound.runs.verification import Verification
@@ -94,7 +94,7 @@ def open_checked(path: Path) -> Results:
         raise VerificationError("results.csv: it is missing. If the run was killed, repeat its command to finish it")
     results = RESULTS[run.question](folder.read_ledger(run))
     _compare(folder.results_path, results)
-    results.reading = Reading.read(folder, len(results))
+    results.reading = Presentation.read(folder, len(results))
     return results
 
 

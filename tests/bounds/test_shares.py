@@ -7,13 +7,13 @@ from scipy import sparse
 import flipbound
 from flipbound._bounds import schedule
 from flipbound._bounds.context import Context
-from flipbound._bounds.ledger import parse
 from flipbound._bounds.lower.shares import prover
-from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.run import BoundsRun, parse
 from flipbound._bounds.space import Space
 from flipbound.data.arrays import from_memory
 from flipbound.evidence.bounds.bundle import Bundle, Witness
 from flipbound.evidence.bounds.problem import Problem, Targets
+from flipbound.evidence.bounds.stored import plain_bundle, read_bundle
 from flipbound.evidence.bounds.witness import count_errors
 from flipbound.runs.run import silently
 from flipbound.runs.settings import Settings
@@ -33,7 +33,7 @@ def proved(X, y, deadline=None):
     problem, hyperplane = Problem(X, y), np.eye(1, X.shape[1] + 1)[0]
     witness = Witness(hyperplane, count_errors(problem, [hyperplane])[0])
     claims = prover.prove_shares(Context(Space.of(problem), (0,), deadline or Deadline()), 1e9, witness, known=0)
-    Bundle.from_json(Bundle(proofs=claims).to_json() | {"targets": [], "hints": []}).check(problem, Targets(X, y))
+    read_bundle(plain_bundle(Bundle(proofs=claims))).check(problem, Targets(X, y))
     return sum(claim.bound for claim in claims)
 
 

@@ -1,19 +1,42 @@
-"""A run of `bounds`: its data as stored, and its checker."""
+"""A run of `bounds`: its data as stored, and its checked evidence."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from flipbound._bounds.ledger import BoundsEntry, parse
 from flipbound.data.dataset import Dataset
-from flipbound.evidence.bounds.bundle import LowerBound
+from flipbound.evidence.bounds.bundle import Bundle, LowerBound, OwnResult, Witness
 from flipbound.evidence.bounds.problem import Problem, Targets
-from flipbound.runs.archive import Archive
+from flipbound.evidence.bounds.stored import plain_bundle, read_bundle
+from flipbound.runs.archive import Archive, packed, unpacked
 from flipbound.runs.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class BoundsEntry:
+    """A checked bundle. Its proofs stay compressed, as in its file: they are far larger than the rest."""
+
+    content: bytes
+    witnesses: tuple[Witness, ...]
+    bounds: dict[int | None, int]
+    targets: tuple[int, ...]
+    complete: bool
+    own: tuple[OwnResult, ...]
+
+    @classmethod
+    def of(cls, bundle: Bundle, content: bytes | None = None) -> BoundsEntry:
+        bounds = {claim.target: claim.bound for claim in sorted(bundle.proofs, key=lambda claim: claim.bound)}
+        content = content or packed(plain_bundle(bundle))
+        return cls(content, bundle.witnesses, bounds, bundle.targets, bundle.complete, bundle.own)
+
+
+def parse(content: bytes) -> Bundle:
+    return read_bundle(unpacked(content))
+
 
 NAMES = ("classes", "row_ids", "target_ids", "feature_names")
 

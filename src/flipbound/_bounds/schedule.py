@@ -11,9 +11,8 @@ from flipbound._bounds.algorithm1.options import RobustRange
 from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.context import Context
 from flipbound._bounds.effort import EFFORTS
-from flipbound._bounds.ledger import BoundsEntry, parse
 from flipbound._bounds.results import BoundsResults
-from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.run import BoundsEntry, BoundsRun, parse
 from flipbound._bounds.space import Space
 from flipbound._bounds.units import prove_shared, sketch_batch, solve_batch, tilt_batch
 from flipbound._bounds.upper.search import search_base

@@ -93,7 +93,7 @@ def audit(
     from flipbound.data.roles import TARGET_GROUPS
     from flipbound.runs.claim import require_run_folder
     from flipbound.runs.folder import RunFolder
-    from flipbound.runs.reading import Reading
+    from flipbound.runs.reading import Presentation
 
     def describe(case: Case) -> None:
         for note in (*case.notes, *case.record.warnings):
@@ -117,7 +117,7 @@ def audit(
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress
         )
-    results.reading = Reading(require, by, tuple(parts.roles.get(TARGET_GROUPS, ())))
+    results.reading = Presentation(require, by, tuple(parts.roles.get(TARGET_GROUPS, ())))
     results.reading.write(RunFolder(out))
     conclude(results, train, out)
     if require is not None:

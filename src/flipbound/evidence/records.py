@@ -35,7 +35,10 @@ def read(data: Any, record: type[T], kinds: Iterable[type[Tagged]] = ()) -> T:
     def built(wanted: Any, value: Any) -> Any:
         if wanted in ARRAYS:
             layout, dtype = ARRAYS[wanted]
-            return np.array(msgspec.convert(value, layout), dtype)
+            try:
+                return np.array(msgspec.convert(value, layout), dtype)
+            except msgspec.ValidationError as error:  # msgspec adds the field's name to other errors only
+                raise TypeError(str(error).partition(" - at ")[0]) from None
         for kind in kinds:
             if issubclass(kind, wanted) and kind.kind == value["kind"]:
                 return msgspec.convert(value, kind, dec_hook=built)

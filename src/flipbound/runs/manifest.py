@@ -4,10 +4,11 @@ import hashlib
 import json
 import platform
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from importlib.metadata import version
-from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypedDict
+
+import msgspec
 
 from flipbound.data.options import Embedding, TableOptions
 from flipbound.errors import quoted
@@ -19,20 +20,39 @@ Manifest = dict[str, Any]
 PACKAGES = ("flipbound", "numpy", "scipy", "numba", "highspy", "python-flint", "scikit-learn")
 HASH = "run_sha256"
 FILES = {"train": "training file", "targets": "targets file"}
-# A dict stands for an object with at least these keys, and a pair for its first member or null.
-FILE = {"name": str, "sha256": str}
-INPUTS = {"train": FILE, "targets": (FILE, None), "options": TableOptions, "expected": list[str], "donors": list[int]}
-SHAPE = {
-    "format": int,
-    "question": str,
-    "data_sha256": str,
-    "settings": {"effort": str, "seed": int, "method": (dict, None)},
-    "versions": dict,
-    "train_path": (str, None),
-    "inputs": (INPUTS, None),
-    "notes": list[str],
-    "encoding": dict,
-}
+
+
+class InputFile(TypedDict):
+    name: str
+    sha256: str
+
+
+class Inputs(TypedDict):
+    train: InputFile
+    targets: InputFile | None
+    options: TableOptions  # of which any may be left out
+    expected: list[str]
+    donors: list[int]
+
+
+class StoredSettings(TypedDict):
+    effort: str
+    seed: int
+    method: dict[str, Any] | None
+
+
+class RequiredParts(TypedDict):
+    """The parts that run.json must have. Each object in it may have more."""
+
+    format: Annotated[int, msgspec.Meta(ge=1)]
+    question: str
+    data_sha256: str
+    settings: StoredSettings
+    versions: dict[str, Any]
+    train_path: str | None
+    inputs: Inputs | None
+    notes: list[str]
+    encoding: dict[str, Any]
 
 
 def versions() -> dict[str, str]:
@@ -55,7 +75,7 @@ def manifest_of(run: Run, archive: Archive) -> Manifest:
 
 
 def hashed(manifest: Manifest) -> Manifest:
-    """With the hash of all its other parts, which format 1 does not have."""
+    """Add the hash of all its other parts, which format 1 does not have."""
     parts = {key: value for key, value in manifest.items() if key != HASH}
     if parts["format"] == 1:
         return parts
@@ -69,36 +89,12 @@ def manifest_bytes(manifest: Manifest) -> bytes:
 
 def check(manifest: Any) -> None:
     """Raises ValueError unless every part is there, has its type, and is as it was written."""
-    _require(manifest, SHAPE, "")
-    if manifest["format"] < 1:
-        raise ValueError("its format is unknown")
+    try:
+        msgspec.convert(manifest, RequiredParts)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
     if manifest.get(HASH) != hashed(manifest).get(HASH):
         raise ValueError(f"it was changed after it was written, as its contents do not have the hash in {HASH}")
-
-
-def _require(value: Any, shape: Any, place: str) -> None:
-    if isinstance(shape, tuple):
-        if value is not None:
-            _require(value, shape[0], place)
-    elif isinstance(shape, UnionType):
-        if value is not None or NoneType not in get_args(shape):
-            _require(value, get_args(shape)[0], place)
-    elif isinstance(shape, dict):
-        _require(value, dict, place)
-        for key, part in shape.items():
-            inner = f"{place}.{key}".lstrip(".")
-            if key not in value:
-                raise ValueError(f"{inner} is missing")
-            _require(value[key], part, inner)
-    elif is_dataclass(shape):  # options, of which any may be left out
-        _require(value, dict, place)
-        _require(value, {key: hint for key, hint in get_type_hints(shape).items() if key in value}, place)
-    elif get_origin(shape) in (list, tuple):
-        _require(value, list, place)
-        for item in value:
-            _require(item, get_args(shape)[0], place)
-    elif isinstance(shape, type) and type(value) is not shape:
-        raise ValueError(f"{place or 'the whole'} has the wrong type")
 
 
 def _defaults(kind: type) -> dict[str, Any]:
@@ -108,14 +104,14 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 
 def _given(options: dict[str, Any], kind: type) -> dict[str, Any]:
-    """The options that differ from their defaults, so that a version with more options reads the same."""
+    """Keep the options that differ from their defaults, so that a version with more options reads the same."""
     defaults = _defaults(kind)
     given = {key: value for key, value in options.items() if value != defaults.get(key)}
     return given | ({"embedding": _given(given["embedding"], Embedding)} if "embedding" in given else {})
 
 
 def differences(stored: Manifest, new: Manifest, kind: type[Run]) -> Iterator[str]:
-    """In the question, the settings, the files and the reading options. A renamed file is the same file."""
+    """Name what differs in the question, settings, files and reading options. A renamed file is the same file."""
     there, here = _identity(stored, kind), _identity(new, kind)
     for name in there:
         if name in here and there[name] != here[name]:

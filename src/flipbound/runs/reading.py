@@ -1,10 +1,13 @@
-"""reading.json: how the last command asked for a run to be read. It changes no bound, so it may differ on resuming."""
+"""reading.json: the last command's --require and --by. They change no bound, so they may differ on resuming."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from dataclasses import asdict, dataclass
+from typing import Annotated
+
+import msgspec
 
 from flipbound.errors import VerificationError
 from flipbound.report import REPORT
@@ -12,8 +15,8 @@ from flipbound.runs.folder import READING, RunFolder
 
 
 @dataclass(frozen=True)
-class Reading:
-    require: int | None = None
+class Presentation:
+    require: Annotated[int, msgspec.Meta(ge=0)] | None = None
     by: str | None = None  # the name of a column
     groups: tuple[str, ...] = ()  # each target's cell in that column
 
@@ -22,8 +25,8 @@ class Reading:
         return json.dumps(parts | {"sha256": hashlib.sha256(json.dumps(parts).encode()).hexdigest()}).encode()
 
     def write(self, folder: RunFolder) -> None:
-        """A report that was made from another reading is removed. If nothing is asked, no file is left."""
-        path, content = folder.path / READING, b"" if self == Reading() else self._content()
+        """Store it, and remove a report that was made from another. If nothing is asked, no file is left."""
+        path, content = folder.path / READING, b"" if self == Presentation() else self._content()
         if content != (path.read_bytes() if path.exists() else b""):
             (folder.path / REPORT).unlink(missing_ok=True)
             if content:
@@ -32,15 +35,13 @@ class Reading:
                 path.unlink()
 
     @classmethod
-    def read(cls, folder: RunFolder, n_targets: int) -> Reading:
+    def read(cls, folder: RunFolder, n_targets: int) -> Presentation:
         if not (path := folder.path / READING).exists():
             return cls()
         try:
-            parts = json.loads(content := path.read_bytes())
-            require, by = parts["require"], parts["by"]
-            reading = cls(require and abs(int(require)), by and str(by), tuple(map(str, parts["groups"])))
-        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            reading = msgspec.convert(json.loads(content := path.read_bytes()), cls)
+        except (OSError, ValueError, msgspec.ValidationError, RecursionError) as error:
             raise VerificationError(f"{READING}: it cannot be read ({error})") from None
-        if reading._content() != content or len(reading.groups) != (0 if by is None else n_targets):
+        if reading._content() != content or len(reading.groups) != (0 if reading.by is None else n_targets):
             raise VerificationError(f"{READING}: it was changed after it was written")
         return reading

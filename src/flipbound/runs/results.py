@@ -36,7 +36,7 @@ from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.groups import Comparison
 from flipbound.runs.manifest import manifest_of
-from flipbound.runs.reading import Reading
+from flipbound.runs.reading import Presentation
 from flipbound.runs.requirement import Requirement, requirement_of, verdict
 from flipbound.runs.run import DataT, Run
 from flipbound.runs.verification import Verification
@@ -93,7 +93,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     def __init__(self, run: Run[DataT, Any], interrupted: bool = False) -> None:
         self.run = run
         self.interrupted = interrupted  # whether Ctrl-C ended the work
-        self.reading = Reading()  # the command's --by and --require
+        self.reading = Presentation()  # the command's --by and --require
 
     @abstractmethod
     def rows(self) -> list[tuple[Any, ...]]:
@@ -567,5 +567,5 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             for name, entry in self.run.ledger.items():
                 stored.keep(name, entry)
             claimed.write_results(*type(self)(stored).stored_table())
-            if self.reading != Reading():
+            if self.reading != Presentation():
                 self.reading.write(claimed)

@@ -9,10 +9,10 @@ import pytest
 from oracle import robustness, tiny_problem
 
 from flipbound import VerificationError
-from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.conflict import are_conflicts
 from flipbound.evidence.bounds.problem import Problem, Target, Targets
 from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, check_proof, check_steps, salvage
+from flipbound.evidence.bounds.stored import plain_bundle, read_bundle
 
 PAGE = (Path(__file__).parents[3] / "docs/reference/evidence.md").read_text(encoding="utf-8")
 PROBLEM = Problem(np.arange(6.0)[:, None], np.array([1, 1, 1, -1, -1, -1], np.int8))
@@ -28,10 +28,10 @@ def packing(conflicts, weights, scale=1):
 
 
 def test_the_documented_example_proves_two():
-    bundle = Bundle.from_json(example())
+    bundle = read_bundle(example())
     bundle.check(PROBLEM, TARGETS)
     assert check_proof(PROBLEM, TARGETS[0], bundle.proofs[0].proof) == bundle.witnesses[0].errors == 2
-    assert json.loads(json.dumps(bundle.to_json())) == example() | {"hints": [], "own": []}
+    assert json.loads(json.dumps(plain_bundle(bundle))) == example() | {"hints": [], "own": []}
 
 
 STEP = ("proofs", 0, "step")
@@ -42,7 +42,7 @@ CORRUPTIONS = [
     (("witnesses", 0, "plane"), [float("nan"), 1], "not finite"),
     (("witnesses", 0, "plane"), [-1, float("inf")], "not finite"),
     (("witnesses", 0, "plane"), [-1], "one number a column"),
-    (("witnesses", 0, "plane"), ["-1", 0.25], "not in the evidence format"),
+    (("witnesses", 0, "plane"), ["-1", 0.25], r"not in the evidence format.*witnesses\[0\].plane"),
     (("proofs", 0, "bound"), 3, "proof 0: its steps give 2, not 3"),
     (("proofs", 0, "target"), None, "conflict 0"),
     (("proofs", 0, "target"), 1, "conflict 0"),
@@ -90,7 +90,7 @@ def test_corrupted_evidence_is_rejected_at_its_step(path, value, message):
         place = place[key]
     place[path[-1]] = value
     with pytest.raises(VerificationError, match=message):
-        Bundle.from_json(data).check(PROBLEM, TARGETS)
+        read_bundle(data).check(PROBLEM, TARGETS)
 
 
 def test_a_total_of_exactly_three_is_not_four():

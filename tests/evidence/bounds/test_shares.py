@@ -16,10 +16,10 @@ from flipbound import VerificationError
 from flipbound._bounds.context import Context
 from flipbound._bounds.lower.shares.prover import prove_shares
 from flipbound._bounds.space import Space
-from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.pooling import constant_witnesses
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.shares import ShareBlock, forced_errors, shares
+from flipbound.evidence.bounds.stored import plain_bundle, read_bundle
 from flipbound.runs.archive import unpacked
 from flipbound.utils.deadline import Deadline
 
@@ -150,8 +150,8 @@ def first(value):
 
 BLOCK = ("blocks", 0)
 CORRUPTIONS = [
-    (("kind",), lambda _: "rumours", "unknown kind"),
-    (("kind",), lambda _: None, "unknown kind"),
+    (("kind",), lambda _: "rumours", r"proofs\[1\].kind"),
+    (("kind",), lambda _: None, r"proofs\[1\].kind"),
     (("kind",), lambda _: "conflicts", "not in the evidence format"),
     (("bound",), lambda bound: bound + 1, "proof 1: its steps give"),
     (("blocks",), lambda blocks: 2 * blocks, "proof 1, block 1: row .* is counted in two blocks"),
@@ -203,7 +203,7 @@ def test_a_corrupted_certificate_is_rejected(stored, path, change, message):
         place = place[key]
     place[path[-1]] = change(place[path[-1]])
     with pytest.raises(VerificationError, match=message):
-        Bundle.from_json(data).check(stored, Targets(stored.X[:0], stored.y[:0]))
+        read_bundle(data).check(stored, Targets(stored.X[:0], stored.y[:0]))
 
 
 def test_a_format_2_folder_with_shares_always_opens():
@@ -212,4 +212,4 @@ def test_a_format_2_folder_with_shares_always_opens():
     assert [(proof.get("kind"), proof["bound"]) for proof in data["proofs"]] == [(None, 10), ("shares", 11)]
     assert [(item.lower, item.upper) for item in (results.fewest_errors, *results)] == [(11, 29)] * 3
     assert flipbound.verify(FIXTURE).targets == 2
-    assert json.loads(json.dumps(Bundle.from_json(data).to_json())) == data
+    assert json.loads(json.dumps(plain_bundle(read_bundle(data)))) == data

@@ -1,21 +1,19 @@
-"""One evidence file: witnesses and proofs with the numbers that they claim, its check, and its JSON form.
+"""One evidence file: witnesses and proofs with the numbers that they claim, and its check.
 
 See docs/reference/evidence.md, "The files".
 """
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.problem import Problem, Target, Targets
-from flipbound.evidence.bounds.proof import Blocks, Branch, ConflictProof, Packing, Step, check_proof
-from flipbound.evidence.bounds.shares import ShareBlock, ShareProof, check_shares
+from flipbound.evidence.bounds.proof import ConflictProof, check_proof
+from flipbound.evidence.bounds.shares import ShareProof, check_shares
 from flipbound.evidence.bounds.witness import REJECTED, count_errors, gives_desired_class
-from flipbound.evidence.reading import in_format, numbers, optional, whole, wholes
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +22,6 @@ class Witness:
 
     hyperplane: np.ndarray
     errors: int
-
-    def to_json(self) -> dict[str, Any]:
-        return {"errors": self.errors, "plane": self.hyperplane.tolist()}
-
-    @classmethod
-    def from_json(cls, data: Any) -> Witness:
-        return cls(numbers(data["plane"]), whole(data["errors"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +37,10 @@ class LowerBound:
         return self.proof.conflicts if isinstance(self.proof, ConflictProof) else ()
 
     def proved(self, problem: Problem, target: Target | None) -> int:
-        """The bound that the proof gives."""
+        """Check the proof, and return the bound that it gives."""
         if isinstance(self.proof, ShareProof):
             return check_shares(problem, self.proof)
         return check_proof(problem, target, self.proof)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"target": self.target, "bound": self.bound, **_proof_to_json(self.proof)}
-
-    @classmethod
-    def from_json(cls, data: Any) -> LowerBound:
-        proof = _proof_from_json(data)
-        return cls(optional(whole, data["target"]), whole(data["bound"]), proof)
 
 
 @dataclass(frozen=True)
@@ -67,10 +50,6 @@ class OwnResult:
     target: int
     witness: int | None
     solver_lower: int  # a solver's own lower bound, which nothing checks
-
-    @classmethod
-    def from_json(cls, data: Any) -> OwnResult:
-        return cls(whole(data["target"]), optional(whole, data["witness"]), whole(data["solver_lower"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,56 +97,3 @@ class Bundle:
                 raise VerificationError(f"proof {index}, {error}") from None
             if bound != claim.bound:
                 raise VerificationError(f"proof {index}: its steps give {bound}, not {claim.bound}")
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "targets": self.targets,
-            "complete": self.complete,
-            "hints": self.hints,
-            "own": list(map(asdict, self.own)),
-            "witnesses": [witness.to_json() for witness in self.witnesses],
-            "proofs": [claim.to_json() for claim in self.proofs],
-        }
-
-    @classmethod
-    def from_json(cls, data: Any) -> Bundle:
-        with in_format():
-            return cls(
-                witnesses=tuple(map(Witness.from_json, data["witnesses"])),
-                proofs=tuple(map(LowerBound.from_json, data["proofs"])),
-                targets=tuple(wholes(data["targets"]).tolist()),
-                complete=data["complete"] is True,
-                hints=tuple(numbers(data.get("hints", [])).tolist()),
-                own=tuple(map(OwnResult.from_json, data.get("own", []))),
-            )
-
-
-def _proof_to_json(proof: ConflictProof | ShareProof) -> dict[str, Any]:
-    if isinstance(proof, ShareProof):
-        return {"kind": "shares", "blocks": [block.to_json() for block in proof.blocks]}
-    return {"conflicts": [members.tolist() for members in proof.conflicts], "step": _step_to_json(proof.step)}
-
-
-def _proof_from_json(data: Any) -> ConflictProof | ShareProof:
-    kind = dict(data).get("kind", "conflicts")
-    if kind == "conflicts":
-        return ConflictProof(tuple(map(wholes, data["conflicts"])), _step_from_json(data["step"]))
-    if kind == "shares":
-        return ShareProof(tuple(map(ShareBlock.from_json, data["blocks"])))
-    raise ValueError("a proof is of an unknown kind")
-
-
-def _step_to_json(step: Step) -> dict[str, Any]:
-    if isinstance(step, Packing):
-        return {"packing": step.conflicts.tolist(), "weights": step.weights.tolist(), "scale": step.scale}
-    if isinstance(step, Branch):
-        return {"branch": step.row, "right": _step_to_json(step.right), "wrong": _step_to_json(step.wrong)}
-    return {"blocks": list(map(_step_to_json, step.parts))}
-
-
-def _step_from_json(data: Any) -> Step:
-    if "packing" in data:
-        return Packing(wholes(data["packing"]), wholes(data["weights"]), whole(data["scale"]))
-    if "branch" in data:
-        return Branch(whole(data["branch"]), _step_from_json(data["right"]), _step_from_json(data["wrong"]))
-    return Blocks(tuple(map(_step_from_json, data["blocks"])))

@@ -7,20 +7,16 @@ shares add up to at least 1.
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.problem import Problem
 from flipbound.evidence.bounds.whitening import WhitenedRows
-from flipbound.evidence.reading import numbers, table, whole, wholes
 
 SLACK = 1e-6  # covers the rounding of sums of terms that are not negative, up to a billion of them
 ROWS_AT_ONCE = 256
-HALF = np.dtype("<f2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +30,6 @@ class ShareBlock:
     directions: np.ndarray  # a hyperplane for each row, in whitened coordinates and half precision
     bound: int
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "bound": self.bound,
-            "rows": self.rows.tolist(),
-            "weights": self.weights.tolist(),
-            "balance": self.balance.tolist(),
-            "relations": self.relations.tolist(),
-            "directions": base64.b64encode(self.directions.astype(HALF).tobytes()).decode(),
-        }
-
-    @classmethod
-    def from_json(cls, data: Any) -> ShareBlock:
-        rows = wholes(data["rows"])
-        directions = np.frombuffer(base64.b64decode(data["directions"], validate=True), HALF).reshape(len(rows), -1)
-        weights, balance = numbers(data["weights"]), numbers(data["balance"])
-        return cls(rows, weights, balance, table(data["relations"]), directions, whole(data["bound"]))
-
 
 @dataclass(frozen=True, eq=False)
 class ShareProof:
@@ -60,12 +39,12 @@ class ShareProof:
 
     @property
     def bound(self) -> int:
-        """What the blocks claim."""
+        """The sum of the bounds that the blocks claim."""
         return sum(block.bound for block in self.blocks)
 
 
 def check_shares(problem: Problem, proof: ShareProof) -> int:
-    """The number of rows that every hyperplane must get wrong."""
+    """Check the proof, and return the number of rows that every hyperplane must get wrong."""
     counted: set[int] = set()
     for index, block in enumerate(proof.blocks):
         try:
@@ -81,7 +60,7 @@ def check_shares(problem: Problem, proof: ShareProof) -> int:
 
 
 def forced_errors(problem: Problem, block: ShareBlock, spare: float = 0.0) -> int:
-    """The fewest errors whose shares reach 1, even if all were larger by the fraction ``spare``.
+    """Count the fewest errors whose shares reach 1, even if all were larger by the fraction ``spare``.
 
     A row with copies costs an error for each, and they divide its share among them.
     """
@@ -92,7 +71,7 @@ def forced_errors(problem: Problem, block: ShareBlock, spare: float = 0.0) -> in
 
 
 def shares(problem: Problem, block: ShareBlock) -> np.ndarray:
-    """For each row, an upper bound on the fraction of any hyperplane's deficit that it carries."""
+    """Bound from above the fraction of any hyperplane's deficit that each row carries."""
     _check_form(problem, block)
     whitened = WhitenedRows.of(problem, block.rows - 1, block.weights, block.balance, block.relations)
     if block.directions.shape != whitened.rows.shape:
@@ -110,13 +89,13 @@ def shares(problem: Problem, block: ShareBlock) -> np.ndarray:
 
 
 def slopes(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """How far each direction gets each row wrong, from 0 at a score of 1/2 to 1 at -1/2: (directions, rows)."""
+    """Grade each row under each direction, from 0 at a score of 1/2 to 1 at -1/2: (directions, rows)."""
     scores = directions @ rows.T
     return np.clip(np.subtract(0.5, scores, out=scores), 0, 1, out=scores)
 
 
 def _multipliers(rows: np.ndarray, balance: np.ndarray, own: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """P with P @ rows close to ``own``. Nothing rests on its accuracy, as what it misses is charged afterwards."""
+    """Find P with P @ rows close to ``own``. It need not be accurate, as what it misses is charged afterwards."""
     P = slopes(rows, directions)
     sums = P @ rows
     scale = ((own * own).sum(axis=1) / (own * sums).sum(axis=1))[:, None]

@@ -19,7 +19,8 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.bundle import LowerBound, Witness
 from flipbound.evidence.bounds.pooling import constant_hyperplane
 from flipbound.evidence.bounds.problem import Problem
-from flipbound.evidence.bounds.shares import HALF, ShareBlock, ShareProof, forced_errors
+from flipbound.evidence.bounds.shares import ShareBlock, ShareProof, forced_errors
+from flipbound.evidence.bounds.stored import HALF
 from flipbound.evidence.bounds.whitening import WhitenedRows
 from flipbound.utils.matrices import dense
 
