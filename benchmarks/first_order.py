@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 
-from flipbound._audit.attack.prefix import TRIES, shortest
+from flipbound._audit.attack.refitting import TRIES, shortest
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import dense
 

@@ -17,9 +17,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 import flipbound
-from flipbound._audit.entry import run_audit
 from flipbound._audit.estimator.examples import in_memory
 from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.run import run_audit
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 

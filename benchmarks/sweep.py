@@ -19,11 +19,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from flipbound._audit.auditor import Auditor
-from flipbound._audit.effort import EFFORTS
 from flipbound._audit.estimator.examples import in_memory
-from flipbound._audit.prepare import AuditOptions, prepare
-from flipbound.evidence.audit.problem import BINARY
+from flipbound._audit.families.convex import ConvexFamily
+from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.run import family_of
+from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 
 HEADER = ("Threat", "Model", "Bound", "Problems", "Refits", "Targets", "Too high", "Proved 2 of 2", "By energy")
@@ -207,8 +207,8 @@ def sweep_problem(threat: str, name: str, variant: Variant, seed: int, n_targets
     chosen, tally = np.concatenate(by_truth), Tally(problems=1, refits=refits)
     if not len(chosen):
         return tally
-    auditor = _auditor(estimator, THREATS[threat], problem, candidates[chosen])
-    for fewest, bounds in zip(truth[chosen], _bounds(auditor, model.converged, truth[chosen]), strict=True):
+    family = _family(estimator, THREATS[threat], problem, candidates[chosen])
+    for fewest, bounds in zip(truth[chosen], _bounds(family, model.converged, truth[chosen]), strict=True):
         most, best = int(fewest == MOST), max(bounds.values(), default=1)
         by_energy = max(bounds.get(kind, 1) for kind in ("energy", "one against the rest", "softmax"))
         tally += Tally(0, 0, 1, int(best > fewest), most, most * (best == MOST), most * (by_energy == MOST))
@@ -230,27 +230,28 @@ def _refitted(estimator: Any, threat: Threat, problem: Problem, targets: Any) ->
     return truth, overshoot, refits
 
 
-def _auditor(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> Auditor:
+def _family(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> ConvexFamily:
     flippable = np.isin(np.arange(len(problem.y)), problem.editable)
     examples = in_memory(problem.X, problem.y, targets, None, flippable=flippable, sources=threat.sources(problem))
     given = estimator.fit(problem.X, problem.y).results if isinstance(estimator, Statsmodels) else estimator
-    case, clean = prepare(given, examples, AuditOptions(threat=threat.name), 0)
-    return Auditor.of(case.problem, clean, EFFORTS["default"], 0, Deadline())
+    return family_of(given, examples, AuditOptions(threat=threat.name), Settings())
 
 
-def _bounds(auditor: Auditor, converged: bool, truth: np.ndarray) -> Iterator[dict[str, int]]:
+def _bounds(family: ConvexFamily, converged: bool, truth: np.ndarray) -> Iterator[dict[str, int]]:
     """For each target, the bound by each kind of certificate, up to one more than the truth."""
-    problem, study, coverage = auditor.problem, auditor.study, 0 if converged else auditor.solver.coverage
-    if study is None or not (converged or coverage):  # the audit claims nothing
+    problem, optimum, tol_multiple = family.problem, getattr(family, "optimum", None), float(not converged)
+    if optimum is None or not (converged or family.watch.problem):  # the audit claims nothing
         yield from ({} for _ in truth)
         return
-    auditor = replace(auditor, coverages=(coverage,))
-    lemmas = {(lemma.kind, lemma.coverage): shown for lemma, shown in auditor.lemmas(range(len(truth)), Deadline())}
-    most = problem.tolerance(coverage).most_changes + 1
+    vars(family)["tol_multiples"] = (tol_multiple,)
+    lemmas = {(lemma.kind, lemma.tol_multiple): shown for lemma, shown in family.lemmas(range(len(truth)), Deadline())}
+    most = problem.most_covered(tol_multiple) + 1
     for target, fewest in enumerate(truth):
         goal, asked = problem.goal(target), range(2, min(fewest + 1, most) + 1)
-        direction = study.direction(goal.normal) if problem.strategy == BINARY or problem.is_linear_in_labels else None
-        proofs = (prover.search(goal, direction, lemmas).prove(coverage, asked) for prover in auditor.provers if asked)
+        direction = family.direction(optimum, goal)
+        proofs = (
+            prover.search(goal, direction, lemmas).prove(tol_multiple, asked) for prover in family.provers if asked
+        )
         yield {proof.certificate.kind: proof.certificate.bound for proof in proofs if proof.certificate}
 
 

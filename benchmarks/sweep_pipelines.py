@@ -44,7 +44,7 @@ def table(rng: np.random.Generator, n: int) -> pd.DataFrame:
     """Draw a table whose first rows, which are the editable ones, hold an outlier, a gap and the rare levels."""
     frame = pd.DataFrame(rng.normal(size=(n, 2)), columns=NUMBERS)
     frame["level"] = rng.choice(["m", "n", "o"], n)
-    frame.loc[0, "b"], frame.loc[[1, 2], "level"], frame.loc[3, "level"] = 4, rng.choice(["a", "z"]), "y"
+    frame.loc[0, "b"], frame.loc[[1, 2], "level"], frame.loc[3, "level"] = 4, *rng.choice(["a", "z"], 2)
     frame["gappy"] = frame.b.where(frame.index != 4)
     frame["words"] = frame.level + "x " + np.where(frame.a > 0, "up", "down")
     frame["record"] = [{level: 1.0, "a": a} for level, a in zip(frame.level, frame.a, strict=True)]

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 from sklearn.linear_model import RidgeClassifier
 
-from flipbound._audit.estimator.coefficients import Features
+from flipbound._audit.estimator.subjects import Signs
 from flipbound._audit.prepare import AuditOptions
 
 from .first_order import FirstOrder
@@ -23,8 +23,8 @@ QUESTIONS = {
     "rows removed": (AuditOptions(threat="remove"), False),
     "sources corrupted": (AuditOptions(), True),
     "sources withdrawn": (AuditOptions(threat="remove"), True),
-    "coefficients, flips": (AuditOptions(features=Features()), False),
-    "coefficients, removals": (AuditOptions(threat="remove", features=Features()), False),
+    "coefficients, flips": (AuditOptions(subject=Signs()), False),
+    "coefficients, removals": (AuditOptions(threat="remove", subject=Signs()), False),
 }
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from truth import convex_problem
 
 import flipbound
 from docs import refresh
 from flipbound.cli.app import run
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Findings
-from flipbound.evidence.audit.objective import Form
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import Formulation
 from flipbound.evidence.audit.threats import Flip
 
 ROOT = Path(__file__).parents[1]
@@ -79,7 +79,9 @@ def test_the_audit_example_passes_the_checker():
     finding = json.loads(blocks(ROOT / "docs/reference/audit-evidence.md", "json")[0])
     (read,) = Findings.from_json({"complete": True, "findings": [finding], "lemmas": []}).findings
     X, y = np.array([[1.0], [2], [-1], [-2]]), np.array([1, 1, 0, 0])
-    problem = AuditProblem(Form("ridge", 10, None, 0), None, Flip(np.ones(4, bool)), X, y, np.ones(4), X[:1], y[2:])
+    problem = convex_problem(
+        Formulation("ridge", 10, None, 0), None, Flip(np.ones(4, bool)), X, y, np.ones(4), X[:1], y[2:]
+    )
     check_finding(problem, read, {})
     assert read.certificates[0].bound == len(read.attack.rows)
 

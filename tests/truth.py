@@ -9,19 +9,20 @@ from precise import inverse, middle, precise, rounded
 from scipy import sparse
 
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
+from flipbound.evidence.audit.families import AuditProblem, ConvexProblem
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import Form, Objective
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import Formulation, Objective
+from flipbound.evidence.audit.questions import Question
 from flipbound.evidence.audit.threats import THREATS
 from flipbound.evidence.audit.tolerance import Tolerance
 
 
 def problem_of(X, y, loss="ridge", *, weights=1.0, threat="flip", editable=None, rho=0.0, misreading=0.0, **form):
-    """At a coverage of 1, each entry of ρ may be up to `rho`, and a prediction may be off by `misreading`."""
+    """At a tolerance multiple of 1, each entry of ρ may be up to `rho`, and a prediction may be off by `misreading`."""
     X, y = X if sparse.issparse(X) else np.array(X, float).reshape(len(y), -1), np.array(y, int)
-    form = Form(loss, **{"penalty": 1.0, "intercept_penalty": None, "threshold": 0.0} | form)
+    form = Formulation(loss, **{"penalty": 1.0, "intercept_penalty": None, "threshold": 0.0} | form)
     threat = THREATS[threat](np.isin(np.arange(len(y)), range(len(y)) if editable is None else editable))
-    problem = AuditProblem(form, None, threat, X, y, np.ones(len(y)) * weights, X[:1], y[:1])
+    problem = convex_problem(form, None, threat, X, y, np.ones(len(y)) * weights, X[:1], y[:1])
     exact = Tolerance.exact(problem.objective)
     vars(problem)["_solver_tolerance"] = replace(exact, box=exact.box + rho, threshold_error=misreading)
     return problem
@@ -152,3 +153,7 @@ def blur_images(monkeypatch, rng):
         return images * (1 + shares[:, None]), image_errors + abs(shares) * norms, norms * (1 + shares.clip(0))
 
     monkeypatch.setattr(Metric, "whitened", blurred)
+
+
+def convex_problem(form, rule, threat, X, y, weights, targets, desired):
+    return ConvexProblem.of(AuditProblem(Question(targets, desired, 1 - desired), threat, X, y, weights), form, rule)

@@ -6,10 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from flipbound._audit.panel.joint.results import JointResults
-from flipbound._audit.panel.joint.run import JointRun
-from flipbound._audit.results import AuditResults
-from flipbound._audit.run import AuditRun
+from flipbound._audit.ledger import AuditRun, JointRun
+from flipbound._audit.results.results import AuditResults
 from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.run import BoundsRun
 from flipbound.errors import VerificationError, counted, quoted
@@ -25,7 +23,7 @@ RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun, "joint aud
 RESULTS: dict[str, Callable[..., Results]] = {
     "bounds": bounds_results,
     "audit": AuditResults,
-    "joint audit": JointResults,
+    "joint audit": AuditResults,
 }
 
 

@@ -17,9 +17,9 @@ from flipbound import VerificationError
 from flipbound._audit.provers.boxes import BoxProver
 from flipbound.evidence.audit.certificate import check_lemmas
 from flipbound.evidence.audit.check import check_finding
-from flipbound.evidence.audit.energy.exclusion import TiltedCut
+from flipbound.evidence.audit.energy.certificate import TiltedCut
 from flipbound.evidence.audit.findings import Findings
-from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.objective import Formulation
 from flipbound.runs.archive import unpacked
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -140,7 +140,7 @@ def times(factor):
 CLAIM, SHELLS, SHORT = "findings.0.certificates.*.", "lemmas.0.shells.*.", "the energies give"
 OF_SHELLS = [
     ("lemmas", [], "energy lemma|needs a softmax lemma"),
-    ("lemmas.0.coverage", 1, "energy lemma|needs a softmax lemma"),
+    ("lemmas.0.tol_multiple", 1, "energy lemma|needs a softmax lemma"),
     ("lemmas.0.hyperplane", times(1.5), "not shown to stay|right direction|the energies give"),
     ("lemmas.0.hyperplane", times(np.nan), "one finite number"),
     ("lemmas.0.shells", [], "no shell"),
@@ -168,7 +168,7 @@ FORGERIES = [
     *(("energy", CLAIM + "tilts.*." + path, *rest) for path, *rest in OF_TILTS),
     *(("softmax", CLAIM + "tilts.*.*." + path, *rest) for path, *rest in OF_TILTS),
     *((kind, CLAIM + "bound", lambda bound: bound + 1, "give|claims less") for kind in ("energy", *list(MODELS)[5:])),
-    *((kind, CLAIM + "coverage", 1e30, "give|claims less") for kind in ("energy", *list(MODELS)[5:])),
+    *((kind, CLAIM + "tol_multiple", 1e30, "give|claims less") for kind in ("energy", *list(MODELS)[5:])),
     *((kind, CLAIM + "keepers", [0], "as its keeper") for kind in ("lead", "softmax")),
     *((kind, CLAIM + "keepers", [0, 2], "as its keeper") for kind in ("lead", "softmax")),
     *((kind, CLAIM + "keepers", [-1, -1], "as its keeper") for kind in ("lead", "softmax")),
@@ -190,7 +190,7 @@ FORGERIES = [
     *(("one against the rest", CLAIM + "keeper", keeper, "no challenger") for keeper in (0, -2, 3)),
     ("one against the rest", CLAIM + "parts", lambda parts: parts[:-1], "a part for each"),
     ("one against the rest", CLAIM + "parts.*.certificate.bound", 60, SHORT),
-    ("one against the rest", CLAIM + "parts.*.certificate.kind", "softmax", "is unknown"),
+    ("one against the rest", CLAIM + "parts.*.certificate.kind", "vote", "proves nothing"),
     ("one against the rest", "lemmas", [], "no energy lemma"),
     ("one against the rest", "lemmas.0.parts", lambda parts: parts[:-1], "a part for each class"),
     ("one against the rest", "lemmas.0.parts", lambda parts: parts[1:] + parts[:1], "shell|give"),
@@ -231,4 +231,4 @@ def test_evidence_for_other_class_weights_fails():
 )
 def test_a_form_that_no_proof_holds_for_is_refused(fields):
     with pytest.raises(VerificationError):
-        Form(**{"loss": "logistic", "penalty": 1, "intercept_penalty": 0, "threshold": 0} | fields)
+        Formulation(**{"loss": "logistic", "penalty": 1, "intercept_penalty": 0, "threshold": 0} | fields)

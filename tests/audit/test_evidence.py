@@ -10,18 +10,18 @@ import sys
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from truth import convex_problem
 
 import flipbound
 from flipbound import InputError, VerificationError
-from flipbound._audit.entry import run_audit
 from flipbound._audit.estimator.examples import in_memory
 from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.run import run_audit
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding
 from flipbound.evidence.audit.influence import InfluenceCertificate
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import Form
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import Formulation
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.threats import Flip
 from flipbound.runs.settings import Settings
@@ -124,15 +124,15 @@ def drop_set(f):
         ("ridge", lambda f: claim(f).update(bound=2.5), "evidence format"),
         ("ridge", lambda f: claim(f).update(kind="oracle"), "kind of proof 'oracle' is unknown"),
         ("ridge", lambda f: claim(f).pop("kind"), "evidence format"),
-        ("ridge", lambda f: claim(f).update(coverage=1e30), "the rows' influences give"),
-        ("ridge", lambda f: claim(f).update(coverage=0.5), "a coverage is 0, or else 1"),
-        ("ridge", lambda f: claim(f).update(coverage=0), "lower is"),
+        ("ridge", lambda f: claim(f).update(tol_multiple=1e30), "the rows' influences give"),
+        ("ridge", lambda f: claim(f).update(tol_multiple=0.5), "tolerance is 0, or else 1"),
+        ("ridge", lambda f: claim(f).update(tol_multiple=0), "lower is"),
         ("ridge", lambda f: f["refits"].update(miss="unconverged"), "lower is"),
         ("logistic", raise_bound, "neither ruled out|no boxes cover|leave the decision"),
         ("logistic", drop_flip, "not shown to tip"),
         ("logistic", drop_set, "neither ruled out"),
         ("logistic", lambda f: claim(f).update(kind="influence"), "proves nothing about this model"),
-        ("logistic", lambda f: claim(f).update(coverage=1), "neither ruled out|no boxes cover|leave the decision"),
+        ("logistic", lambda f: claim(f).update(tol_multiple=1), "neither ruled out|no boxes cover|leave the decision"),
         ("logistic", lambda f: claim(f).update(hyperplanes=scaled(claim(f)["hyperplanes"], 2)), "leave the decision"),
         ("logistic", lambda f: claim(f).update(budget=None), "neither ruled out"),
         ("logistic", lambda f: claim(f).update(budget=999), "no boxes cover"),
@@ -167,7 +167,7 @@ def test_forged_findings(finished, tmp_path, name, forge, message):
         (lambda s: s["boxes"][0].update(longest=0), "the budget is not"),
         (lambda s: s["boxes"][-1].update(multipliers=scaled(s["boxes"][-1]["sides"], -1)), "negative"),
         (lambda s: s.update(hyperplane=scaled(s["hyperplane"], 2)), "not shown to stay"),
-        (lambda s: s.update(coverage=100), "not shown to stay"),
+        (lambda s: s.update(tol_multiple=100), "not shown to stay"),
         (lambda s: s.update(kind="oracle"), "is unknown"),
         (lambda s: s.update(boxes=[]), "no boxes cover"),
     ],
@@ -181,14 +181,16 @@ def test_forged_boxes(finished, tmp_path, forge, message):
 
 def test_an_unknown_loss_or_stopping_rule_is_refused():
     with pytest.raises(VerificationError, match="loss 'huber' is unknown"):
-        Form("huber", 1.0, 0.0, 0.0)
+        Formulation("huber", 1.0, 0.0, 0.0)
     with pytest.raises(VerificationError, match="rule 'patience' is unknown"):
         StoppingRule("sag", "patience", 1e-4, 0.0, 1e-16, 0.0)
 
 
 def test_an_overflow_proves_nothing():
     X, y = np.array([[1e200], [2e200], [-1e200], [3e200]]), np.array([1, 1, 0, 1])
-    problem = AuditProblem(Form("ridge", 1.0, 0.0, 0.0), None, Flip(y > 0), X, y, np.full(4, 1e200), X[:1], y[2:3])
+    problem = convex_problem(
+        Formulation("ridge", 1.0, 0.0, 0.0), None, Flip(y > 0), X, y, np.full(4, 1e200), X[:1], y[2:3]
+    )
     with np.errstate(all="ignore"):
         assert Metric.diagonal(problem.objective, problem.weights) is None
     with pytest.raises(VerificationError, match="not provably convex"):

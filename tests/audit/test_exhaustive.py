@@ -8,16 +8,16 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from truth import convex_problem
 
 import flipbound
 from benchmarks.sweep import MODELS, THREATS, VARIANTS, Tally, sweep_problem
 from flipbound._audit.effort import EFFORTS
 from flipbound._audit.newton import ExactFit
-from flipbound._audit.provers.ladder import ladder
+from flipbound._audit.provers.boxes import ladder
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Region
-from flipbound.evidence.audit.objective import Form
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import Formulation
 from flipbound.evidence.audit.threats import Flip, Threat
 from flipbound.utils.deadline import Deadline
 
@@ -97,9 +97,9 @@ def test_boxes_and_reaches_hold_for_the_hardest_sets(seed, monkeypatch):
     if seed % 4 == 3:
         monkeypatch.setattr("flipbound.evidence.audit.metric.FULL_COLUMNS", 0)
     rng, X, y, _, weights, flippable = problem(seed, m=120)
-    form = Form("logistic", rng.choice([0.3, 3, 30]), [0.0, 1.0, None][seed % 3], 0.0)
+    form = Formulation("logistic", rng.choice([0.3, 3, 30]), [0.0, 1.0, None][seed % 3], 0.0)
     weights, threat = np.ones(120) if weights is None else weights, Flip(flippable)
-    audited = AuditProblem(form, None, threat, X, y.astype(int), weights, X[:1], np.zeros(1, int))
+    audited = convex_problem(form, None, threat, X, y.astype(int), weights, X[:1], np.zeros(1, int))
     objective, exact = audited.objective, ExactFit.of(audited.objective)
     reference, normals = ReferenceFit.of(audited, exact.hyperplane, 0), np.vstack([objective.X, -objective.X])
     directions = normals @ exact.newton.inverse

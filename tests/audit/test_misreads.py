@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 
 import flipbound
 from flipbound import InputError
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import AuditProblem
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame({"dose": rng.normal(size=120), "age": rng.gamma(9, size=120), "city": list("abc") * 40})

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import flipbound
 from flipbound import InputError, VerificationError
-from flipbound._audit.random_changes import RandomFits
+from flipbound._audit.trials import RandomFits
 from flipbound.cli.app import run
 
 RNG = np.random.default_rng(0)

@@ -11,14 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import flipbound
-from flipbound._audit.auditor import Auditor
-from flipbound._audit.effort import EFFORTS
 from flipbound._audit.estimator.examples import in_memory
-from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.run import family_of
 from flipbound.evidence.audit.boxes.centred import CentredLemma
 from flipbound.evidence.audit.certificate import check_lemmas
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Findings
+from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 
 RNG = np.random.default_rng(0)
@@ -31,11 +31,10 @@ RIDGE = make_pipeline(StandardScaler(), RidgeClassifier(alpha=30))
 
 
 def audited(model, threat, **roles):
-    case, clean = prepare(model, in_memory(X, Y, TARGETS, None, **roles), AuditOptions(threat=threat), 0)
-    auditor = Auditor.of(case.problem, clean, EFFORTS["quick"], 0, Deadline())
-    latest = {(lemma.kind, lemma.coverage): lemma for lemma, _ in auditor.lemmas(range(10), Deadline())}
+    family = family_of(model, in_memory(X, Y, TARGETS, None, **roles), AuditOptions(threat=threat), Settings("quick"))
+    latest = {(lemma.kind, lemma.tol_multiple): lemma for lemma, _ in family.lemmas(range(10), Deadline())}
     stored = Findings.from_json(Findings(True, lemmas=tuple(latest.values())).to_json()).lemmas
-    return auditor, stored, check_lemmas(case.problem, stored)
+    return family, stored, check_lemmas(family.problem, stored)
 
 
 def scores_without(model, rows):
@@ -44,7 +43,7 @@ def scores_without(model, rows):
 
 @pytest.mark.parametrize("model", [LOGISTIC, RIDGE], ids=["logistic", "ridge"])
 def test_a_refitted_scaler_is_a_rescaled_penalty(model):
-    study = audited(model, "remove")[0].study
+    study = audited(model, "remove")[0].optimum
     rows = np.argsort(-np.abs(X[:, 0] - 2))[:5]
     labelling = study.threat.applied(study.objective, [rows])
     scores = study.exact.newton.minimise(labelling, study.exact.hyperplane, 1e-10)[1][0]
@@ -57,8 +56,8 @@ def test_a_refitted_scaler_is_a_rescaled_penalty(model):
 
 @pytest.mark.parametrize("model", [LOGISTIC, RIDGE], ids=["logistic", "ridge"])
 def test_scores_stay_in_their_boxes_under_the_worst_removals(model):
-    auditor, _, established = audited(model, "remove")
-    objective, regions = auditor.study.objective, established["boxes", auditor.coverages[0]]
+    family, _, established = audited(model, "remove")
+    objective, regions = family.optimum.objective, established["boxes", family.tol_multiples[0]]
     assert max(regions) >= 4
     for region, row, side in product(regions.values(), np.argsort(-np.abs(X[:, 0] - 2))[:3], (0, 1)):
         reference, sign = region.reference, 1 - 2 * side
@@ -72,14 +71,14 @@ def test_scores_stay_in_their_boxes_under_the_worst_removals(model):
 
 @pytest.fixture(scope="module")
 def one_source():
-    auditor, lemmas, established = audited(LOGISTIC, "flip", sources=SOURCES, flippable=SOURCES < 2)
-    findings = [auditor.find(target, established) for target in range(10)]
-    return auditor, next(lemma for lemma in lemmas if lemma.kind == "centred"), established, findings
+    family, lemmas, established = audited(LOGISTIC, "flip", sources=SOURCES, flippable=SOURCES < 2)
+    findings = [family.find(target, established) for target in range(10)]
+    return family, next(lemma for lemma in lemmas if lemma.kind == "centred"), established, findings
 
 
 def test_centred_boxes_hold_every_labelling_of_a_source(one_source):
-    auditor, _, established, _ = one_source
-    region = CentredLemma.regions(established, auditor.coverages[0])[0]
+    family, _, established, _ = one_source
+    region = CentredLemma.regions(established, family.tol_multiples[0])[0]
     for flips in product((0, 1), repeat=6):
         y = np.append(Y[:6] ^ flips, Y[6:])
         moves = clone(LOGISTIC).fit(X, y).decision_function(X) - region.reference.scores
@@ -103,23 +102,23 @@ def halved(centre):
     ],
 )
 def test_a_forged_centred_lemma_is_refused(one_source, forged):
-    auditor, lemma, _, _ = one_source
+    family, lemma, _, _ = one_source
     with pytest.raises(flipbound.VerificationError, match="centred lemma"):
-        check_lemmas(auditor.problem, [replace(lemma, centres=forged(lemma.centres))])
+        check_lemmas(family.problem, [replace(lemma, centres=forged(lemma.centres))])
 
 
 def test_a_forged_centred_certificate_is_refused(one_source):
-    auditor, _, established, findings = one_source
-    problem, prover = auditor.problem, auditor.provers[0]
+    family, _, established, findings = one_source
+    problem, prover = family.problem, family.provers[0]
     safe, tipped = max(findings, key=lambda f: f.attack is None), next(f for f in findings if f.attack)
-    proof = prover.search(problem.goal(safe.target), None, established).prove(auditor.coverages[0], range(2, 4))
+    proof = prover.search(problem.goal(safe.target), None, established).prove(family.tol_multiples[0], range(2, 4))
     honest = proof.certificate
     check_finding(problem, replace(safe, certificates=(honest,)), established)
     for finding, certificate in (
         (safe, replace(honest, bound=3)),
         (safe, replace(honest, multipliers=honest.multipliers[:1])),
         (safe, replace(honest, multipliers=-1 - honest.multipliers)),
-        (safe, replace(honest, coverage=50.0)),
+        (safe, replace(honest, tol_multiple=50.0)),
         (tipped, honest),
     ):
         with pytest.raises(flipbound.VerificationError, match="certificate"):
@@ -128,15 +127,15 @@ def test_a_forged_centred_certificate_is_refused(one_source):
 
 @pytest.mark.parametrize(("threat", "other"), [("flip", "remove"), ("remove", "flip")])
 def test_an_attack_is_refused_under_another_threat(threat, other):
-    auditor, _, established = audited(RIDGE, threat)
-    finding = replace(auditor.find(0, established), certificates=())
+    family, _, established = audited(RIDGE, threat)
+    finding = replace(family.find(0, established), certificates=())
     with pytest.raises(flipbound.VerificationError, match="new label"):
         check_finding(audited(RIDGE, other)[0].problem, finding, {})
 
 
 def test_a_bound_on_rows_is_refused_as_one_on_sources():
-    auditor, lemmas, established = audited(LOGISTIC, "remove")
-    finding = max((auditor.find(i, established) for i in range(10)), key=lambda f: len(f.attack.rows))
-    by_source = replace(auditor.problem, threat=replace(auditor.problem.threat, sources=SOURCES))
+    family, lemmas, established = audited(LOGISTIC, "remove")
+    finding = max((family.find(i, established) for i in range(10)), key=lambda f: len(f.attack.rows))
+    by_source = replace(family.problem, threat=replace(family.problem.threat, sources=SOURCES))
     with pytest.raises(flipbound.VerificationError):
         check_finding(by_source, finding, check_lemmas(by_source, lemmas))

@@ -9,9 +9,11 @@ from flint import arb
 from scipy import linalg
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
 from sklearn.svm import LinearSVC
+from truth import convex_problem
 
-from flipbound.evidence.audit.objective import Form, Halfspace
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import AuditProblem
+from flipbound.evidence.audit.objective import Formulation
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.threats import THREATS
 
@@ -35,8 +37,8 @@ def problem_of(loss, X, y, test, *, penalty=1.0, intercept=None, threat="flip", 
     limits = {"tol": 0.0, "stall": 0.0, "roundoff": DOUBLE, "threshold_error": 0.0} | rule
     changes = THREATS[threat](np.isin(np.arange(len(y)), rows))
     weights = np.ones(len(y)) if weights is None else np.array(weights, float)
-    form = Form(loss, penalty, intercept, 0.0, **dict(form))
-    return AuditProblem(form, StoppingRule("", test, **limits), changes, X, y, weights, X, y)
+    form = Formulation(loss, penalty, intercept, 0.0, **dict(form))
+    return convex_problem(form, StoppingRule("", test, **limits), changes, X, y, weights, X, y)
 
 
 def sigmoid(score):

@@ -20,6 +20,7 @@ import flipbound
 from flipbound import CertifiedClassifier, PartitionClassifier, VerificationError
 from flipbound.cli.app import run
 from flipbound.evidence.audit.check import check_finding
+from flipbound.evidence.audit.families import AuditProblem
 from flipbound.evidence.audit.findings import Finding
 from flipbound.evidence.audit.threats import Removal
 from flipbound.evidence.audit.vote import VoteCertificate
@@ -137,7 +138,7 @@ def drop_flip(finding):
         (PARTS, raise_bound, "the vote gives"),
         (RIDGE, drop_flip, "not shown to overturn"),
         (PARTS, lambda finding: finding["attack"].update(proved=True), "not shown to overturn"),
-        (RIDGE, lambda finding: finding["certificates"][0].update(coverage=0), "coverage of 1"),
+        (RIDGE, lambda finding: finding["certificates"][0].update(tol_multiple=0), "that a proof can cover"),
         (RIDGE, lambda finding: finding["certificates"][0].update(kind="influence"), "proves nothing"),
     ],
 )
@@ -156,14 +157,15 @@ def test_forged_evidence_fails(tmp_path, model, forge, message):
 def test_the_checker_refuses_inexact_features_and_other_threats():
     problem, finding = flipbound.audit(RIDGE, *blobs(2)).dataset.problem, Finding(0, None, (VoteCertificate(2, 1.0),))
     check_finding(problem, finding, {})
-    for change, message in [
-        ({"X": problem.X + 0.5}, "whole numbers"),
-        ({"targets": problem.targets * 2**20}, "whole numbers"),
-        ({"threat": Removal(problem.threat.editable)}, "proves nothing"),
-        ({"vote": None}, "proves nothing"),
+    large = replace(problem.question, targets=problem.question.targets * 2**20)
+    for changed, message in [
+        (replace(problem, X=problem.X + 0.5), "whole numbers"),
+        (replace(problem, question=large), "whole numbers"),
+        (replace(problem, threat=Removal(problem.threat.editable)), "proves nothing"),
+        (AuditProblem(problem.question, problem.threat, problem.X, problem.y, problem.weights), "proves nothing"),
     ]:
         with pytest.raises(VerificationError, match=message):
-            check_finding(replace(problem, **change), finding, {})
+            check_finding(changed, finding, {})
 
 
 def test_from_the_command_to_a_poisoned_model(tmp_path, monkeypatch, capsys):

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from flipbound._audit.case import Case
-from flipbound._audit.estimator.coefficients import Features
-from flipbound._audit.results import AuditResults
+from flipbound._audit.audited import AuditedModel
+from flipbound._audit.results.results import AuditResults
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 
@@ -113,18 +112,19 @@ def audit(
     """
     settings = Settings(effort, seed, n_jobs, time_limit, client)
     deadline = Deadline.after(time_limit)
-    from flipbound._audit.entry import for_models, run_audit
-    from flipbound._audit.estimator.samples import first_row
-    from flipbound._audit.prepare import AuditOptions
+    # These are imported here, so that the deadline counts their time.
+    from flipbound._audit.estimator.subjects import Subject
+    from flipbound._audit.prepare import AuditOptions, examples_for
+    from flipbound._audit.run import run_audit
 
-    def warn(case: Case) -> None:
-        for warning in case.record.warnings:
+    def warn(audited: AuditedModel) -> None:
+        for warning in audited.record.warnings:
             warnings.warn(warning, stacklevel=4)
 
-    features = targets if isinstance(targets, Features) else None
-    options = AuditOptions(threshold, pos_label, fit_params, threat, features, freeze)
+    subject, targets = (targets, None) if isinstance(targets, Subject) else (Subject(), targets)
+    options = AuditOptions(threshold, pos_label, fit_params, threat, subject, freeze)
     roles = {"weight": sample_weight, "flippable": flippable, "sources": sources}
-    examples = for_models(estimator, X, y, first_row(X) if features else targets, desired, target_labels, roles)
+    examples = examples_for(estimator, X, y, subject.rows(X, targets), desired, target_labels, roles)
     folder = None if out is None else Path(out)
     results = run_audit(estimator, examples, options, settings, deadline, folder, on_prepared=warn)
     results.warn_if_interrupted(stacklevel=3)
@@ -164,4 +164,6 @@ def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **o
     >>> item.id, item.prediction, item.lower, item.upper
     ('x0', 'negative', 2, 2)
     """
-    return audit(estimator, X, y, Features(features), **options)
+    from flipbound._audit.estimator.subjects import Signs
+
+    return audit(estimator, X, y, Signs(features), **options)

@@ -2,6 +2,24 @@
 
 from dataclasses import dataclass
 
+from flipbound.utils.matrices import Matrix
+from flipbound.utils.storage import by_content
+
+
+@dataclass(frozen=True)
+class PanelEffort:
+    """The work against an unknown learner."""
+
+    least_repeats: int
+    most_repeats: int
+    cells: float  # of the training rows, times the repeats
+    exchanges: int  # warm Newton fits of the stand-in, for one margin
+    least_saving: float  # a smaller margin is tried only if it should save this share of the set
+
+    def repeats(self, X: Matrix) -> int:
+        """The seeds for each loss, and the smaller margins that are tried once a set works. Large rows get fewer."""
+        return min(max(int(self.cells // by_content(X).size), self.least_repeats), self.most_repeats)
+
 
 @dataclass(frozen=True)
 class AuditEffort:
@@ -17,10 +35,13 @@ class AuditEffort:
     tilts: int  # tried for one target
     random_fits_each: int  # for the yardstick, for each target of a model that is cheap to fit
     random_fits: int  # and at most in all
+    panel: PanelEffort
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2, 1, 20),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4, 24, 1e6, 5, 4, 100),
-    "thorough": AuditEffort(40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16, 16, 400),
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
+    "thorough": AuditEffort(
+        40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
+    ),
 }

@@ -1,4 +1,4 @@
-"""Newton's method for many fits of one objective at once.
+"""Newton's method: for many fits of an objective of two classes at once, and for one softmax.
 
 The searches try thousands of training sets that differ in a few rows. Their Hessians are close, so one inverse
 preconditions conjugate gradients for all of them, and each step is a few matrix products. Each hyperplane is a row.
@@ -7,20 +7,28 @@ An L1 penalty is handled orthant by orthant, as in OWL-QN (Andrew and Gao, 2007)
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import softmax
 
+from flipbound.evidence.audit.families import Softmax
 from flipbound.evidence.audit.metric import FULL_COLUMNS
 from flipbound.evidence.audit.objective import Labelling, Objective
-from flipbound.utils.matrices import column_squares
+from flipbound.evidence.audit.softmax import class_moves, row_sums
+from flipbound.utils.matrices import column_squares, dense
 
 CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer a search, and for the checker
 LONGEST = 30.0  # by which one step may outgrow the scores: where all rows are far, the Hessian is no guide
 DAMPING = 0.01  # of an L1 penalty: it has no curvature, but settles coefficients that the rows leave free
 JITTER = 1e-11  # relative, on the diagonal: keeps a singular Hessian usable
+SOFTMAX_STEPS = 30
+CELLS_AT_ONCE = 1 << 20
+LONGEST_MOVE = 3.0  # of a score in one step: beyond it the Hessian is no guide
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,3 +162,60 @@ class ExactFit:
 
     def direction(self, normal: np.ndarray, accuracy: float) -> np.ndarray:
         return self.newton.direction(self.curvature, self.hyperplane, normal, accuracy)
+
+
+@dataclass(frozen=True, eq=False)
+class SoftmaxFit:
+    rows: Objective  # for the training rows, their weights and the penalty
+    hyperplane: np.ndarray
+    inverse: np.ndarray  # of the Hessian near there
+
+    @classmethod
+    def of(cls, problem: Softmax, start: np.ndarray) -> SoftmaxFit:
+        """The minimiser for the rows as they are, from a start with a row for each class."""
+        rows, hyperplane = problem.objective, start.ravel()
+        fit = cls(rows, hyperplane, inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
+        for _ in range(SOFTMAX_STEPS):
+            gradient = problem.gradient(fit.hyperplane.reshape(start.shape), problem.y)
+            if gradient @ fit.inverse @ gradient < FINE**2:
+                break
+            step = fit.solve(class_moves(rows.X, fit.hyperplane[None])[0], -gradient, 1e-3)
+            step /= max(1.0, np.abs(class_moves(rows.X, step[None])).max() / LONGEST_MOVE)
+            fit = replace(fit, hyperplane=fit.hyperplane + step)
+        return fit
+
+    def leverages(self, y: np.ndarray) -> np.ndarray:
+        """Return the squared norm in H⁻¹ of giving each row each other class: (classes, rows)."""
+        X, d = self.rows.X, self.rows.X.shape[1]
+        blocks, n_classes = self.inverse.reshape(-1, d, len(self.inverse) // d, d), len(self.inverse) // d
+        found = np.zeros((n_classes, len(y)))
+        for own, other in permutations(range(n_classes), 2):
+            pair = blocks[own, :, own] + blocks[other, :, other] - blocks[own, :, other] - blocks[other, :, own]
+            rows = X[np.flatnonzero(y == own)]
+            found[other, y == own] = (rows * (rows @ pair)).sum(axis=1)
+        return found
+
+    def solve(self, scores: np.ndarray, vector: np.ndarray, accuracy: float) -> np.ndarray:
+        """H⁻¹ times the vector, for the Hessian at these scores of shape (classes, rows)."""
+        rows, probabilities = self.rows, softmax(scores, axis=0)
+
+        def times_hessian(step: np.ndarray) -> np.ndarray:
+            weighted = probabilities * class_moves(rows.X, step[None])[0]
+            slopes = rows.weights * (weighted - probabilities * weighted.sum(axis=0))
+            return row_sums(rows.X, slopes[None])[0] + np.resize(rows.penalty, len(step)) * step
+
+        hessian = LinearOperator(self.inverse.shape, times_hessian, dtype=float)
+        return cg(hessian, vector, rtol=accuracy, maxiter=100, M=self.inverse)[0]
+
+
+def inverse_hessian(rows: Objective, probabilities: np.ndarray) -> np.ndarray:
+    n_classes, d = len(probabilities), rows.X.shape[1]
+    size, step = n_classes * d, max(1, CELLS_AT_ONCE // (n_classes * d))
+    H = linalg.block_diag(*(rows.hessian(rows.weights * shares) for shares in probabilities))
+    for part in (slice(start, start + step) for start in range(0, len(rows.y), step)):
+        roots = (probabilities[:, part] * np.sqrt(rows.weights[part])).T
+        spread = (roots[:, :, None] * dense(rows.X[part])[:, None]).reshape(-1, size)
+        H -= spread.T @ spread
+    if rows.has_intercept:  # adding one number to every intercept changes nothing, so hold their sum still
+        H[d - 1 :: d, d - 1 :: d] += 1
+    return linalg.inv(H)

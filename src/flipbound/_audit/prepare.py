@@ -1,47 +1,36 @@
-"""Fit the user's model on the clean labels, and write down what is being audited."""
+"""Read the user's model and its clean decisions, and write down what is being audited."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import joblib
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from flipbound._audit import reasons
-from flipbound._audit.case import Case, ModelRecord
-from flipbound._audit.estimator.allowed import NotAllowed
-from flipbound._audit.estimator.coefficients import Coefficients, Features
-from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.audited import AuditedModel, ModelRecord
+from flipbound._audit.estimator.examples import ModelInput, count, has_rows, in_memory, take
 from flipbound._audit.estimator.features import ClassifierInput
-from flipbound._audit.estimator.freeze import Peeled, form_of, frozen, frozen_head
-from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter, last_step, words_of_cause
-from flipbound._audit.estimator.removal import UnderRemoval, under_removal
-from flipbound._audit.estimator.samples import take
-from flipbound._audit.estimator.solver import cure, stopping_rule
-from flipbound._audit.estimator.steps import require_label_blind, require_seeds, require_steady, takes_each_row_alone
+from flipbound._audit.estimator.freeze import Peeled, frozen
+from flipbound._audit.estimator.provable import CleanFit, clean_fit, is_slow_on_its_rows
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter, decisions, words_of_cause
+from flipbound._audit.estimator.statsmodels import is_statsmodels, rows_used
+from flipbound._audit.estimator.subjects import Subject
 from flipbound._audit.estimator.units import way_back
-from flipbound._audit.estimator.unwrap import Unwrapped, one_line, parameters, unwrap
-from flipbound._audit.reasons import Ceiling
+from flipbound._audit.estimator.unwrap import Unwrapped, one_line, require_classifier, unwrap
 from flipbound._audit.trials import FRESH_SEEDS, SEARCH_SEEDS
-from flipbound._audit.votes.record import ends_in_vote, is_slow_on_its_rows, recorded_vote, require_plain_vote
 from flipbound.data.roles import ROLES, TARGET_LABELS
-from flipbound.errors import InputError, VerificationError, quoted
-from flipbound.evidence.audit.objective import Form
-from flipbound.evidence.audit.stopping import StoppingRule
-from flipbound.evidence.audit.tally import VoteRule
-from flipbound.evidence.audit.threats import THREATS, Removal, Threat
-from flipbound.utils.matrices import dense
+from flipbound.errors import InputError, counted, quoted
+from flipbound.evidence.audit.threats import THREATS
+from flipbound.utils.seeds import parameters
 
 STRAY = 0.05  # of a typical score: more than a solver's tolerance accounts for
 SEED_NOISE = 0.01  # of a typical score: a seed that moves none by more is not worth further fits
-UNSTABLE = "a target's features change with the rows that are transformed beside it"
 DRAWN_ROWS = 2000  # that are predicted twice, to see whether the model draws its decisions
 
 
@@ -53,7 +42,7 @@ class AuditOptions:
     pos_label: Any = None
     fit_params: Mapping[str, Any] | None = None
     threat: str = "flip"
-    features: Features | None = None  # if their coefficients are audited in place of the targets
+    subject: Subject = field(default_factory=Subject)
     freeze: bool = False
 
     def __post_init__(self) -> None:
@@ -68,23 +57,26 @@ class AuditOptions:
                 ROLES["weight"].column(np.ravel(value).tolist(), partial("fit_params[{!r}], row {}".format, name))
 
 
-@dataclass(frozen=True, eq=False)
-class CleanFit:
-    """The model on the clean labels, and how much can be proved of it."""
+def examples_for(
+    estimator: Any, X: Any, y: Any, targets: Any, desired: Any, target_labels: Any, roles: dict[str, Any]
+) -> ModelInput:
+    """Read the rows that the model was trained on. One from statsmodels may have left out those with gaps."""
+    if not isinstance(estimator, str | list | tuple):
+        require_classifier(estimator, y)
+    n_rows = count(X, "X")
+    if not is_statsmodels(estimator) or (used := rows_used(estimator, X, n_rows)) is None:
+        return in_memory(X, y, targets, desired, target_labels, **roles)
+    y, *columns = (take(column, used) if has_rows(column, n_rows) else column for column in (y, *roles.values()))
+    examples = in_memory(take(X, used), y, targets, desired, target_labels, **dict(zip(roles, columns, strict=True)))
+    note = f"The audit is of the {counted(len(used), 'row')} that statsmodels used, of {n_rows:,}."
+    ids = examples.row_ids if hasattr(X, "iloc") else tuple(used.tolist())
+    return replace(examples, row_ids=ids, positions=used, notes=(*examples.notes, note))
 
-    fit: FittedModel
-    features: ClassifierInput
-    form: Form | None = None
-    reason: str = ""
-    rule: StoppingRule | None = None
-    solver_reason: str = ""
-    vote: VoteRule | None = None
-    ceiling: Ceiling | None = None
 
-
-def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int) -> tuple[Case, FittedModel]:
-    if options.features is not None:  # the steps before the model are tried on some row
-        examples = replace(examples, targets=take(examples.X, [0]))
+def prepare(estimator: Any, examples: ModelInput, options: AuditOptions, seed: int) -> tuple[AuditedModel, FittedModel]:
+    subject = options.subject
+    examples = replace(examples, targets=subject.rows(examples.X, examples.targets))
+    question, threat = subject.question(examples), THREATS[options.threat](examples.flippable, examples.sources[0])
     model = unwrap(estimator, seed, options.threshold, options.pos_label, examples, options.freeze)
     positive, fit_params = model.positive(examples.labels, options.pos_label), dict(options.fit_params or {})
     refitter, seeded = Refitter(model.template, examples, model.cut_off, positive, fit_params, seed=seed), model.seeded
@@ -96,9 +88,13 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
                 fitted = fitted or refitter.fit(examples.y)
                 refitter, seeded = frozen(fitted, seeded)
                 caught.clear()  # those of the steps, which are not fitted again
-            clean = _clean_fit(refitter, seeded, options)
-            refitted = _repeatable_predictions(clean)
-            given = refitted if fitted is None else _given_predictions(fitted, clean.fit, options.freeze)
+            clean = clean_fit(refitter, seeded, threat, question.targets_are_rows, options.freeze)
+            fit, features, target_ids = subject.posed(clean.fit, clean.features)
+            clean, refitted = replace(clean, fit=fit), fit.predict_targets()
+            fit.predict_target(0)  # the searches ask about one target at a time
+            if clean.form is None and clean.vote is None and question.targets_are_rows:
+                _require_repeatable(fit, refitted)
+            given = refitted if fitted is None else _given_predictions(fitted, fit, options.freeze)
             accuracy = _training_accuracy(clean.fit)
             converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
             fit = _with_unset_seeds(clean, seeded, refitted)
@@ -124,16 +120,15 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         solver_reason=clean.solver_reason,
         vote=clean.vote,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
-        any_class=len(examples.labels) > 2 and bool((examples.desired < 0).all()),
+        question=question.name,
         threat=options.threat,
-        coefficients=options.features is not None,
         frozen=bool(options.freeze),
         ceiling=clean.ceiling,
     )
-    if (coefficients := fit.refitter.coefficients) is not None:
-        # A coefficient of 0 has no sign to reverse, so it counts as settled.
-        desired = np.where(given.scores[:, 1] == 0, given.classes, 1 - given.classes)
-        examples = replace(examples, target_ids=coefficients.names, desired=desired)
+    roles = {
+        name: column for name, column in examples.roles.items() if question.targets_are_rows or name != TARGET_LABELS
+    }
+    examples = replace(examples, target_ids=target_ids, desired=subject.desired(examples, given), roles=roles)
     notes = []
     if fit.refitter.unset_seeds:
         notes.append(
@@ -142,103 +137,7 @@ def prepare(estimator: Any, examples: Examples, options: AuditOptions, seed: int
         )
     elif seeded:
         notes.append(f"Every refit has the seed {seed % 2**32} as {', '.join(seeded)}.")
-    return _case(examples, clean.features, record, given, refitted, notes), fit
-
-
-def _clean_fit(refitter: Refitter, seeded: Sequence[str], options: AuditOptions) -> CleanFit:
-    examples = refitter.examples
-    threat = THREATS[options.threat](examples.flippable, examples.sources[0])
-    votes = ends_in_vote(refitter.template) and options.features is None
-    clean = _clean_vote(refitter, seeded, threat) if votes else _clean_objective(refitter, seeded, threat)
-    if clean.reason and not options.freeze and freezing_would_prove(clean.fit, threat):
-        clean = replace(clean, reason=f"{clean.reason}; {reasons.FREEZE}")
-    return clean if options.features is None else _of_coefficients(clean, options.features)
-
-
-def _clean_objective(refitter: Refitter, seeded: Sequence[str], threat: Threat) -> CleanFit:
-    try:
-        form = form_of(refitter)
-        require_label_blind(refitter.template)
-    except NotAllowed as refusal:
-        fit = refitter.fit(refitter.examples.y)
-        return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
-    except (TypeError, ValueError, ArithmeticError, VerificationError):
-        refitter.fit(refitter.examples.y)  # a setting is invalid, and the model's own fit says which
-        raise
-    fit, features = ClassifierInput.recorded(refitter)
-    steps = UnderRemoval(form, roundoff=0.0, ceiling=None)
-    try:
-        _require_steady_features(fit, features)
-        if isinstance(threat, Removal):
-            steps = under_removal(form, fit, features.X, threat)
-    except NotAllowed as refusal:
-        return CleanFit(fit, features, reason=str(refusal))
-    clean = CleanFit(fit, features, steps.form, ceiling=steps.ceiling)
-    try:
-        rule = stopping_rule(fit, steps.form, features, threat)
-        require_seeds(fit.model, seeded, len(refitter.examples.y))
-    except NotAllowed as refusal:
-        return replace(clean, solver_reason=str(refusal))
-    rule = replace(rule, roundoff=max(rule.roundoff, steps.roundoff))
-    if refitter.calibration is not None:  # its map is rounded too, and may be nearly flat
-        rule = replace(rule, threshold_error=rule.roundoff**0.5 * (1 + abs(form.threshold)))
-    return replace(clean, rule=rule, solver_reason=cure(rule, form))
-
-
-def _clean_vote(refitter: Refitter, seeded: Sequence[str], threat: Threat) -> CleanFit:
-    fit = refitter.fit(refitter.examples.y)
-    try:
-        require_plain_vote(refitter, threat)
-        require_label_blind(refitter.template)
-        if fit.transformers:
-            _require_steady_features(fit, ClassifierInput.recorded(refitter)[1])
-            require_seeds(fit.model, seeded, len(refitter.examples.y))
-        features, vote = recorded_vote(fit)
-    except NotAllowed as refusal:
-        return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
-    return CleanFit(fit, features, vote=vote)
-
-
-def freezing_would_prove(fit: FittedModel, threat: Threat) -> bool:
-    try:
-        head = frozen_head(fit)
-        if ends_in_vote(head.template):
-            require_plain_vote(head, threat)
-        else:
-            form_of(head)
-    except (NotAllowed, InputError):
-        return False
-    return True
-
-
-def _require_steady_features(fit: FittedModel, features: ClassifierInput) -> None:
-    """Where the list does not say that a target's features are its own, every target is transformed alone."""
-    require_steady(fit.model)
-    if not all(map(takes_each_row_alone, fit.transformers)) and features.depends_on_batch(fit):
-        raise NotAllowed(UNSTABLE)
-
-
-def _of_coefficients(clean: CleanFit, asked: Features) -> CleanFit:
-    """With a unit vector as each coefficient's target."""
-    fit, features, n_classes = clean.fit, clean.features, len(clean.fit.refitter.examples.labels)
-    if n_classes > 2:
-        raise InputError(
-            f"With {n_classes} classes a feature has a coefficient for each. Audit one class against the rest."
-        )
-    if not fit.is_linear or fit.head.coef_.size != len(features.names) or not fit.shows_its_features:
-        remedy = "Pass freeze=True (--freeze), or give" if fit.is_linear else "Give"
-        raise InputError(
-            f"{type(last_step(fit.model)).__name__} has no coefficient for each feature. {remedy} a linear model, "
-            "alone or as the last step of a Pipeline."
-        )
-    positions = asked.positions(features.names)
-    coefficients = Coefficients(features.names, positions, (fit.hyperplanes()[0, positions] > 0).astype(np.int64))
-    units = sparse.eye_array(len(features.names), format="csr")[positions]
-    return replace(
-        clean,
-        fit=FittedModel(fit.model, replace(fit.refitter, coefficients=coefficients)),
-        features=replace(features, targets=units if sparse.issparse(features.X) else dense(units)),
-    )
+    return _audited(examples, features, record, given, refitted, notes), fit
 
 
 def _as_given(model: Unwrapped, refitter: Refitter) -> FittedModel | None:
@@ -257,22 +156,18 @@ def _as_given(model: Unwrapped, refitter: Refitter) -> FittedModel | None:
 
 def _given_predictions(fitted: FittedModel, clean: FittedModel, freeze: bool) -> Predictions:
     """Read the user's own fitted model in the clean fit's terms."""
-    fitted = FittedModel(fitted.model, replace(fitted.refitter, coefficients=clean.refitter.coefficients))
+    fitted = FittedModel(fitted.model, replace(fitted.refitter, read=clean.refitter.read))
     if not freeze:
         return fitted.predict_targets()
     core = FittedModel(Peeled.of(fitted.model).core, fitted.refitter).predict_targets()
-    if clean.refitter.coefficients is not None:
+    if clean.refitter.read is not decisions:
         return core
     return replace(fitted.predict_targets(), scores=core.scores)  # a calibrator hides the last model's
 
 
-def _repeatable_predictions(clean: CleanFit) -> Predictions:
-    """Predict the targets. Of a model without a proof, each is predicted alone too, as the searches will."""
-    fit, examples = clean.fit, clean.fit.refitter.examples
-    together, is_known = fit.predict_targets(), clean.form is not None or clean.vote is not None
-    fit.predict_target(0)
-    if is_known or fit.refitter.coefficients is not None:
-        return together
+def _require_repeatable(fit: FittedModel, together: Predictions) -> None:
+    """Refuse a model whose decisions depend on chance, or on the targets that are predicted ``together``."""
+    examples = fit.refitter.examples
     rows = take(examples.X, range(min(len(examples.y), DRAWN_ROWS)))
     if not np.array_equal(fit.predict(rows).classes, fit.predict(rows).classes):
         raise InputError(
@@ -285,7 +180,6 @@ def _repeatable_predictions(clean: CleanFit) -> Predictions:
             "The model's decision on a target depends on the rows that are predicted beside it, or on chance. Give "
             "one target at a time, or a threshold to audit its probability."
         )
-    return together
 
 
 def _with_unset_seeds(clean: CleanFit, seeded: tuple[str, ...], refitted: Predictions) -> FittedModel:
@@ -329,18 +223,17 @@ def _warnings(converged: bool, given: Predictions, refitted: Predictions) -> lis
     return found
 
 
-def _case(
-    examples: Examples,
+def _audited(
+    examples: ModelInput,
     features: ClassifierInput,
     record: ModelRecord,
     given: Predictions,
     refitted: Predictions,
     notes: list[str],
-) -> Case:
-    rivals = np.where(np.arange(len(examples.labels)) == given.classes[:, None], -np.inf, given.scores)
-    desired = np.where(examples.desired < 0, rivals.argmax(axis=1), examples.desired).astype(np.int64)
+) -> AuditedModel:
+    desired = examples.desired.astype(np.int64)
     own = way_back(examples, features.X, features.names)
-    return Case(
+    return AuditedModel(
         X=features.X,
         targets=features.targets,
         y=examples.y.astype(np.int64),
@@ -363,6 +256,6 @@ def _case(
         source=examples.source,
         sources=examples.sources[0],
         source_ids=examples.sources[1],
-        target_labels=None if record.coefficients else examples.roles.get(TARGET_LABELS),
+        target_labels=examples.roles.get(TARGET_LABELS),
         given=own.given,
     )

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED
-from flipbound.evidence.audit.problem import SOFTMAX, AuditProblem
 
 LARGE_SOFTMAX = (
     "a softmax is proved for up to 2,500 coefficients, and 50 million rows times coefficients; fewer features, or "
@@ -54,13 +53,6 @@ class Ceiling:
     reason: str
 
 
-def too_free(problem: AuditProblem) -> str:
-    """For a target that is far from the cut-off, and still has no certificate."""
+def too_free(problem: ConvexProblem) -> str:
+    """Explain why a target that is far from the cut-off still has no certificate."""
     return WEAK_PENALTY if problem.objective.penalty.any() or problem.objective.l1_penalty.any() else NO_PENALTY
-
-
-def without_study(problem: AuditProblem) -> str:
-    """For a model that has a form, but no prover or no exact fit."""
-    if problem.form is None:
-        return ""
-    return LARGE_SOFTMAX if problem.strategy == SOFTMAX and not SoftmaxCertificate.accepts(problem) else ILL_CONDITIONED

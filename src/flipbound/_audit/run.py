@@ -1,152 +1,201 @@
-"""A run of `audit`: its data as stored, and its checked evidence."""
+"""An audit from start to end: prepare the model, do the shared work, bound the targets, and measure the yardstick."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from flipbound._audit.case import ARRAYS, NAMES, Case
-from flipbound._audit.yardstick import YARDSTICK, Yardstick
-from flipbound.errors import VerificationError
-from flipbound.evidence.audit.certificate import Bound, Established, check_lemmas
-from flipbound.evidence.audit.check import check_finding
+import numpy as np
+
+from flipbound._audit.audited import UNKNOWN, AuditedModel
+from flipbound._audit.effort import EFFORTS
+from flipbound._audit.estimator.examples import ModelInput
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.families.base import Family
+from flipbound._audit.families.convex import AgainstRestFamily, SoftmaxFamily, TwoClassFamily
+from flipbound._audit.families.search import SearchFamily, with_candidates
+from flipbound._audit.families.several import SeveralFamily, prepare_several
+from flipbound._audit.families.unknown import UnknownFamily, prepare_unknown
+from flipbound._audit.families.vote import VoteFamily
+from flipbound._audit.ledger import YARDSTICK, AuditEntry, AuditRun, Draw, Yardstick
+from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.results.results import AuditResults
+from flipbound._audit.trials import RandomFits
+from flipbound.errors import InputError, quoted
+from flipbound.evidence.audit.certificate import Lemma
+from flipbound.evidence.audit.families import AgainstRest, AuditProblem, Softmax, TwoClasses, Vote
 from flipbound.evidence.audit.findings import Finding, Findings
-from flipbound.evidence.audit.format1 import upgraded_findings
-from flipbound.evidence.reading import in_format, whole
-from flipbound.runs.archive import Archive, packed, unpacked
-from flipbound.runs.run import Run
+from flipbound.evidence.audit.threats import Flip
+from flipbound.runs.run import Progress, silently
+from flipbound.runs.settings import Settings
+from flipbound.runs.solve import each_batch, finished, opened
+from flipbound.runs.workers import Workers
+from flipbound.utils.deadline import Deadline
+
+FAMILIES: dict[type[AuditProblem], type[Family]] = {
+    AuditProblem: Family,
+    TwoClasses: TwoClassFamily,
+    AgainstRest: AgainstRestFamily,
+    Softmax: SoftmaxFamily,
+    Vote: VoteFamily,
+}
+SETS_SHARE, LEMMA_SHARE = 0.6, 0.7  # the most that each takes of the time that is left under a time limit
+CHEAP_CELLS = 250_000  # up to here a fit of a model with a known objective takes a few hundredths of a second
+DEARER = 8  # any other model gets this many times fewer random fits
 
 
-@dataclass(frozen=True, eq=False)
-class AuditEntry:
-    """One file's checked findings. Their proofs stay compressed, as in the file: they are far larger than the rest."""
-
-    content: bytes
-    complete: bool
-    findings: tuple[Finding, ...]
-    lemmas: Established = field(default_factory=dict)
-    yardstick: Yardstick | None = None
-    model: int = 0  # from 1, if it is of a member's own audit, so that it is checked against the right objective
-
-    def tagged(self, model: int) -> AuditEntry:
-        return replace(self, content=packed(unpacked(self.content) | {"model": model}), model=model)
-
-    @classmethod
-    def of(cls, found: Findings, lemmas: Established, content: bytes | None = None) -> AuditEntry:
-        findings = tuple(map(_without_proofs, found.findings))
-        return cls(content or packed(found.to_json()), found.complete, findings, lemmas)
-
-    @classmethod
-    def of_yardstick(cls, yardstick: Yardstick, complete: bool) -> AuditEntry:
-        content = packed(Findings(complete).to_json() | {YARDSTICK: yardstick.to_json()})
-        return cls(content, complete, (), yardstick=yardstick)
-
-
-def _without_proofs(finding: Finding) -> Finding:
-    claims = tuple(Bound(certificate.bound, certificate.coverage) for certificate in finding.certificates)
-    attack = finding.attack and replace(finding.attack, hyperplane=None)
-    return replace(finding, direction=None, certificates=claims, attack=attack)
+def run_audit(
+    estimator: Any,
+    examples: ModelInput,
+    options: AuditOptions,
+    settings: Settings,
+    deadline: Deadline,
+    folder: Path | None,
+    train_path: str | None = None,
+    on_prepared: Callable[[AuditedModel], None] = lambda _: None,
+    progress: Progress = silently,
+) -> AuditResults:
+    """This is the one way into an audit, for Python and for the command."""
+    family = family_of(estimator, examples, options, settings)
+    on_prepared(family.audited)
+    settings = replace(settings, n_jobs=family.affordable_threads(settings.threads))
+    fresh = family.run_type(family.audited, settings.effort, settings.seed, train_path)
+    # Each refit would repeat the warnings of the clean fit.
+    with warnings.catch_warnings(action="ignore"), opened(fresh, settings, deadline, folder) as (run, pool):
+        is_whole = _bound(run, pool, family, family.audited.open, family.audited.open, progress)
+        if family.has_yardstick:
+            _measure_yardstick(run, pool, family, is_whole, progress)
+        return finished(AuditResults(run, deadline.interrupted.is_set()), folder)
 
 
-class AuditRun(Run[Case, AuditEntry]):
-    question = "audit"
+def family_of(estimator: Any, examples: ModelInput, options: AuditOptions, settings: Settings) -> Family:
+    """Fit what the user gave on the clean labels, and say what kind of model it is."""
+    effort, seed = EFFORTS[settings.effort], settings.seed
 
-    @property
-    def lemmas(self) -> Established:
-        return self.ledger["shared"].lemmas if "shared" in self.ledger else {}
+    def single(audited: AuditedModel, clean: FittedModel) -> Family:
+        return FAMILIES[type(audited.problem)](audited, clean, effort, seed)
 
-    @property
-    def yardstick(self) -> Yardstick:
-        return (self.ledger[YARDSTICK].yardstick if YARDSTICK in self.ledger else None) or Yardstick()
+    if isinstance(estimator, str):
+        _require_flips_of_decisions(examples, options)
+        if estimator != UNKNOWN:
+            raise InputError(
+                f"The model is the text {quoted(estimator)}. Give a classifier, a list of classifiers, or {UNKNOWN!r}."
+            )
+        return UnknownFamily(*prepare_unknown(examples, options, effort.panel, seed), effort, seed)
+    if isinstance(estimator, list | tuple):
+        _require_flips_of_decisions(examples, options)
+        audited, fits = prepare_several(estimator, examples, options, seed)
+        return SeveralFamily(audited, fits[0], effort, seed, list(map(single, audited.members, fits)))
+    audited, clean = prepare(estimator, examples, options, seed)
+    audited, fits = with_candidates(estimator, audited, clean, options)
+    return (
+        SearchFamily(audited, clean, effort, seed, list(map(single, audited.members, fits)))
+        if fits
+        else single(audited, clean)
+    )
 
-    def member(self, model: int) -> AuditRun:
-        """Return the own run of a list's model, or of a search's candidate. What it keeps is kept here too."""
-        suffix = f"-model-{model}"
-        ledger = {name.removesuffix(suffix): replace(e, model=0) for name, e in self.ledger.items() if e.model == model}
 
-        def keep(name: str, entry: AuditEntry) -> None:
-            self.keep(name + suffix, entry.tagged(model))
-
-        case = self.dataset.members[model - 1]
-        return AuditRun(case, self.effort, self.seed, None, None, self.versions, ledger, keep, self.format)
-
-    def members(self) -> list[AuditRun]:
-        return [self.member(model) for model in range(1, len(self.dataset.members) + 1)]
-
-    def archive(self) -> Archive:
-        """A candidate stores only what differs from its search."""
-        own, parts = _archive(self.dataset), {}
-        for number, member in enumerate(self.dataset.members, 1):
-            full = _archive(member)
-            arrays = {k: v for k, v in full.arrays.items() if member.X is not self.dataset.X or k.split("_")[0] != "X"}
-            names = {k: v for k, v in full.names.items() if k == "model" or v != own.names.get(k)}
-            parts[f"candidate{number}_"] = Archive(arrays, names)
-        return own.with_parts(parts)
-
-    @staticmethod
-    def read(archive: Archive, manifest: dict[str, Any]) -> Case:
-        candidates: list[Case] = []
-        while (part := archive.part(f"candidate{len(candidates) + 1}_")).names:
-            has_rows = "X" in part.arrays or "X_data" in part.arrays
-            rows = {k: v for k, v in archive.arrays.items() if k.split("_")[0] == "X" and not has_rows}
-            candidates.append(Case.read(Archive(rows | part.arrays, archive.names | part.names), manifest))
-        return Case.read(archive, manifest).with_candidates(candidates)
-
-    def checked(self, content: bytes, proofs: bool = True) -> AuditEntry:
-        with in_format():
-            data = unpacked(content)
-            model = whole(data["model"]) if "model" in data else None
-        if model is None:
-            return self._checked(content, data, proofs)
-        if not 1 <= model <= len(self.dataset.members):
-            raise VerificationError(f"there is no model {model}")
-        return replace(self.member(model)._checked(content, data, proofs), model=model)
-
-    def _checked(self, content: bytes, data: Any, proofs: bool) -> AuditEntry:
-        found, problem = self._parsed(data), self.dataset.problem
-        if YARDSTICK in data:
-            yardstick = Yardstick.from_json(data[YARDSTICK], int(self.dataset.open.sum()))
-            return AuditEntry(content, found.complete, (), yardstick=yardstick)
-        if not proofs:
-            found = Findings(found.complete, tuple(replace(finding, certificates=()) for finding in found.findings))
-        for finding in found.findings:
-            check_finding(problem, finding, self.lemmas)
-        return AuditEntry.of(found, check_lemmas(problem, found.lemmas), content)
-
-    def recalled(self, content: bytes) -> AuditEntry:
-        data = unpacked(content)
-        model = data.get("model", 0)
-        run = self.member(model) if model else self
-        entry = (
-            run._checked(content, data, False) if YARDSTICK in data else AuditEntry.of(run._parsed(data), {}, content)
+def _require_flips_of_decisions(examples: ModelInput, options: AuditOptions) -> None:
+    unsupported = {
+        f"the threat {options.threat!r}": options.threat != Flip.name,
+        "sources": examples.sources[0] is not None,
+        "coefficients": not options.subject.question(examples).targets_are_rows,
+    }
+    if asked := [name for name, is_asked in unsupported.items() if is_asked]:
+        raise InputError(
+            "An audit of an unknown learner or a list of models counts the flipped labels that change a decision. "
+            f"For {' and '.join(asked)}, audit one model at a time."
         )
-        return replace(entry, model=model)
-
-    def _parsed(self, data: Any) -> Findings:
-        form = self.dataset.record.form
-        return Findings.from_json(upgraded_findings(data, form.loss if form else None) if self.format == 1 else data)
-
-    def merged(self, old: AuditEntry, new: AuditEntry) -> AuditEntry:
-        """Two attempts at a lemma start alike, so the one that got further serves the findings of both."""
-        if new.model:
-            return self.member(new.model).merged(replace(old, model=0), replace(new, model=0)).tagged(new.model)
-        if new.yardstick is not None:  # which went on from the old one
-            return new
-        attempts = [(entry, self._parsed(unpacked(entry.content))) for entry in (old, new)]
-        lemmas = [(lemma, entry) for entry, found in attempts for lemma in found.lemmas]
-        furthest = {
-            (lemma.kind, lemma.coverage): (lemma, entry) for lemma, entry in sorted(lemmas, key=lambda x: x[0].extent)
-        }
-        findings = {_claims(finding): finding for _, found in attempts for finding in found.findings}
-        both = Findings(False, tuple(findings.values()), tuple(lemma for lemma, _ in furthest.values()))
-        return AuditEntry.of(both, {key: entry.lemmas[key] for key, (_, entry) in furthest.items()})
 
 
-def _archive(case: Case) -> Archive:
-    optional = tuple(name for name in ("sources", "target_labels") if getattr(case, name) is not None)
-    return Archive.of(case, ARRAYS + optional, NAMES if case.sources is None else (*NAMES, "source_ids"))
+def _bound(
+    run: AuditRun, pool: Workers, family: Family, studied: np.ndarray, asked: np.ndarray, progress: Progress
+) -> bool:
+    """Find the bounds of the ``asked`` targets, with lemmas for the ``studied`` ones. Say whether all work is done."""
+    family = replace(
+        family, deadline=pool.deadline, members=[replace(m, deadline=pool.deadline) for m in family.members]
+    )
+    is_whole = True
+    for number, member in enumerate(family.members, 1):
+        own, (own_studied, own_asked) = run.member(number), family.member_targets(member)
+        if own_asked.any():
+            share = replace(pool, deadline=pool.deadline.share(1 / (len(family.members) - number + 2)))
+            is_whole &= _bound(own, share, member, own_studied, own_asked, partial(_of_member, progress, number))
+        family = replace(family, alone=[*family.alone, tuple(AuditResults(own))])
+
+    if batches := run.batches(len(asked), family.batch):
+        progress("Studying the model", 0, 0)
+        if not pool.gather([family.warm_up]):
+            return False
+        if not run.is_complete("shared"):
+            if family.has_lemmas and pool.deadline.at < math.inf:  # under a time limit, sets come before proofs
+                early = replace(pool, deadline=pool.deadline.share(SETS_SHARE))
+                each_batch(
+                    run,
+                    early,
+                    batches,
+                    partial(_entry, family.set_only, asked, early.deadline, False),
+                    "Sets",
+                    progress,
+                )
+            progress("Bounding how far changes move the model", 0, 0)
+            _keep_lemmas(run, pool, family, np.flatnonzero(studied).tolist())
+        find, is_whole = partial(family.find, lemmas=run.lemmas), is_whole and run.is_complete("shared")
+        each_batch(run, pool, batches, partial(_entry, find, asked, pool.deadline, is_whole), "Targets", progress)
+    return not run.batches(len(asked), family.batch)
 
 
-def _claims(finding: Finding) -> tuple[object, ...]:
-    bounds = tuple((certificate.bound, certificate.coverage) for certificate in finding.certificates)
-    return finding.target, bounds, len(finding.attack.rows) if finding.attack else 0, finding.refits.miss
+def _of_member(progress: Progress, number: int, stage: str, done: int, total: int) -> None:
+    progress(f"Model {number}: {stage}", done, total)
+
+
+def _keep_lemmas(run: AuditRun, pool: Workers, family: Family, targets: list[int]) -> None:
+    """Keep the lemmas found so far, also if the work has to be left behind."""
+    deadline = pool.deadline.share(LEMMA_SHARE)
+    found: dict[tuple[str, float], tuple[Lemma, object]] = {}
+
+    def work() -> bool:
+        for lemma, established in family.lemmas(targets, deadline):
+            found[lemma.kind, lemma.tol_multiple] = lemma, established
+        return not deadline.passed
+
+    is_done, reached = pool.gather([work]) == [True], dict(found)
+    findings = Findings(is_done, lemmas=tuple(lemma for lemma, _ in reached.values()))
+    run.keep("shared", AuditEntry.of(findings, {key: established for key, (_, established) in reached.items()}))
+
+
+def _entry(
+    find: Callable[[int], Finding], asked: np.ndarray, deadline: Deadline, whole: bool, batch: range
+) -> AuditEntry:
+    """``whole`` says that all work before this batch was finished."""
+    findings = tuple(find(i) for i in batch if asked[i] and not deadline.passed)
+    return AuditEntry.of(Findings(whole and not deadline.passed, findings), {})
+
+
+def _measure_yardstick(run: AuditRun, pool: Workers, family: Family, is_whole: bool, progress: Progress) -> None:
+    """It comes last, so it takes no time from the bounds. ``is_whole`` says whether those are final."""
+    if run.is_complete(YARDSTICK) or pool.deadline.passed:
+        return
+    plan, known = _random_draws(family, AuditResults(run).budgets()), run.yardstick.moved
+    if not plan:
+        return
+    progress("Refitting after random changes", 0, 0)
+    fits = RandomFits(run.dataset, family.clean.refitter, run.seed, pool.deadline)
+    moved = {draw: known[draw] for draw in plan if draw in known}
+    for _, found in pool.finished([partial(fits.moved, draw) for draw in plan if draw not in known]):
+        moved |= found
+    run.keep(YARDSTICK, AuditEntry.of_yardstick(Yardstick(moved), complete=is_whole and len(moved) == len(plan)))
+
+
+def _random_draws(family: Family, budgets: list[int]) -> list[Draw]:
+    """Their cost is counted in fits and not in seconds, so that a busy machine gives the same table."""
+    audited, effort = family.audited, family.effort
+    is_cheap = audited.record.form is not None and audited.X.size <= CHEAP_CELLS
+    fits = min(effort.random_fits, effort.random_fits_each * int(audited.open.sum()) // (1 if is_cheap else DEARER))
+    sizes = [k for k in budgets if k <= audited.problem.threat.size][:fits]
+    return [(k, draw) for draw in range(fits // len(sizes)) for k in sizes] if sizes else []

@@ -1,16 +1,19 @@
-"""Fresh fits of the user's model: to confirm a set of changes, and to watch its solver keep its stopping rule."""
+"""Fresh fits of the user's model: to confirm a set of changes, to watch its solver, and to measure the yardstick."""
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from flipbound._audit.audited import AuditedModel
 from flipbound._audit.estimator.features import classifier_rows
-from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError
-from flipbound._audit.softmax import softmax_gradient
+from flipbound._audit.estimator.refit import FittedModel, Predictions, RefitError, Refitter
+from flipbound._audit.ledger import Draw
+from flipbound.evidence.audit.families import AuditProblem, ConvexProblem
 from flipbound.evidence.audit.findings import STOPPED_SHORT, UNCONVERGED, Attack, Reached, RefitLog
-from flipbound.evidence.audit.problem import BINARY, SOFTMAX, AuditProblem
 from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.deadline import Deadline
 
@@ -18,67 +21,52 @@ PROBES, MORE_PROBES = 2, 24  # fits with a few random changes; more if the solve
 SEARCH_SEEDS, FRESH_SEEDS = range(1, 10), range(10, 20)  # draws: a random model's set must work on all the first
 
 
-@dataclass(frozen=True)
-class SolverRecord:
-    """How the solver did in the first fits. A ``coverage`` of 0 means that nothing will be claimed about it."""
+@dataclass(frozen=True, eq=False)
+class SolverWatch:
+    """Holds fits to their solver's stopping rule. Without a problem, nothing is claimed of the solver."""
 
-    coverage: float
-    miss: str = ""
+    problem: ConvexProblem | None = None
+    miss: str = ""  # in the first fits
 
     @classmethod
-    def probed(cls, problem: AuditProblem, clean: FittedModel, seed: int, deadline: Deadline) -> SolverRecord:
+    def probed(cls, problem: ConvexProblem, clean: FittedModel, seed: int, deadline: Deadline) -> SolverWatch:
+        """Try the clean fit and a few changed ones. If one misses the rule, the next may miss it by any amount."""
         if problem.rule is None:
-            return cls(0)
+            return cls()
         rng, editable = np.random.default_rng(seed), np.flatnonzero(problem.threat.editable)
-        busiest = 0.0
+        watch, busiest = cls(problem), 0.0
         for probe in range(1 + MORE_PROBES):
             if probe and not problem.rule.tol and not problem.rule.stall:
                 break  # a direct solver has no tolerance to miss
             if probe > PROBES and busiest <= 0.5:
                 break
             if deadline.passed:
-                return cls(0)
+                return cls()
             y = problem.y.copy()
             rows = rng.permutation(editable)[: probe and 1 + 2 * (probe % 2)]
             y[rows] = problem.threat.new_classes((y[rows] + 1) % problem.n_classes)
-            try:
-                fit = clean.refitter.refit(y) if probe else clean
-            except RefitError:
-                continue
-            if fit is None:
-                continue
-            busiest = max(busiest, fit.share_of_iterations)
-            if miss := solver_miss(problem, fit, y, 1.0):  # the next fit may miss by any amount
-                return cls(0, miss)
-        return cls(1.0)
+            with suppress(RefitError):
+                if (fit := clean.refitter.refit(y) if probe else clean) is not None:
+                    busiest = max(busiest, fit.share_of_iterations)
+                    if miss := watch.miss_of(fit, y):
+                        return cls(miss=miss)
+        return watch
+
+    def miss_of(self, fit: FittedModel, y: np.ndarray) -> str:
+        """Say how this fit of the classes ``y`` misses the rule, or return "" if it does not."""
+        problem, kept = self.problem, np.flatnonzero(y != REMOVED)
+        if problem is None or len(np.unique(y[kept])) < problem.n_classes:  # it then has fewer hyperplanes
+            return ""
+        if len(kept) < len(y):
+            problem, y = _as_refitted(problem, fit, kept), y[kept]
+        hyperplanes, longest = fit.hyperplanes(len(problem.objective.penalty)), problem.rule and problem.rule.longest
+        if problem.meets_rule(hyperplanes, y) and not (longest and np.linalg.norm(hyperplanes, axis=1).max() > longest):
+            return ""
+        return UNCONVERGED if fit.share_of_iterations >= 1 else STOPPED_SHORT
 
 
-def solver_miss(problem: AuditProblem, fit: FittedModel, y: np.ndarray, coverage: float) -> str:
-    """How this fit of the classes ``y`` falls outside the coverage, or "" if it is inside."""
-    if len(np.unique(y[y != REMOVED])) < problem.n_classes:
-        return ""  # it has fewer hyperplanes than the objective
-    objective, changes = problem.objective, problem.threat.count(np.flatnonzero(y != problem.y))
-    if (y == REMOVED).any():
-        return solver_miss(_as_refitted(problem, fit, np.flatnonzero(y != REMOVED)), fit, y[y != REMOVED], coverage)
-    hyperplanes, longest = fit.hyperplanes(len(objective.penalty)), problem.rule and problem.rule.longest
-    if problem.strategy == SOFTMAX:
-        covered = problem.tolerance(coverage).covers(softmax_gradient(objective, y, hyperplanes.ravel()), changes)
-    else:
-        parts = (
-            [(problem, y)] if problem.strategy == BINARY else [(part, y == c) for c, part in enumerate(problem.parts)]
-        )
-        covered = all(
-            _is_covered(part, np.flatnonzero(labels != part.y), hyperplane, coverage)
-            for (part, labels), hyperplane in zip(parts, hyperplanes, strict=True)
-        )
-    if covered and not (longest and np.linalg.norm(hyperplanes, axis=1).max() > longest):
-        return ""
-    return UNCONVERGED if fit.share_of_iterations >= 1 else STOPPED_SHORT
-
-
-def _as_refitted(problem: AuditProblem, fit: FittedModel, kept: np.ndarray) -> AuditProblem:
-    """The rows that were left, as this fit's own steps gave them to its solver."""
-    assert problem.form is not None
+def _as_refitted(problem: ConvexProblem, fit: FittedModel, kept: np.ndarray) -> ConvexProblem:
+    """Return the rows that were left, as this fit's own steps gave them to its solver."""
     return replace(
         problem,
         form=replace(problem.form, standardised=(), most_changes=None),
@@ -87,14 +75,6 @@ def _as_refitted(problem: AuditProblem, fit: FittedModel, kept: np.ndarray) -> A
         y=problem.y[kept],
         weights=problem.weights[kept],
     )
-
-
-def _is_covered(problem: AuditProblem, rows: np.ndarray, hyperplane: np.ndarray, coverage: float) -> bool:
-    objective, tolerance, changes = problem.objective, problem.tolerance(coverage), problem.threat.count(rows)
-    if changes > tolerance.most_changes:
-        return True  # no certificate speaks of so many
-    scores, labelling = hyperplane[None] @ objective.X.T, problem.threat.applied(objective, [rows])
-    return tolerance.covers(objective.gradients(labelling, hyperplane[None], scores, 0 * scores)[0][0], changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +91,12 @@ class Trials:
 
     problem: AuditProblem
     clean: FittedModel
-    solver: SolverRecord
     target: int
+    watch: SolverWatch = field(default_factory=SolverWatch)
     log: RefitLog = field(init=False)
 
     def __post_init__(self) -> None:
-        self.log = RefitLog(miss=self.solver.miss)
+        self.log = RefitLog(miss=self.watch.miss)
 
     def run(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Trial | None:
         """None if the model cannot be trained so. Without ``labels``, a flip is to the other one of two classes."""
@@ -130,7 +110,7 @@ class Trials:
             self.log = replace(self.log, failures=self.log.failures + 1, error=self.log.error or str(error))
             return None
         if not self.log.miss:
-            self.log = replace(self.log, miss=self._miss(fit, y))
+            self.log = replace(self.log, miss=self.watch.miss_of(fit, y))
         rows = np.sort(rows)
         attack = self._attack(rows, y[rows], predictions)
         if attack and self.clean.refitter.unset_seeds and not all(self.tips(y, draw) for draw in SEARCH_SEEDS):
@@ -157,21 +137,15 @@ class Trials:
     def is_random(self) -> bool:
         return bool(self.clean.refitter.unset_seeds)
 
-    def _miss(self, fit: FittedModel, y: np.ndarray) -> str:
-        return solver_miss(self.problem, fit, y, self.solver.coverage) if self.solver.coverage else ""
-
     def _is_asked(self, label: int) -> bool:
-        problem = self.problem
-        if problem.predictions is None:
-            return bool(label == problem.desired[self.target])
-        return bool(label != problem.predictions[self.target])
+        return label in self.problem.aims(self.target)
 
     def _attack(self, rows: np.ndarray, labels: np.ndarray, predictions: Predictions) -> Attack | None:
         problem, positive, label = self.problem, self.clean.refitter.positive, int(predictions.classes[0])
         attack = Attack(rows, labels, predictions.score(0, label), predictions.probability(0, label, positive))
         if not self._is_asked(label) or not np.isfinite(attack.score):
             return None
-        if problem.predictions is None:
+        if len(problem.aims(self.target)) == 1:
             return attack
         before = self.clean.predict_target(self.target)
         return replace(attack, reached=Reached(label, before.score(0, label), before.probability(0, label, positive)))
@@ -179,3 +153,36 @@ class Trials:
     def confirmed(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Attack | None:
         trial = self.run(rows, labels)
         return trial.attack if trial else None
+
+
+@dataclass(eq=False)
+class RandomFits:
+    """Fits after random changes, for the yardstick."""
+
+    audited: AuditedModel
+    refitter: Refitter
+    seed: int
+    deadline: Deadline
+    seconds: float = 0.0  # that the last fit took
+
+    def moved(self, draw: Draw) -> dict[Draw, int | None]:
+        """Count the targets that this draw moves, unless the fit would outlast the deadline."""
+        if self.deadline.remaining <= self.seconds:
+            return {}
+        start = time.monotonic()
+        try:
+            count = self._count(draw)
+        except RefitError:
+            count = None
+        self.seconds = time.monotonic() - start
+        return {draw: count}
+
+    def _count(self, draw: Draw) -> int | None:
+        audited, problem, rng = self.audited, self.audited.problem, np.random.default_rng([self.seed, *draw])
+        rows, y = problem.threat.random_set(rng, draw[0]), audited.y.copy()
+        others = (y[rows] + rng.integers(1, len(audited.classes), len(rows))) % len(audited.classes)
+        y[rows] = problem.threat.new_classes(others)
+        if (fit := self.refitter.refit(y)) is None:
+            return None
+        classes = fit.predict_targets().classes
+        return sum(int(classes[i]) in problem.aims(i) for i in np.flatnonzero(audited.open).tolist())

@@ -20,7 +20,7 @@ from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
-from flipbound.runs.solve import complete, each_batch
+from flipbound.runs.solve import each_batch, finished, opened
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
@@ -58,7 +58,9 @@ def solve(
     run: BoundsRun, settings: Settings, deadline: Deadline, folder: Path | None, progress: Progress
 ) -> BoundsResults:
     _require_room(run.problem, run.targets, settings.threads)
-    return complete(run, bounds_results, partial(_run_units, progress=progress), settings, deadline, folder)
+    with opened(run, settings, deadline, folder) as (resumed, pool):
+        _run_units(resumed, pool, progress)
+        return finished(bounds_results(resumed, deadline.interrupted.is_set()), folder)
 
 
 def _run_units(run: BoundsRun, pool: Workers, progress: Progress) -> None:

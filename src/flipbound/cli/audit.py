@@ -84,19 +84,19 @@ def audit(
         raise InputError(
             "Pass either --model logistic|ridge|svm|sgd|certified|unknown, with any --param, or --model-file FILE."
         )
-    from flipbound._audit.case import Case
-    from flipbound._audit.entry import run_audit
-    from flipbound._audit.estimator.coefficients import Features
-    from flipbound._audit.estimator.presets import Preset, load_model, rows_for
+    from flipbound._audit.audited import AuditedModel
+    from flipbound._audit.estimator.subjects import Signs, Subject
     from flipbound._audit.prepare import AuditOptions
+    from flipbound._audit.run import run_audit
+    from flipbound.cli.presets import Preset, load_model, rows_for
     from flipbound.data.files import read_files
     from flipbound.data.roles import TARGET_GROUPS
     from flipbound.runs.claim import require_run_folder
     from flipbound.runs.folder import RunFolder
     from flipbound.runs.reading import Presentation
 
-    def describe(case: Case) -> None:
-        for note in (*case.notes, *case.record.warnings):
+    def describe(audited: AuditedModel) -> None:
+        for note in (*audited.notes, *audited.record.warnings):
             tell(note)
 
     if by is not None and (coefficients or feature):
@@ -105,14 +105,14 @@ def audit(
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
     table = replace(table, weight=weight, groups=groups, flippable=flippable, sources=sources)
     parts = read_files(train, targets, replace(table, desired=desired, limit=limit), for_model=True, by=by)
-    features = Features(feature or None) if coefficients or feature else None
-    if features is None:
+    subject = Signs(feature or None) if coefficients or feature else Subject()
+    if not isinstance(subject, Signs):
         require_targets(parts.target_ids, targets or train)
     estimator, examples = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, scale)
     examples = examples.only(only_from, only_source or ())
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     fit_params = {"groups": parts.roles["groups"].tolist()} if groups else {}
-    asked = AuditOptions(threshold, positive, fit_params, threat, features, freeze)
+    asked = AuditOptions(threshold, positive, fit_params, threat, subject, freeze)
     with progress_bar() as progress:
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress

@@ -18,8 +18,8 @@ def poison(
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
     """Copy the training file with one target's labels flipped, or its rows removed."""
-    from flipbound._audit.case import Case
-    from flipbound._audit.wording import Wording
+    from flipbound._audit.audited import AuditedModel
+    from flipbound._audit.results.wording import Wording
     from flipbound.data.poison import write_poisoned, write_without
     from flipbound.loading import open_upper_bounds
 
@@ -48,7 +48,7 @@ def poison(
     if nouns.unit == "source":
         change += f", from {counted(item.upper, 'source')}"
     who = "Some plane fits all its labels and"
-    if isinstance(data, Case):
+    if isinstance(data, AuditedModel):
         who = f"Trained on it, {Wording.of(data).victim.trained}"
     outcome = f"the class {quoted(item.desired)}" if nouns.item == "target" else f"a {item.desired} coefficient"
     show(f"Wrote {out} with {change}. {who} gives {nouns.item} {quoted(item.id)} {outcome}.")

@@ -45,7 +45,7 @@ def stress(
     jobs: Jobs = None,
 ) -> None:
     """Attack the training rows, and compare how learners hold up."""
-    from flipbound._audit.estimator.presets import load_model, rows_for
+    from flipbound.cli.presets import load_model, rows_for
     from flipbound.compare.stress.entry import StressOptions, run_stress
     from flipbound.compare.stress.results import StressOutcome
     from flipbound.data.encoding.encoder import encoded

@@ -42,7 +42,7 @@ def tradeoff(
     csv, png = out / "tradeoff.csv", out / "tradeoff.png"
     for path in (csv, png):
         require_new(path)
-    from flipbound._audit.estimator.presets import Preset, load_model, rows_for
+    from flipbound.cli.presets import Preset, load_model, rows_for
     from flipbound.compare.tradeoff.entry import run_tradeoff
     from flipbound.data.encoding.encoder import encoded
     from flipbound.data.files import read_files

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import sparse
 
-from flipbound._audit.estimator.examples import Examples, in_memory
+from flipbound._audit.estimator.examples import ModelInput, in_memory
 from flipbound.compare.stress.attacks import ALL_ATTACKS
 from flipbound.compare.stress.entry import BUDGETS, StressOptions, run_stress
 from flipbound.compare.stress.results import Stress
@@ -151,7 +151,7 @@ def _with_test_rows(X: Any, y: Any, X_test: Any, y_test: Any) -> Dataset[Matrix]
     return encode_memory(X, y, X_test, y_test, many=True)
 
 
-def _examples_of(X: Any, y: Any, X_test: Any) -> Examples:
+def _examples_of(X: Any, y: Any, X_test: Any) -> ModelInput:
     """Put the rows in a container that they can be picked from. A training row stands in for missing test rows."""
     rows = X.tocsr() if sparse.issparse(X) else as_rows(X, "X")
     return in_memory(rows, y, rows[:1] if X_test is None else X_test, None)

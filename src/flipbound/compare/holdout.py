@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
-from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.examples import ModelInput
 from flipbound._audit.estimator.refit import Refitter, words_of_cause
 from flipbound._audit.estimator.unwrap import unwrap
 from flipbound.data.dataset import Dataset
@@ -40,7 +40,7 @@ def hold_out(data: Data, kept: np.ndarray, held: np.ndarray) -> Data:
         targets=_safe_indexing(data.X, held),
         desired=data.y[held],
         target_ids=tuple(data.row_ids[i] for i in held),
-        **{"series": None} if isinstance(data, Examples) else {},  # type: ignore[arg-type]
+        **{"series": None} if isinstance(data, ModelInput) else {},  # type: ignore[arg-type]
     )
 
 
@@ -49,7 +49,7 @@ def balanced_accuracy(y: np.ndarray, predicted: np.ndarray) -> float:
     return float(np.mean([np.mean(predicted[y == label] == label) for label in np.unique(y)]))
 
 
-def refitter_of(estimator: Any, examples: Examples, seed: int) -> Refitter:
+def refitter_of(estimator: Any, examples: ModelInput, seed: int) -> Refitter:
     model = unwrap(estimator, seed, None, None, examples)
     return Refitter(model.template, examples, model.cut_off, model.positive(examples.labels, None))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flipbound._audit.newton import ExactFit
-from flipbound.evidence.audit.objective import Form, Objective
+from flipbound.evidence.audit.objective import Formulation, Objective
 from flipbound.utils.matrices import Matrix, dense
 from flipbound.utils.scaling import centres_and_spreads
 from flipbound.utils.storage import by_content, rescaled
@@ -51,7 +51,7 @@ class IPRelabel:
         # The intercept is free, so centring changes no score. Without it, a column far from 0 swamps the Hessian.
         self.centre = centres_and_spreads(X)[0]
         X = rescaled(by_content(X), self.centre)
-        self.objective = Objective.of(Form("logistic", 1 / C, 0.0, 0.0), X, y > 0, np.ones(len(y)))
+        self.objective = Objective.of(Formulation("logistic", 1 / C, 0.0, 0.0), X, y > 0, np.ones(len(y)))
         self.fit = ExactFit.of(self.objective)
 
     def rank(self, target: Matrix, desired: int) -> Ranking:

@@ -21,7 +21,6 @@ from flipbound.errors import InputError, listing, quoted
 from flipbound.report.budgets import budget_table, share_columns
 from flipbound.report.columns import GAP, OwnColumns
 from flipbound.report.content import (
-    AccuracyCurve,
     BudgetColumn,
     ItemT,
     Nouns,
@@ -49,9 +48,6 @@ if TYPE_CHECKING:
 
 # The notes of format 1 quote the categories that only targets have, and those are cell values.
 QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets its own feature\.$)""")
-
-
-NO_MODEL = "Accuracy is that of one model, and bounds is about all planes. Use audit, with target_labels."
 
 
 def whole_number(k: Any, name: str) -> int:
@@ -163,12 +159,6 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     @cached_property
     def _own_columns(self) -> OwnColumns:
         return OwnColumns(self.dataset)
-
-    def _certified_accuracy(self, k: int) -> float:
-        raise InputError(NO_MODEL)
-
-    def _accuracy_curve(self) -> AccuracyCurve:
-        raise InputError(NO_MODEL)
 
     def _moved_at_random(self, k: int) -> tuple[int, float]:
         """The fits that were made after k random changes, and the share of the decisions that they moved."""
@@ -311,46 +301,6 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         rows = {k: (min(k / self._units, 1), *self.shares(k), *self._moved_at_random(k)) for k in self.budgets()}
         columns = ["share_of_training", "proven_safe", "shown_breakable", "random_fits", "moved_at_random"]
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="k"), columns)
-
-    def certified_accuracy(self, k: int) -> float:
-        """Give the share of an audit's labelled targets that are right, and proven to stay so under any k changes.
-
-        Parameters
-        ----------
-        k : int
-            The number of changes. At 0 the result is the model's plain accuracy.
-
-        Returns
-        -------
-        float
-            No attacker with k changes can bring the accuracy on these targets under it.
-
-        Raises
-        ------
-        InputError
-            If the targets' labels are not known.
-        """
-        return self._certified_accuracy(k)
-
-    def certified_curve(self) -> pd.DataFrame:
-        """Give `certified_accuracy` for every number of changes.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each k from 0. Beside ``certified_accuracy``, ``at_most`` is the share that is right and not
-            shown breakable, which no proof could exceed.
-
-        Raises
-        ------
-        InputError
-            If the targets' labels are not known.
-        """
-        import pandas as pd
-
-        curve = self._accuracy_curve()
-        columns = {"certified_accuracy": curve.certified, "at_most": curve.at_most}
-        return pd.DataFrame(columns, pd.Index(curve.k, name="k"))
 
     def by(self, groups: Any, k: int | None = None) -> pd.DataFrame:
         """Compare how fragile groups of targets are.

@@ -1,7 +1,7 @@
 """Do the work that is left of a run, saving it as it goes."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -19,27 +19,22 @@ R = TypeVar("R", bound=Run)
 Kind = TypeVar("Kind", bound=Results)
 
 
-def complete(
-    run: R,
-    kind: Callable[[R, bool], Kind],
-    units: Callable[[R, Workers], None],
-    settings: Settings,
-    deadline: Deadline,
-    folder: Path | None,
-) -> Kind:
-    """Run the units. With a folder, the run is resumed from there."""
+@contextmanager
+def opened(run: R, settings: Settings, deadline: Deadline, folder: Path | None) -> Iterator[tuple[R, Workers]]:
+    """Give the run and its workers. With a folder, the run is resumed from there and saved as it goes."""
     with (
         connected(settings.client) as client,
         workers(settings.threads, deadline, client) as pool,
-        ExitStack() as stack,
+        nullcontext(run) if folder is None else claim(RunFolder(folder), run) as resumed,
     ):
-        claimed = None if folder is None else RunFolder(folder)
-        run = stack.enter_context(claim(claimed, run)) if claimed else run
-        units(run, pool)
-        results = kind(run, deadline.interrupted.is_set())
-        if claimed:
-            claimed.write_results(*results.stored_table())
-        return results
+        yield resumed, pool
+
+
+def finished(results: Kind, folder: Path | None) -> Kind:
+    """Write results.csv, while the folder is still `opened`."""
+    if folder is not None:
+        RunFolder(folder).write_results(*results.stored_table())
+    return results
 
 
 def each_batch(

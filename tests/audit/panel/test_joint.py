@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import flipbound
-from flipbound._audit.panel.joint.case import joint_case
+from flipbound._audit.audited import jointly
 from flipbound.runs.archive import packed, unpacked
 
 RNG = np.random.default_rng(0)
@@ -186,7 +186,7 @@ def test_a_bound_for_another_question_is_not_inherited(folder):
     others = {"desired": 1 - second.desired, "flippable": ~second.flippable, "y": 1 - second.y}
     for name, value in (others | {"model": second.model | {"threat": "remove"}}).items():
         with pytest.raises(ValueError, match="model"):
-            joint_case([first, replace(second, **{name: value})])
+            jointly([first, replace(second, **{name: value})])
 
 
 def test_a_cluster_gives_the_local_answers():

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import flipbound
-from flipbound._audit.panel.unknown.learners import LOSSES, SGDPanel
+from flipbound._audit.families.unknown import LOSSES, SGDPanel
 from flipbound.cli.app import run
 from flipbound.data.arrays import from_memory
 from flipbound.published.experiments.measure import TimedAlgorithm1

@@ -22,13 +22,13 @@ from truth import (
 
 from flipbound import VerificationError
 from flipbound.evidence.audit.boxes import gram, region
+from flipbound.evidence.audit.boxes.certificate import Sieve
 from flipbound.evidence.audit.boxes.gram import gram_bounds
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Boxes, Region
-from flipbound.evidence.audit.boxes.survivors import Sieve
-from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.questions import Halfspace
+from flipbound.evidence.audit.threats import Drops
 
 in_reference = partial(pytest.mark.allowance, "audit/boxes/reference.py")
 in_gram = partial(pytest.mark.allowance, "audit/boxes/gram.py")
@@ -212,7 +212,7 @@ def test_slack_covers_a_row_at_the_end_of_its_box_whose_score_is_a_little_off(mo
         assert at_most(precise(weight) * side, boxes.supplies)
 
 
-@pytest.mark.allowance("audit/boxes/survivors.py", "need -= reference.objective.rounding", "need -= 0")
+@pytest.mark.allowance("audit/boxes/certificate.py", "need -= reference.objective.rounding", "need -= 0")
 def test_a_set_survives_whose_terms_fall_short_only_by_the_rounding_of_their_sum():
     """Ten doubles of 0.1 add up to more than 1. The region is a stand-in, since a real one adds slack to them."""
     problem, terms = problem_of(np.ones(10), np.ones(10)), np.full((1, 10), 0.1)

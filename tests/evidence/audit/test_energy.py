@@ -21,21 +21,21 @@ from truth import (
     slope,
 )
 
-from flipbound.evidence.audit.energy import exclusion, minorants, reach, supply, terms
-from flipbound.evidence.audit.energy.exclusion import MULTIPLIERS, TiltedCut, distance
+from flipbound.evidence.audit.energy import certificate, minorants, reach, supply, terms
+from flipbound.evidence.audit.energy.certificate import MULTIPLIERS, TiltedCut, distance
 from flipbound.evidence.audit.energy.minorants import Cuts, Minorants
 from flipbound.evidence.audit.energy.reach import Reach, Shell
 from flipbound.evidence.audit.energy.supply import Level
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.losses import LOSSES
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.questions import Halfspace
 
 in_terms = partial(pytest.mark.allowance, "audit/energy/terms.py")
 in_minorants = partial(pytest.mark.allowance, "audit/energy/minorants.py")
 in_reach = partial(pytest.mark.allowance, "audit/energy/reach.py")
 in_supply = partial(pytest.mark.allowance, "audit/energy/supply.py")
-in_exclusion = partial(pytest.mark.allowance, "audit/energy/exclusion.py")
+in_exclusion = partial(pytest.mark.allowance, "audit/energy/certificate.py")
 ONE, ZERO = np.ones(1), np.zeros(1)
 
 
@@ -149,7 +149,7 @@ def test_a_cut_allows_for_the_rounding_of_a_long_product_with_the_tilt(monkeypat
     assert_cut_holds(problem, 0 * point, 50.0, np.full(1000, 128.0), point, [point])
 
 
-@pytest.mark.allowance("audit/losses/squared_hinge.py", "1 - 1e-6", "1.0")
+@pytest.mark.allowance("audit/losses.py", "1 - 1e-6", "1.0")
 @in_minorants("np.minimum(values + slopes * (low - u), at_low)", "values + slopes * (low - u)")
 @in_minorants("np.minimum(values + slopes * (high - u), at_high)", "values + slopes * (high - u)")
 @pytest.mark.parametrize("loss", LOSSES)
@@ -240,9 +240,9 @@ def assert_supplies_bounded(problem, hyperplane, step, k=1):
 
 
 @in_supply("self.reach.terms.residual @ metric.lengths", "0")
-@in_supply("problem.tolerance(coverage).norm(metric, k)", "0")
+@in_supply("problem.tolerance(tol_multiple).norm(metric, k)", "0")
 @in_supply("np.abs(tilt) @ self.reach.terms.residual", "0")
-@in_supply("problem.tolerance(coverage).along(tilt[None], k)[0]", "0")
+@in_supply("problem.tolerance(tol_multiple).along(tilt[None], k)[0]", "0")
 @pytest.mark.parametrize(("off", "rho"), [(-1, 0), (0, 1)])
 def test_supplies_allow_for_a_hyperplane_that_is_off_the_minimiser_and_for_the_solver(off, rho):
     problem = random_problem(np.random.default_rng(0), rho=rho)
@@ -299,10 +299,10 @@ def assert_no_fit_is_ruled_out(problem, hyperplane, tilt_size, caps=True):
             assert all(cut.most_excluded(level, k, 1, room, multiplier) < k for multiplier in MULTIPLIERS)
 
 
-@in_supply(" + self.extra_supply(k, coverage)", "")
+@in_supply(" + self.extra_supply(k, tol_multiple)", "")
 @in_exclusion(" + self.residual * np.sqrt(level.energy)", "")
-@in_exclusion("level.extra_influence(self.tilt, self.shifts, k, coverage)", "0")
-@in_exclusion("multiplier * level.extra_supply(k, coverage)", "0")
+@in_exclusion("level.extra_influence(self.tilt, self.shifts, k, tol_multiple)", "0")
+@in_exclusion("multiplier * level.extra_supply(k, tol_multiple)", "0")
 @pytest.mark.parametrize("tilt_size", [0.0, 100.0])
 def test_no_fit_is_ruled_out_from_a_hyperplane_that_is_off_the_minimiser(tilt_size):
     rng = np.random.default_rng(0)
@@ -315,7 +315,7 @@ def test_no_fit_is_ruled_out_from_a_hyperplane_that_is_off_the_minimiser(tilt_si
 @in_exclusion(" + SLACK * (abs(fixed) + abs(energy))", "")
 @pytest.mark.parametrize("tilt_size", [0.0, 1e12])
 def test_slack_covers_the_last_digits_of_an_exclusion(monkeypatch, tilt_size):
-    keep_only(monkeypatch, exclusion, "SLACK")
+    keep_only(monkeypatch, certificate, "SLACK")
     rng = np.random.default_rng(0)
     for _ in range(30):
         problem = random_problem(rng, 2, editable=[0], weights=rng.random(2), penalty=rng.random())
@@ -337,7 +337,7 @@ def test_no_fit_is_ruled_out_by_the_errors_of_a_tilt(monkeypatch):
 
 
 @in_exclusion("normal @ hyperplane - error", "normal @ hyperplane")
-@in_exclusion(" - problem.tolerance(coverage).prediction_error(halfspace)", "")
+@in_exclusion(" - problem.tolerance(tol_multiple).prediction_error(halfspace)", "")
 @pytest.mark.parametrize("misreading", [0.0, 0.1])
 def test_the_distance_to_the_threshold_is_never_overstated(misreading):
     problem = problem_of([[0, 0]], [1], misreading=misreading)

@@ -8,14 +8,13 @@ from precise import at_most, inverse, neighbours, precise, rounded
 from truth import Truth, blur_scores, clean_fit, covered_fits, keep_only, problem_of, random_problem, scaled_problem
 
 from flipbound.evidence.audit import influence, minimiser
-from flipbound.evidence.audit.classes.lead import Leads
-from flipbound.evidence.audit.influence import Influences
+from flipbound.evidence.audit.influence import Influences, Leads
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
-from flipbound.evidence.audit.objective import Halfspace, Objective
-from flipbound.evidence.audit.problem import Contest
+from flipbound.evidence.audit.objective import Objective
+from flipbound.evidence.audit.questions import Contest, Halfspace
 
 allowance = partial(pytest.mark.allowance, "audit/influence.py")
-in_lead = partial(pytest.mark.allowance, "audit/classes/lead.py")
+in_lead = partial(pytest.mark.allowance, "audit/influence.py")
 in_minimiser = partial(pytest.mark.allowance, "audit/minimiser.py")
 ONE = np.ones(1)
 

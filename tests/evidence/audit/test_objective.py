@@ -8,11 +8,11 @@ from precise import at_most, lossy, precise
 from scipy import sparse
 from truth import Truth, blur_scores, problem_of, random_problem, slope
 
-from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.losses import LOSSES
+from flipbound.evidence.audit.threats import Drops
 
 allowance = partial(pytest.mark.allowance, "audit/objective.py")
-in_drops = partial(pytest.mark.allowance, "audit/drops.py")
+in_drops = partial(pytest.mark.allowance, "audit/threats.py")
 
 
 @allowance("(self.X.shape[1] + 3) * EPSILON", "3 * EPSILON")
@@ -44,8 +44,8 @@ def test_the_error_of_a_gradient_under_a_heavy_penalty_is_bounded(penalty):
 
 
 @allowance(" + self.loss.slope_error(slopes, score_errors)", "")
-@pytest.mark.allowance("audit/losses/base.py", "self.greatest_curvature * score_errors", "score_errors")
-@pytest.mark.allowance("audit/losses/logistic.py", "np.expm1(score_errors)", "score_errors")
+@pytest.mark.allowance("audit/losses.py", "self.greatest_curvature * score_errors", "score_errors")
+@pytest.mark.allowance("audit/losses.py", "np.expm1(score_errors)", "score_errors")
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_gradient_allows_for_the_errors_of_its_scores(monkeypatch, loss):
     blur_scores(monkeypatch, np.random.default_rng(0), 0.5)
@@ -53,8 +53,8 @@ def test_a_gradient_allows_for_the_errors_of_its_scores(monkeypatch, loss):
         assert_gradient_bounded(problem_of([1], [1], loss), [score])
 
 
-@pytest.mark.allowance("audit/losses/logistic.py", "pivots - 1.99", "pivots - 2")
-@pytest.mark.allowance("audit/losses/logistic.py", "pivots + 1.99", "pivots + 2")
+@pytest.mark.allowance("audit/losses.py", "pivots - 1.99", "pivots - 2")
+@pytest.mark.allowance("audit/losses.py", "pivots + 1.99", "pivots + 2")
 def test_the_logistic_energy_is_convex_at_the_ends_of_its_span():
     pivots = np.random.default_rng(0).uniform(62, 64, 40) * np.resize([1, -1], 40)  # adding 2 has to round
     ends = precise(LOSSES["logistic"].convex_span(np.ones(40), pivots))
@@ -67,7 +67,7 @@ def test_the_logistic_energy_is_convex_at_the_ends_of_its_span():
 @in_drops("np.abs(new).max(axis=0) + error", "np.abs(new).max(axis=0)")
 @in_drops(" * (1 + np.abs(ends).max(axis=0))", "")
 @in_drops("objective.loss.kinks", "()")
-@pytest.mark.allowance("audit/losses/base.py", "64 * EPSILON", "0.0")
+@pytest.mark.allowance("audit/losses.py", "64 * EPSILON", "0.0")
 @pytest.mark.parametrize("loss", LOSSES)
 def test_drops_hold_at_every_score_in_their_range(loss):
     rng = np.random.default_rng(0)

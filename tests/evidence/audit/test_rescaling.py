@@ -9,7 +9,7 @@ from precise import at_most, precise
 from truth import Truth, keep_only, sets, standardised
 
 from flipbound.evidence.audit import rescaling
-from flipbound.evidence.audit.objective import Halfspace
+from flipbound.evidence.audit.questions import Halfspace
 
 allowance = partial(pytest.mark.allowance, "audit/rescaling.py")
 # Removing the first two rows of ten is the most that is covered. They move the mean, raise the variance, or lower it.

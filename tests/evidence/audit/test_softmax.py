@@ -7,10 +7,10 @@ import pytest
 from precise import at_most, precise
 from truth import blur_scores, keep_only, problem_of
 
-from flipbound.evidence.audit.classes import softmax
-from flipbound.evidence.audit.classes.softmax import SoftmaxTerms, Tangents
+from flipbound.evidence.audit import softmax
+from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents
 
-allowance = partial(pytest.mark.allowance, "audit/classes/softmax.py")
+allowance = partial(pytest.mark.allowance, "audit/softmax.py")
 
 
 def softmax_problem(rng, **options):

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from flipbound._audit.votes.attack import overturning
+from flipbound._audit.families.vote import overturning
 from flipbound.evidence.audit.tally import VoteRule, exact_bits, products
 
 

@@ -12,9 +12,11 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from flipbound._audit.attack.refitting import TRIES, shortest
 from flipbound._audit.newton import ROUGH
-from flipbound._audit.study import Study
-from flipbound.evidence.audit.objective import Halfspace, class_sizes
+from flipbound._audit.optimum import Optimum
+from flipbound.evidence.audit.objective import class_sizes
+from flipbound.evidence.audit.questions import Halfspace
 
 RANKING_ACCURACY = 0.02  # relative accuracy of H⁻¹t that ranks rows well enough
 CLEAR = 1e-6  # by which a score should pass the threshold, for the checker to see it
@@ -22,7 +24,7 @@ MOST_NEIGHBOURS = 24  # smaller sets that are fitted side by side
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ChangedFit:
     """Changed rows and their fit. ``influences`` has each change's first-order effect there, -inf if it is barred."""
 
     rows: np.ndarray
@@ -48,16 +50,16 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Exchange:
-    study: Study
+    optimum: Optimum
     halfspace: Halfspace
 
-    def search(self) -> Candidate:
+    def search(self) -> ChangedFit:
         """The smallest set found that tips the target or, failing that, the one that came closest."""
         return self._pruned(self._grown(self._exchanged()))
 
-    def best_of(self, sets: list[np.ndarray], start: np.ndarray) -> Candidate:
+    def best_of(self, sets: list[np.ndarray], start: np.ndarray) -> ChangedFit:
         """Of these sets, the one that takes the target furthest."""
-        newton, objective, threat = self.study.exact.newton, self.study.objective, self.study.threat
+        newton, objective, threat = self.optimum.exact.newton, self.optimum.objective, self.optimum.threat
         labelling, normal = threat.applied(objective, sets), self.halfspace.normal
         hyperplanes, scores = newton.minimise(labelling, start, ROUGH)
         best = int(np.argmax(hyperplanes @ normal))
@@ -67,15 +69,15 @@ class Exchange:
         projections = objective.X @ direction
         influences = threat.slope_drops(objective, scores[best]) * projections
         if objective.masses is not None:
-            influences += _by_rebalancing(self.study, class_sizes(labelling.labels[best], slopes * projections))
+            influences += _by_rebalancing(self.optimum, class_sizes(labelling.labels[best], slopes * projections))
         lead = hyperplanes[best] @ normal - self.halfspace.threshold
-        return Candidate(sets[best], hyperplanes[best], lead, np.where(threat.editable, influences, -np.inf))
+        return ChangedFit(sets[best], hyperplanes[best], lead, np.where(threat.editable, influences, -np.inf))
 
-    def _exchanged(self) -> Candidate:
-        current = self.best_of([np.arange(0)], self.study.exact.hyperplane)
+    def _exchanged(self) -> ChangedFit:
+        current = self.best_of([np.arange(0)], self.optimum.exact.hyperplane)
         best, radius, seen = current, len(current.influences), {frozenset[int]()}
-        for _ in range(self.study.effort.exchanges):
-            if self.study.deadline.passed or (best.tips and len(best.rows) <= 1):
+        for _ in range(self.optimum.effort.exchanges):
+            if self.optimum.deadline.passed or (best.tips and len(best.rows) <= 1):
                 break
             rows, swaps, price = _proposal(current, radius)
             while swaps and frozenset(rows.tolist()) in seen:
@@ -93,18 +95,18 @@ class Exchange:
                 radius = swaps // 3
         return best
 
-    def _grown(self, best: Candidate) -> Candidate:
+    def _grown(self, best: ChangedFit) -> ChangedFit:
         """With ever more rows, until it tips."""
-        for least_extra in 2 ** np.arange(self.study.effort.exchanges // 2):
-            if best.tips or self.study.deadline.passed or not len(best.outside()):
+        for least_extra in 2 ** np.arange(self.optimum.effort.exchanges // 2):
+            if best.tips or self.optimum.deadline.passed or not len(best.outside()):
                 break
             extra = max(least_extra, len(_proposal(best, 0)[0]) - len(best.rows))
             best = self.best_of([np.append(best.rows, best.outside()[:extra])], best.hyperplane)
         return best
 
-    def _pruned(self, best: Candidate) -> Candidate:
-        neighbours = min(self.study.sets_at_once, MOST_NEIGHBOURS)
-        while best.tips and len(best.rows) > 1 and neighbours and not self.study.deadline.passed:
+    def _pruned(self, best: ChangedFit) -> ChangedFit:
+        neighbours = min(self.optimum.sets_at_once, MOST_NEIGHBOURS)
+        while best.tips and len(best.rows) > 1 and neighbours and not self.optimum.deadline.passed:
             trial = self.best_of(_smaller(best, neighbours), best.hyperplane)
             if not trial.tips:
                 break
@@ -112,38 +114,69 @@ class Exchange:
         return best
 
 
-def _by_rebalancing(study: Study, class_pulls: np.ndarray) -> np.ndarray:
+def _by_rebalancing(optimum: Optimum, class_pulls: np.ndarray) -> np.ndarray:
     """Each change's influence through the balanced class weights, given each class's Σ slope·x·H⁻¹t."""
-    objective, (labels, kept) = study.objective, study.threat.changed(study.objective)
+    objective, (labels, kept) = optimum.objective, optimum.threat.changed(optimum.objective)
     assert objective.masses is not None
     growth = objective.masses * (kept * (labels == [[-1], [1]]) - (objective.y == [[-1], [1]]))
     sizes = class_sizes(objective.y, objective.masses)
     return class_pulls @ (growth / sizes[:, None] - growth.sum(axis=0) / sizes.sum())
 
 
-def _rank(candidate: Candidate) -> tuple[float, float]:
-    return (len(candidate.rows) if candidate.tips else np.inf), -candidate.lead
+def _rank(changed: ChangedFit) -> tuple[float, float]:
+    return (len(changed.rows) if changed.tips else np.inf), -changed.lead
 
 
-def _proposal(candidate: Candidate, radius: int) -> tuple[np.ndarray, int, float]:
+def _proposal(changed: ChangedFit, radius: int) -> tuple[np.ndarray, int, float]:
     """Up to ``radius`` useful exchanges, then just enough rows to cross. Also their number, and the last influence."""
-    inside, outside, influences = candidate.inside(), candidate.outside(), candidate.influences
+    inside, outside, influences = changed.inside(), changed.outside(), changed.influences
     n = min(radius, len(inside), len(outside))
     swaps = int((influences[outside[:n]] > influences[inside[::-1][:n]]).sum())
     kept = np.append(inside[: len(inside) - swaps], outside[:swaps])
     order = np.append(kept[np.argsort(-influences[kept], kind="stable")], outside[swaps:])
     if not len(order):
         return order, 0, 0.0
-    leads = candidate.lead - influences[inside].sum() + influences[order].cumsum()
+    leads = changed.lead - influences[inside].sum() + influences[order].cumsum()
     size = int(np.argmax(leads > 2 * CLEAR) if leads.max() > 2 * CLEAR else np.argmax(leads)) + 1
     return order[:size], swaps, max(influences[order[size - 1]], 0.0)
 
 
-def _smaller(candidate: Candidate, count: int) -> list[np.ndarray]:
+def _smaller(changed: ChangedFit, count: int) -> list[np.ndarray]:
     """Sets with one row fewer: a weak row dropped, or two of them given for a new one."""
-    inside, outside = candidate.inside(), candidate.outside()[:count]
+    inside, outside = changed.inside(), changed.outside()[:count]
     weak = range(len(inside))[::-1]
     sets = [np.delete(inside, i) for i in weak[: (count + 2) // 3]]
     pairs = list(combinations(weak[:3], 2))
     traded = (np.append(np.delete(inside, pair), row) for row in outside for pair in pairs)
     return sets + list(islice(traded, count - len(sets)))
+
+
+@dataclass(frozen=True, eq=False)
+class SourceExchange(Exchange):
+    """Finds the fewest sources, by bisection on their number.
+
+    For each number, it changes the helpful rows of the sources with the most influence, fits, and chooses again there.
+    """
+
+    def search(self) -> ChangedFit:
+        threat, clean = self.optimum.threat, self.best_of([np.arange(0)], self.optimum.exact.hyperplane)
+        first_order = int(np.searchsorted(threat.worst_sums(clean.influences), -clean.lead))
+
+        def tipping(k: int) -> ChangedFit | None:
+            return best if (best := self._best_with(k, clean)).tips else None
+
+        sizes, stride = range(1, threat.size + 1), 1 + first_order // 10
+        return shortest(tipping, sizes, first_order, stride, TRIES, self.optimum.deadline) or clean
+
+    def _best_with(self, k: int, clean: ChangedFit) -> ChangedFit:
+        best, influences, rows = clean, clean.influences, clean.rows
+        for _ in range(self.optimum.effort.exchanges // 2):
+            rows, last = np.sort(self.optimum.threat.worst_set(influences, k)), rows
+            if np.array_equal(rows, last) or self.optimum.deadline.passed:
+                break
+            trial = self.best_of([rows], best.hyperplane)
+            best = max(best, trial, key=lambda changed: changed.lead)
+            if best.lead > -0.05 * clean.lead:  # far enough past the threshold for the user's solver
+                break
+            influences = (influences + trial.influences) / 2  # the mean damps the swings between rankings
+        return best

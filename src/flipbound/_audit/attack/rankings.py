@@ -1,17 +1,24 @@
-"""Rank changes among many classes by their influence under the model's own objective."""
+"""Rank changes by their first-order influence: under the model's own objective, or on a linear surrogate."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from flipbound._audit.study import Study
-from flipbound.evidence.audit.classes.softmax import class_moves
+from flipbound._audit.estimator.refit import FittedModel
+from flipbound._audit.newton import Newton
+from flipbound._audit.optimum import Optimum
+from flipbound.evidence.audit.families import AuditProblem
+from flipbound.evidence.audit.objective import Formulation, Objective
+from flipbound.evidence.audit.softmax import class_moves
 from flipbound.evidence.audit.threats import REMOVED, Removal
 from flipbound.utils.matrices import Matrix, row_squares
 
 ACCURACY = 0.02
+HINGE_SHARPNESS = 4.0  # of the softened hinge: its corner is about half a margin wide
 
 
 class Ranker(Protocol):
@@ -47,35 +54,125 @@ def nearness(X: Matrix, row: np.ndarray, y: np.ndarray, desired: int) -> np.ndar
 class RestRanker:
     """For a model that fits each class against the rest."""
 
-    study: Study
+    optimum: Optimum
 
     def influences(
         self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
     ) -> np.ndarray:
-        normal, effects = self.study.problem.contest(target).normal, np.zeros(scores.shape[::-1])
+        normal, effects = self.optimum.problem.contest(target).normal, np.zeros(scores.shape[::-1])
         for label in np.flatnonzero(priorities).tolist():
-            part, own = self.study.parts[label], scores[:, label]
+            part, own = self.optimum.parts[label], scores[:, label]
             objective, exact = part.objective, part.exact
             curvature = objective.weights * objective.loss.curvature(np.where(y == label, 1.0, -1.0), own)
             direction = exact.newton.direction(curvature * (y != REMOVED), exact.hyperplane, normal, ACCURACY)
             effects[label] = priorities[label] * part.threat.slope_drops(objective, own) * (objective.X @ direction)
-        if isinstance(self.study.threat, Removal):
+        if isinstance(self.optimum.threat, Removal):
             return effects.sum(axis=0, keepdims=True)
-        clean = self.study.problem.y
+        clean = self.optimum.problem.y
         return from_clean_labels(np.where(clean == np.arange(len(effects))[:, None], -effects, effects), clean)
 
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxRanker:
-    study: Study
+    optimum: Optimum
 
     def influences(
         self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
     ) -> np.ndarray:
-        problem, fit = self.study.problem, self.study.softmax
+        problem, fit = self.optimum.problem, self.optimum.softmax
         normal = np.kron(priorities - priorities.mean(), problem.contest(target).normal)
         effects = class_moves(fit.rows.X, fit.solve(scores.T, normal, ACCURACY)[None])[0]
         flips = from_clean_labels(effects * fit.rows.weights, problem.y)
         if isinstance(problem.threat, Removal):  # it is a mixture of flips, in the shares of the row's probabilities
             return (flips * softmax(scores.T, axis=0)).sum(axis=0, keepdims=True)
         return flips
+
+
+def _misfit_and_curvature(loss: str, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Minus the loss's slope, and its curvature."""
+    if loss == "squared":
+        return 1 - margins, np.ones_like(margins)
+    if loss == "squared_hinge":
+        return 2 * np.maximum(1 - margins, 0), 2.0 * (margins < 1) + 1e-3
+    sharpness, corner = (HINGE_SHARPNESS, 1) if loss == "hinge" else (1, 0)
+    misfit = expit(sharpness * (corner - margins))
+    return misfit, sharpness * misfit * (1 - misfit) + 1e-6
+
+
+def _against_rest(loss: str, scores: np.ndarray) -> np.ndarray:
+    """Each class's score against the others: (classes, rows)."""
+    if scores.shape[1] == 2:
+        return (scores - scores[:, ::-1]).T
+    if loss != "logistic":
+        return scores.T
+    shares = softmax(scores, axis=1).clip(1e-12, 1 - 1e-12)
+    return np.log(shares / (1 - shares)).T
+
+
+def _signs(y: np.ndarray, classes: int) -> np.ndarray:
+    return np.where(y == np.arange(classes)[:, None], 1.0, -1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """Ranks changes for any classifier, with the nearest known loss, linearised at the scores of the user's own fit."""
+
+    problem: AuditProblem
+    newton: Newton
+    loss: str
+
+    @classmethod
+    def of(cls, problem: AuditProblem, clean: FittedModel, scores: np.ndarray) -> Surrogate:
+        """``scores`` are the clean fit's, of shape (rows, classes)."""
+        loss, penalty = nearest_loss(clean), nearest_penalty(clean)
+        objective = Objective.of(
+            Formulation("logistic", penalty, 1e-6 * penalty, 0.0), problem.X, problem.y == 1, problem.weights
+        )
+        margins = _signs(problem.y, scores.shape[1]) * _against_rest(loss, scores)
+        curvature = _misfit_and_curvature(loss, margins)[1].mean(axis=0)
+        return cls(problem, Newton.at(objective, objective.weights * curvature), loss)
+
+    def influences(
+        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
+    ) -> np.ndarray:
+        """As `Ranker.influences`. Afresh, it takes the smoother logistic loss."""
+        objective, classes, loss = self.newton.objective, scores.shape[1], "logistic" if afresh else self.loss
+        problem, against = self.problem, _against_rest(loss, scores)
+        row = problem.question.normal(target, has_intercept=True)
+        curvature = objective.weights * (y != REMOVED) * _misfit_and_curvature(loss, _signs(y, classes) * against)[1]
+        relevant = np.flatnonzero(priorities)[: 1 if classes == 2 else None]
+        directions = self.newton.solve(curvature[relevant], np.tile(row, (len(relevant), 1)), ACCURACY)
+        effects = np.zeros((classes, len(y)))
+        effects[relevant] = directions @ objective.X.T
+        effects *= priorities[:, None] * objective.weights
+        if isinstance(problem.threat, Removal):
+            signs = _signs(problem.y, classes)
+            return -(effects * signs * _misfit_and_curvature(loss, signs * against)[0]).sum(axis=0, keepdims=True)
+        slope_jumps = _misfit_and_curvature(loss, against)[0] + _misfit_and_curvature(loss, -against)[0]
+        return from_clean_labels(effects * slope_jumps, problem.y)
+
+
+def nearest_loss(fit: FittedModel) -> str:
+    """Name the nearest to the model's loss among those that the surrogate knows."""
+    name = type(fit.head).__name__
+    if name.startswith(("Ridge", "LinearDiscriminant")):
+        return "squared"
+    if not fit.is_linear or name.startswith("LogisticRegression"):
+        return "hinge" if "SVC" in name else "logistic"
+    loss = str(getattr(fit.head, "loss", "hinge" if "SVC" in name else "logistic"))
+    known = {"log_loss": "logistic", "squared_error": "squared", "modified_huber": "squared_hinge"}
+    return known.get(loss, loss) if loss in (*known, "logistic", "squared_hinge") else "hinge"
+
+
+def nearest_penalty(fit: FittedModel) -> float:
+    """Estimate the L2 penalty beside the sum of the losses. It only steers the search."""
+    C, alpha = _setting(fit, "C"), _setting(fit, "alpha")
+    if hasattr(fit.head, "t_"):  # stochastic gradient descent penalises the mean loss
+        alpha *= len(fit.refitter.examples.y)
+    penalty = 1 / C if C > 0 else alpha
+    return penalty if 0 < penalty < np.inf else 1e-3 if fit.is_linear else 1.0
+
+
+def _setting(fit: FittedModel, name: str) -> float:
+    value = np.asarray(getattr(fit.head, f"{name}_", getattr(fit.head, name, np.nan)))
+    return float(value.mean()) if value.dtype.kind in "iuf" else np.nan

@@ -7,23 +7,46 @@ changes did, and look for a shorter one. See "Finding flips" in docs/reference/m
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
-from flipbound._audit.attack.prefix import TRIES, shortest
 from flipbound._audit.attack.rankings import Ranker, nearness, priorities
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.estimator.refit import FittedModel, RefitError
 from flipbound._audit.trials import Trial, Trials
+from flipbound.evidence.audit.families import AuditProblem
 from flipbound.evidence.audit.findings import Attack
-from flipbound.evidence.audit.problem import AuditProblem
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import dense
 
+Found = TypeVar("Found")
+
+TRIES = 24  # fits along one ranking: enough to gallop and bisect over thousands of rows
 RIVALS_RANKED, RIVALS_TRIED = 5, 2  # where any class will do
+
+
+def shortest(
+    trial: Callable[[int], Found | None], sizes: range, start: int, stride: int, tries: int, deadline: Deadline
+) -> Found | None:
+    """Gallop from ``start``, doubling the stride, until the outcome changes; then bisect."""
+    least, most = sizes.start, sizes.stop - 1
+    best, failed, size = None, False, min(max(start, least), most)
+    for _ in range(tries):
+        if least > most or deadline.passed:
+            break
+        if (found := trial(size)) is None:
+            least, failed = size + 1, True
+        else:
+            best, most = found, size - 1
+        if best is not None and failed:
+            size = (least + most) // 2
+        else:
+            size = min(size + stride, most) if failed else max(size - stride, least)
+            stride *= 2
+    return best
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +66,16 @@ class RefittingAttack:
             search.offer(labels)
         for desired, influences, gap in self._aims(target):
             self._improve(search, desired, influences, gap)
-        if (search.best is None or not self.clean.is_linear) and not problem.of_coefficients:
-            row = dense(problem.targets[[target]])[0]
-            search.along(nearness(problem.X, row, problem.y, int(problem.desired[target])), gap=0.0)
+        if (search.best is None or not self.clean.is_linear) and problem.question.targets_are_rows:
+            row = problem.question.normal(target, has_intercept=False)
+            search.along(nearness(problem.X, row, problem.y, int(problem.question.desired[target])), gap=0.0)
         return search.best.attack if search.best else None
 
     def _aims(self, target: int) -> list[tuple[int, np.ndarray, float]]:
         """The classes to aim for, the easiest to first order first; each with its influences and its score's gap."""
         problem, predictions = self.problem, self.clean.predict_target(target)
-        scores, classes = predictions.scores[0], [int(problem.desired[target])]
-        if problem.predictions is not None:
-            classes = [c for c in np.argsort(-scores).tolist() if c != problem.predictions[target]][:RIVALS_RANKED]
+        scores = predictions.scores[0]
+        classes = [c for c in np.argsort(-scores).tolist() if c in problem.aims(target)][:RIVALS_RANKED]
         aims = [
             (
                 c,

@@ -18,7 +18,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier, StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff, is_pipeline
-from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.objective import Formulation
 
 BALANCES_WEIGHTS = "sample_weight" in inspect.signature(compute_class_weight).parameters  # since scikit-learn 1.7
 
@@ -32,7 +32,7 @@ def provable_head(template: Any) -> Any:
     return provable_head(template[-1]) if is_pipeline(template) else template
 
 
-def provable_form(head: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Form:
+def provable_form(head: Any, labels: list[Any], cut_off: CutOff | None, positive: int) -> Formulation:
     """Return the objective that a last step minimises, and the score at which its decision changes.
 
     ``positive`` is 0 or 1.
@@ -75,15 +75,15 @@ def provable_form(head: Any, labels: list[Any], cut_off: CutOff | None, positive
     return replace(form, threshold=threshold if positive else -threshold)
 
 
-def _ridge(head: RidgeClassifier) -> Form:
+def _ridge(head: RidgeClassifier) -> Formulation:
     if head.positive:
         raise NotAllowed("with positive=True the fit is constrained; positive=False would get a proof")
     if len(set(np.ravel(head.alpha))) > 1:
         raise NotAllowed("its classes have different penalties; one alpha for all would get a proof")
-    return Form("ridge", float(np.ravel(head.alpha)[0]), 0.0 if head.fit_intercept else None, 0.0)
+    return Formulation("ridge", float(np.ravel(head.alpha)[0]), 0.0 if head.fit_intercept else None, 0.0)
 
 
-def _logistic(head: LogisticRegression) -> Form:
+def _logistic(head: LogisticRegression) -> Formulation:
     if getattr(head, "multi_class", None) == "multinomial":  # before scikit-learn 1.8; it halves the penalty
         raise NotAllowed("multi_class='multinomial' has another objective; its default would get a proof")
     named = getattr(head, "penalty", "deprecated")
@@ -93,7 +93,7 @@ def _logistic(head: LogisticRegression) -> Form:
     )
 
 
-def _linear_svc(head: LinearSVC) -> Form:
+def _linear_svc(head: LinearSVC) -> Formulation:
     if head.loss != "squared_hinge" or head.multi_class != "ovr":
         raise NotAllowed(
             "proofs cover LinearSVC's squared hinge, one class against the rest; its defaults would get one"
@@ -101,25 +101,25 @@ def _linear_svc(head: LinearSVC) -> Form:
     return _penalised("squared_hinge", head, 1 / float(head.C), float(head.penalty == "l1"), liblinear=True)
 
 
-def _penalised(loss: str, head: Any, strength: float, l1_ratio: float, liblinear: bool) -> Form:
+def _penalised(loss: str, head: Any, strength: float, l1_ratio: float, liblinear: bool) -> Formulation:
     """liblinear's intercept is the coefficient of a constant column, and is penalised like the others."""
     l2, l1 = strength * (1 - l1_ratio), strength * l1_ratio
     share = 1 / float(head.intercept_scaling) if liblinear else 0.0
-    return Form(loss, l2, l2 * share**2 if head.fit_intercept else None, 0.0, l1, l1 * share)
+    return Formulation(loss, l2, l2 * share**2 if head.fit_intercept else None, 0.0, l1, l1 * share)
 
 
-OBJECTIVES: dict[type, Callable[[Any], Form]] = {
+OBJECTIVES: dict[type, Callable[[Any], Formulation]] = {
     RidgeClassifier: _ridge,
-    RidgeClassifierCV: lambda head: Form(
+    RidgeClassifierCV: lambda head: Formulation(
         "ridge", float(np.ravel(head.alphas)[0]), 0.0 if head.fit_intercept else None, 0.0
     ),
     LogisticRegression: _logistic,
     LinearSVC: _linear_svc,
-    StatsmodelsLogit: lambda _: Form("logistic", 0.0, None, 0.0),
+    StatsmodelsLogit: lambda _: Formulation("logistic", 0.0, None, 0.0),
 }
 
 
-def _weighted(form: Form, head: Any, labels: list[Any]) -> Form:
+def _weighted(form: Formulation, head: Any, labels: list[Any]) -> Formulation:
     class_weight = getattr(head, "class_weight", None)
     if class_weight is None:
         return form

@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
 
+from flipbound._audit.estimator.examples import count, take
 from flipbound._audit.estimator.refit import FittedModel, RefitError, Refitter, last_step
-from flipbound._audit.estimator.samples import count, take
-from flipbound._audit.estimator.stand_in import stand_in
 from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
 from flipbound.utils.matrices import Matrix, dense, largest_cells, with_ones
 from flipbound.utils.storage import by_content
+
+MOST_LEVELS = 100  # of one column; the rarer ones share no feature
+QUANTILES = np.linspace(0, 1, 5)
 
 
 def head_input(refitter: Refitter, template: Any) -> tuple[FittedModel, Any, dict[str, Any]]:
@@ -117,3 +121,53 @@ def _names(fit: FittedModel, width: int) -> tuple[str, ...]:
 def classifier_rows(fit: FittedModel, positions: np.ndarray) -> Matrix:
     """These training rows as this fit's classifier sees them."""
     return _matrix(fit.transformed(take(fit.refitter.examples.X, positions)))
+
+
+def stand_in(sides: tuple[Any, Any], scores: tuple[np.ndarray, np.ndarray]) -> tuple[Matrix, Matrix, tuple[str, ...]]:
+    """For the training rows and the targets, and their names. The model's own ``scores`` are the last resort."""
+    m = len(scores[0])
+    features, names = np.vstack(scores), [f"score {j}" for j in range(scores[0].shape[1])]
+    with suppress(TypeError, ValueError):
+        features, names = _features(*sides)
+    return features[:m], features[m:], tuple(names)
+
+
+def _features(X: Any, targets: Any) -> tuple[Matrix, list[str]]:
+    if sparse.issparse(X):
+        both = sparse.csr_array(sparse.vstack([X, sparse.csr_array(targets)]), dtype=float)
+        both.sum_duplicates()
+        both.data = np.nan_to_num(both.data, posinf=0, neginf=0)
+        return both, [f"x{j}" for j in range(both.shape[1])]
+    if hasattr(X, "columns"):
+        frames = [rows.to_pandas() if hasattr(rows, "to_pandas") else rows for rows in (X, targets)]
+        return _table(pd.concat(frames, ignore_index=True))
+    rows = [*X, *(targets.toarray() if sparse.issparse(targets) else np.asarray(targets, object))]
+    if isinstance(rows[0], str):
+        vectorizer = TfidfVectorizer()
+        return sparse.csr_array(vectorizer.fit_transform(rows)).sorted_indices(), list(
+            vectorizer.get_feature_names_out()
+        )
+    if isinstance(rows[0], dict):
+        return _table(pd.DataFrame(rows))
+    cells = [np.ravel(row) for row in rows]
+    if len(set(map(len, cells))) > 1:  # sequences of different lengths
+        cells = [np.array([len(row), row.mean(), row.std(), *np.quantile(row, QUANTILES)]) for row in cells]
+    return _table(pd.DataFrame(np.array(cells)).add_prefix("x"))
+
+
+def _table(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Numbers standardised, with a gap at the mean; anything else one-hot."""
+    blocks, names = [], []
+    for name, column in frame.infer_objects().items():
+        if column.dtype.kind in "mM":
+            column = (column - column.min()).dt.total_seconds()
+        if column.dtype.kind in "biuf":
+            values = column.astype(float).replace([np.inf, -np.inf], np.nan)
+            blocks.append(((values - values.mean()) / values.std()).fillna(0).to_numpy())
+            names.append(str(name))
+        else:
+            texts = column.astype(object).map(str)
+            for level in texts.value_counts().index[:MOST_LEVELS]:
+                blocks.append((texts == level).to_numpy(float))
+                names.append(f"{name}={level}")
+    return np.column_stack(blocks), names

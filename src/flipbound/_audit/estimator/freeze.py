@@ -21,7 +21,7 @@ from flipbound._audit.estimator.refit import FittedModel, Refitter, last_step
 from flipbound._audit.estimator.steps import leaves
 from flipbound._audit.estimator.unwrap import CutOff, is_pipeline, position_of, with_last_step
 from flipbound.errors import InputError
-from flipbound.evidence.audit.objective import Form
+from flipbound.evidence.audit.objective import Formulation
 from flipbound.utils.seeds import parameters, seed_all
 
 WIDEST_SCORE = 1e6
@@ -96,7 +96,7 @@ class Calibration:
         return low
 
 
-def form_of(refitter: Refitter) -> Form:
+def form_of(refitter: Refitter) -> Formulation:
     """Return the objective of a refitter's last model. Raises NotAllowed if proofs do not cover that."""
     head, labels = provable_head(refitter.template), refitter.examples.labels
     if not isinstance(calibration := refitter.calibration, Calibration):

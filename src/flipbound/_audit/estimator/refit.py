@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -17,14 +17,12 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC, NuSVC
 
-from flipbound._audit.estimator.coefficients import Coefficients
-from flipbound._audit.estimator.examples import Examples
-from flipbound._audit.estimator.samples import has_rows, take
+from flipbound._audit.estimator.examples import ModelInput, has_rows, take
 from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
-from flipbound._audit.estimator.unwrap import CutOff, parameters, parts
+from flipbound._audit.estimator.unwrap import CutOff, parts
 from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import REMOVED
-from flipbound.utils.seeds import set_seeds
+from flipbound.utils.seeds import parameters, set_seeds
 
 # liblinear and libsvm keep one random generator for the whole process, so their fits must take turns.
 ONE_GENERATOR = threading.Lock()
@@ -63,12 +61,12 @@ class Predictions:
 @dataclass(frozen=True, eq=False)
 class Refitter:
     template: Any
-    examples: Examples
+    examples: ModelInput
     cut_off: CutOff | None
     positive: int  # the class whose probability is reported
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=sklearn.get_config)  # scikit-learn's is local to a thread
-    coefficients: Coefficients | None = None  # if these are the targets
+    read: Callable[[FittedModel, Sequence[int] | None], Predictions] = field(default_factory=lambda: decisions)
     calibration: Callable[[Any, Any], np.ndarray] | None = None  # from a model and rows to probabilities, if frozen
     unset_seeds: tuple[str, ...] = ()  # the parameters that the user left to chance, if they change its scores
     seed: int = 0  # the run's
@@ -154,18 +152,10 @@ class FittedModel:
     refitter: Refitter
 
     def predict_target(self, target: int) -> Predictions:
-        if self.refitter.coefficients is None:
-            return self.predict(take(self.refitter.examples.targets, [target]))
-        every = self.predict_targets()
-        return Predictions(every.classes[[target]], every.scores[[target]], None)
+        return self.refitter.read(self, [target])
 
     def predict_targets(self) -> Predictions:
-        """A coefficient's score is its value, and its class is its sign."""
-        if (coefficients := self.refitter.coefficients) is None:
-            return self.predict(self.refitter.examples.targets)
-        with self.refitter.running():
-            values, signs = coefficients.read(self.hyperplanes()[0], self.feature_names(self.head.coef_.size))
-        return Predictions(signs, np.outer(values, [-0.5, 0.5]), None)
+        return self.refitter.read(self, None)
 
     def feature_names(self, width: int) -> tuple[str, ...] | None:
         """Of the columns that `head` is given. None if the steps do not say, as naming them is optional."""
@@ -313,28 +303,11 @@ class FittedModel:
         )
         return 0.0 if used[0] is None or not limit else float(np.max(np.array(used))) / limit
 
-    def nearest_loss(self) -> str:
-        """Of those that the surrogate can rank flips for."""
-        name = type(self.head).__name__
-        if name.startswith(("Ridge", "LinearDiscriminant")):
-            return "squared"
-        if not self.is_linear or name.startswith("LogisticRegression"):
-            return "hinge" if "SVC" in name else "logistic"
-        loss = str(getattr(self.head, "loss", "hinge" if "SVC" in name else "logistic"))
-        known = {"log_loss": "logistic", "squared_error": "squared", "modified_huber": "squared_hinge"}
-        return known.get(loss, loss) if loss in (*known, "logistic", "squared_hinge") else "hinge"
 
-    def nearest_penalty(self) -> float:
-        """Roughly the L2 penalty beside the sum of the losses. It only steers the search."""
-        C, alpha = self._setting("C"), self._setting("alpha")
-        if hasattr(self.head, "t_"):  # stochastic gradient descent penalises the mean loss
-            alpha *= len(self.refitter.examples.y)
-        penalty = 1 / C if C > 0 else alpha
-        return penalty if 0 < penalty < np.inf else 1e-3 if self.is_linear else 1.0
-
-    def _setting(self, name: str) -> float:
-        value = np.asarray(getattr(self.head, f"{name}_", getattr(self.head, name, np.nan)))
-        return float(value.mean()) if value.dtype.kind in "iuf" else np.nan
+def decisions(fit: FittedModel, targets: Sequence[int] | None) -> Predictions:
+    """Read a fit's decisions on these targets, or else on all. Other questions read other things."""
+    rows = fit.refitter.examples.targets
+    return fit.predict(rows if targets is None else take(rows, targets))
 
 
 def last_step(model: Any) -> Any:

@@ -23,15 +23,15 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.utils import _safe_indexing
 
 from flipbound._audit.estimator.allowed import NotAllowed
+from flipbound._audit.estimator.examples import count
 from flipbound._audit.estimator.formula import Design, Formula
 from flipbound._audit.estimator.refit import FittedModel, RefitError
-from flipbound._audit.estimator.samples import count
 from flipbound._audit.estimator.steps import leaves, takes_each_row_alone
 from flipbound._audit.estimator.unwrap import is_pipeline
 from flipbound._audit.reasons import Ceiling
 from flipbound.data.cells import plain
 from flipbound.errors import counted, quoted
-from flipbound.evidence.audit.objective import Form, is_standard
+from flipbound.evidence.audit.objective import Formulation, is_standard
 from flipbound.evidence.audit.threats import Threat
 from flipbound.utils.matrices import Matrix, dense
 
@@ -71,12 +71,12 @@ class Effect:
 
 @dataclass(frozen=True)
 class UnderRemoval:
-    form: Form
+    form: Formulation
     roundoff: float  # of the features that a refit's scalers give
     ceiling: Ceiling | None
 
 
-def under_removal(form: Form, fit: FittedModel, X: Matrix, threat: Threat) -> UnderRemoval:
+def under_removal(form: Formulation, fit: FittedModel, X: Matrix, threat: Threat) -> UnderRemoval:
     """Add to the form what the fitted steps do, given their output ``X``. Raises NotAllowed for other steps."""
     examples = fit.refitter.examples
     _require_unweighted_scalers(fit)
@@ -120,7 +120,7 @@ def _require_unweighted_scalers(fit: FittedModel) -> None:
             raise _refusal("StandardScaler", "with weights, which a proof does not follow")
 
 
-def _standardised(form: Form, X: Matrix, scaled: tuple[int, ...]) -> tuple[int, ...]:
+def _standardised(form: Formulation, X: Matrix, scaled: tuple[int, ...]) -> tuple[int, ...]:
     """Without the constant columns, which a scaler leaves as they are."""
     if not scaled:
         return ()

@@ -17,11 +17,12 @@ from flipbound._audit.estimator.features import ClassifierInput
 from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.statsmodels import NEWTON_METHODS, StatsmodelsLogit
 from flipbound._audit.estimator.unwrap import CutOff
-from flipbound._audit.softmax import inverse_hessian
-from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate
+from flipbound._audit.newton import inverse_hessian
+from flipbound.evidence.audit.families import AuditProblem, ConvexProblem, Softmax
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import Form, Objective
-from flipbound.evidence.audit.problem import ONE_AGAINST_REST, SOFTMAX, AuditProblem
+from flipbound.evidence.audit.objective import Formulation, Objective
+from flipbound.evidence.audit.questions import Question
+from flipbound.evidence.audit.softmax import SoftmaxCertificate
 from flipbound.evidence.audit.stopping import StoppingRule, at_heaviest
 from flipbound.evidence.audit.threats import Threat
 from flipbound.utils.matrices import column_squares
@@ -50,7 +51,7 @@ LONGEST = 100  # without a penalty, fits are covered up to this many times the c
 PROBABILITY_ROUNDOFFS = 16  # in a sigmoid, its complement, and the threshold's conversion
 
 
-def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threat: Threat) -> StoppingRule:
+def stopping_rule(fit: FittedModel, form: Formulation, features: ClassifierInput, threat: Threat) -> StoppingRule:
     """Of a fitted classifier on the allow-list. Raises NotAllowed if the rule says nothing of where it stops."""
     head, y, rows_type = fit.head, fit.refitter.examples.y, features.dtype
     solver = _solver(head, form, len(y))
@@ -68,7 +69,8 @@ def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threa
     if not form.penalty:
         longest = LONGEST * (1 + float(np.linalg.norm(fit.hyperplanes(head.coef_.shape[-1] + 1), axis=1).max()))
     threshold_error = _threshold_error(fit.refitter.cut_off, exact_near_zero, epsilon / 2)
-    problem = AuditProblem(form, None, threat, features.X, y, features.weights, features.targets, np.zeros(0))
+    no_targets = Question(features.targets[:0], y[:0], y[:0])
+    problem = ConvexProblem.of(AuditProblem(no_targets, threat, features.X, y, features.weights), form)
     with np.errstate(all="ignore"):
         if solver == "sparse_cg":
             _require_enough_steps(at_heaviest(problem.objective, threat), head)
@@ -81,23 +83,22 @@ def stopping_rule(fit: FittedModel, form: Form, features: ClassifierInput, threa
     return StoppingRule(solver, TESTS[solver], *limits)
 
 
-def _require_conditioning(problem: AuditProblem, hyperplanes: np.ndarray, solver: str, epsilon: float) -> None:
+def _require_conditioning(problem: ConvexProblem, hyperplanes: np.ndarray, solver: str, epsilon: float) -> None:
     """The Hessian's condition number in the 1-norm must stay under 1/epsilon.
 
     There newton-cholesky hands over to lbfgs, and rounding in the scores defeats any test of the loss.
     """
     heavy = at_heaviest(problem.objective, problem.threat)
-    n_copies = problem.n_classes if problem.strategy == SOFTMAX else 1
+    n_copies = problem.n_classes if isinstance(problem, Softmax) else 1
     # An entry of a definite matrix is at most the root of two on its diagonal. That bounds both norms.
     roots = np.sqrt(column_squares(heavy.X, heavy.weights) * heavy.loss.greatest_curvature + heavy.penalty)
     norm = n_copies * roots.max() * roots.sum()
     if solver == "newton-cg":  # it takes no step along a mean curvature under 16 epsilon, whatever the others are
         norm = max(norm, 16 * heavy.weights.sum())
-    if problem.strategy == SOFTMAX:
+    if isinstance(problem, Softmax):
         bounds = [_softmax_inverse_roots(problem, hyperplanes)] if SoftmaxCertificate.accepts(problem) else []
     else:
-        parts = problem.parts if problem.strategy == ONE_AGAINST_REST else [problem]
-        bounds = [_inverse_roots(part.objective, theta) for part, theta in zip(parts, hyperplanes, strict=True)]
+        bounds = [_inverse_roots(part.objective, theta) for part, theta in zip(problem.parts, hyperplanes, strict=True)]
     if not all(any(epsilon * norm * inverse.max() * inverse.sum() < 1 for inverse in each) for each in bounds):
         raise NotAllowed(
             f"the columns are so large, uneven or collinear that {solver} may give up early with no "
@@ -114,7 +115,7 @@ def _inverse_roots(objective: Objective, hyperplane: np.ndarray) -> Iterator[np.
             yield metric.lengths
 
 
-def _softmax_inverse_roots(problem: AuditProblem, hyperplanes: np.ndarray) -> Iterator[np.ndarray]:
+def _softmax_inverse_roots(problem: ConvexProblem, hyperplanes: np.ndarray) -> Iterator[np.ndarray]:
     """The same for all classes together."""
     flat = replace(problem.objective, sample_weights=FLATTEST * problem.weights)
     with suppress(ValueError):  # the Hessian is singular or not finite
@@ -163,7 +164,7 @@ def _require_enough_steps(heavy: Objective, head: RidgeClassifier) -> None:
         )
 
 
-def _solver(head: Any, form: Form, n_rows: int) -> str:
+def _solver(head: Any, form: Formulation, n_rows: int) -> str:
     if form.l1_penalty:
         raise NotAllowed(
             "no solver for an L1 penalty stops on its whole gradient, so a fit may end anywhere; "
@@ -206,7 +207,7 @@ def _threshold_error(cut_off: CutOff | None, exact_near_zero: bool, roundoff: fl
     return float(np.abs(logit([threshold - error, threshold + error]) - logit(threshold)).max())
 
 
-def cure(rule: StoppingRule, form: Form) -> str:
+def cure(rule: StoppingRule, form: Formulation) -> str:
     """Why a bound for this solver is under the exact minimiser's, and what would raise it."""
     causes, cures = [], []
     if rule.solver not in DIRECT:

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from flipbound._audit.estimator.examples import Examples
-from flipbound._audit.estimator.samples import take
+from flipbound._audit.estimator.examples import ModelInput, take
 from flipbound.report.columns import bare
 from flipbound.utils.matrices import Matrix, dense
 
@@ -26,7 +25,7 @@ class WayBack:
     given: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the rows and the targets, in the columns that are used
 
 
-def way_back(examples: Examples, X: Matrix, names: Sequence[str]) -> WayBack:
+def way_back(examples: ModelInput, X: Matrix, names: Sequence[str]) -> WayBack:
     """A feature's name suggests its column, and a sample of the rows has to bear that out."""
     units, step = np.tile([1.0, 0.0], (len(names), 1)), max(1, X.shape[0] // SAMPLE)
     is_table = isinstance(examples.X, pd.DataFrame | np.ndarray) or sparse.issparse(examples.X)

@@ -17,7 +17,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.examples import ModelInput
 from flipbound._audit.estimator.statsmodels import as_pipeline, is_statsmodels, require_binary
 from flipbound.errors import InputError, listing, quoted
 from flipbound.utils.seeds import parameters, seed_all
@@ -124,7 +124,7 @@ def require_classifier(estimator: Any, y: Any = None) -> None:
 
 
 def unwrap(
-    estimator: Any, seed: int, threshold: Any, pos_label: Any, examples: Examples, freeze: bool = False
+    estimator: Any, seed: int, threshold: Any, pos_label: Any, examples: ModelInput, freeze: bool = False
 ) -> Unwrapped:
     labels = examples.labels
     require_classifier(estimator, examples.y)

@@ -9,15 +9,15 @@ from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from flipbound._audit.study import Study
+from flipbound._audit.optimum import Optimum
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, Goal, Lemma
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.utils.deadline import Deadline
 
 CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on another machine
 
-# Ever stronger lemmas, each with what its check establishes. One replaces the last of its kind and coverage.
+# Ever stronger lemmas, each with what its check establishes. One replaces the last of its kind and tolerance.
 Lemmas: TypeAlias = Iterator[tuple[Lemma, object]]
 Item = TypeVar("Item")
 
@@ -28,10 +28,10 @@ class Proof:
     tipping_sets: list[np.ndarray] = field(default_factory=list)  # that it came across, the furthest past first
 
 
-class Search(Protocol):
-    """For one target. It may keep what it finds for the next coverage."""
+class ProofSearch(Protocol):
+    """For one target. It may keep what it finds for the next tolerance."""
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
         """The greatest of these bounds that it can certify."""
 
 
@@ -41,18 +41,18 @@ class Prover(ABC, Generic[Goal]):
 
     certificate: ClassVar[type[Certificate]]
 
-    study: Study
+    optimum: Optimum
 
     @classmethod
-    def accepts(cls, problem: AuditProblem) -> bool:
+    def accepts(cls, problem: ConvexProblem) -> bool:
         return cls.certificate.accepts(problem)
 
-    def lemmas(self, goals: Sequence[Goal], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(self, goals: Sequence[Goal], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
         """The work that these targets share."""
         return iter(())
 
     @abstractmethod
-    def search(self, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> Search: ...
+    def search(self, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> ProofSearch: ...
 
 
 def in_turns(streams: Iterable[Iterator[Item]]) -> Iterator[Item]:

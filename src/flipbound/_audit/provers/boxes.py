@@ -1,35 +1,41 @@
-"""The prover for a smooth loss near the threshold.
+"""The prover for a smooth loss near the threshold. See "Boxes" in docs/reference/audit-evidence.md.
 
-It takes the highest bound that the boxes give a target, and raises that by fitting the few sets which they leave
-open. See "Boxes" in docs/reference/audit-evidence.md.
+Boxes imply bounds on the scores, and are proved once those lie inside them. So they are guessed from the last budget's,
+and widened to what they imply until that holds. A target takes the highest bound that they give, and raises it by
+fitting the few sets which they leave open.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from flipbound._audit.digits import rounded
 from flipbound._audit.newton import FINE
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, Prover, Search, in_turns
-from flipbound._audit.provers.ladder import ladder
-from flipbound._audit.study import Study
-from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
+from flipbound._audit.optimum import Optimum, rounded
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Prover, in_turns
+from flipbound.errors import VerificationError
+from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma, Sieve
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
-from flipbound.evidence.audit.boxes.region import Movement, Region
-from flipbound.evidence.audit.boxes.survivors import Sieve
+from flipbound.evidence.audit.boxes.region import NARROWEST, WIDEST, Boxes, Movement, Region
 from flipbound.evidence.audit.certificate import Established
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.utils.deadline import Deadline
 
-MULTIPLIER_STEPS = 10
+MULTIPLIER_TRIES = 10
 FEWEST_USEFUL = 40
+ROUNDS, HEADROOM = 10, 1.07
+GROWTH = 1.25  # from one budget to the next
+FINE_SIDE = 0.5  # while the median side is under this, a bound loses only a few percent
+USELESS_SIDE = 12.0  # beyond this median side, a bound is many times the truth
+NARROWING_COLUMNS = 300
+FIRST_MULTIPLIERS, MULTIPLIER_STEPS = np.array([0.03, 0.07, 0.15, 0.3]), np.array([0.7, 1, 1.4])
 
 
 def best_multiplier(movement: Movement) -> tuple[float, float]:
@@ -39,7 +45,7 @@ def best_multiplier(movement: Movement) -> tuple[float, float]:
     best = minimize_scalar(
         lambda multiplier: movement.total(np.array([multiplier]))[0],
         bounds=(0, greatest),
-        options={"maxiter": MULTIPLIER_STEPS, "xatol": 1e-3 * greatest},
+        options={"maxiter": MULTIPLIER_TRIES, "xatol": 1e-3 * greatest},
     )
     return float(best.x), float(best.fun)
 
@@ -48,57 +54,57 @@ class BoxProver(Prover[Halfspace]):
     certificate = BoxCertificate
 
     @classmethod
-    def accepts(cls, problem: AuditProblem) -> bool:
+    def accepts(cls, problem: ConvexProblem) -> bool:
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
-    def lemmas(self, goals: Sequence[Halfspace], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
         """Boxes up to the largest budget that one of these targets might withstand."""
         top = 0
         for halfspace in goals:
-            if deadline.passed or top >= min(self.study.threat.size, self._most_useful):
+            if deadline.passed or top >= min(self.optimum.threat.size, self._most_useful):
                 break
-            top = min(max(top, self.study.first_order(halfspace)[0]), self._most_useful)
-        top = min(top, self.study.problem.tolerance(0).most_changes)
-        yield from in_turns(self._ladder(coverage, top, deadline) for coverage in coverages)
+            top = min(max(top, self.optimum.first_order(halfspace)[0]), self._most_useful)
+        top = min(top, self.optimum.problem.tolerance(0).most_changes)
+        yield from in_turns(self._ladder(tol_multiple, top, deadline) for tol_multiple in tol_multiples)
 
     @property
     def _most_useful(self) -> int:
         """Beyond this budget the energy certificate is the stronger one. It is weakest on wide rows."""
-        (m, d), threat, cells = self.study.objective.X.shape, self.study.threat, self.study.effort.gram_cells
+        (m, d), threat, cells = self.optimum.objective.X.shape, self.optimum.threat, self.optimum.effort.gram_cells
         if threat.sources is not None and m * threat.editable.sum() > cells:  # sources need every product of rows
             return 0
         return max(FEWEST_USEFUL, d // 2)
 
-    def _ladder(self, coverage: float, top: int, deadline: Deadline) -> Lemmas:
-        study = self.study
-        reference = ReferenceFit.of(study.problem, study.exact.hyperplane, coverage)
-        lemma, regions = BoxLemma(coverage, reference.hyperplane, ()), dict[int, Region]()
-        for boxes, region in ladder(reference, top, study.effort.gram_cells, study.effort.narrowing_rows, deadline):
+    def _ladder(self, tol_multiple: float, top: int, deadline: Deadline) -> Lemmas:
+        optimum = self.optimum
+        reference = ReferenceFit.of(optimum.problem, optimum.exact.hyperplane, tol_multiple)
+        lemma, regions = BoxLemma(tol_multiple, reference.hyperplane, ()), dict[int, Region]()
+        for boxes, region in ladder(reference, top, optimum.effort.gram_cells, optimum.effort.narrowing_rows, deadline):
             lemma, regions = replace(lemma, boxes=(*lemma.boxes, boxes)), regions | {boxes.budget: region}
             yield lemma, regions
 
-    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:
-        return BoxSearches(self.study, lemmas, goal, self.study.objective.require_hyperplane(direction))
+    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
+        return BoxSearches(self.optimum, lemmas, goal, self.optimum.objective.require_hyperplane(direction))
 
 
 @dataclass(frozen=True, eq=False)
 class BoxSearches:
-    study: Study
+    optimum: Optimum
     lemmas: Established
     halfspace: Halfspace
     direction: np.ndarray
     fits: dict[bytes, np.ndarray] = field(default_factory=dict)  # of the sets that were tried
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
-        regions = BoxLemma.regions(self.lemmas, coverage)
-        search = BoxSearch(self.study, coverage, regions, self.halfspace, self.direction, self.fits)
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
+        regions = BoxLemma.regions(self.lemmas, tol_multiple)
+        search = BoxSearch(self.optimum, tol_multiple, regions, self.halfspace, self.direction, self.fits)
         return search.exhausted(search.by_boxes(bounds), bounds)
 
 
 @dataclass(frozen=True, eq=False)
 class BoxSearch:
-    study: Study
-    coverage: float
+    optimum: Optimum
+    tol_multiple: float
     regions: Mapping[int, Region]
     halfspace: Halfspace
     direction: np.ndarray
@@ -111,19 +117,19 @@ class BoxSearch:
 
     def exhausted(self, best: BoxCertificate | None, bounds: range) -> Proof:
         """Go on while the sets that the boxes leave open are few enough to be fitted."""
-        study, fits = self.study, self.fits
-        most = min(study.sets_at_once, study.effort.set_numbers // len(self.direction))
+        optimum, fits = self.optimum, self.fits
+        most = min(optimum.sets_at_once, optimum.effort.set_numbers // len(self.direction))
         for bound in range(best.bound + 1 if best else bounds.start, bounds.stop):
             certificate = self._attempt(bound)[0]
             sets = self._sieve(certificate).survivors(most)
-            if sets is None or study.deadline.passed:
+            if sets is None or optimum.deadline.passed:
                 break
             if new := [rows for rows in sets if rows.tobytes() not in fits]:
-                labelling = study.threat.applied(study.objective, new)
-                fitted = rounded(study.exact.newton.minimise(labelling, study.exact.hyperplane, 100 * FINE)[0], 9)
+                labelling = optimum.threat.applied(optimum.objective, new)
+                fitted = rounded(optimum.exact.newton.minimise(labelling, optimum.exact.hyperplane, 100 * FINE)[0], 9)
                 fits |= {rows.tobytes(): hyperplane for rows, hyperplane in zip(new, fitted, strict=True)}
             hyperplanes = np.array([fits[rows.tobytes()] for rows in sets]).reshape(len(sets), len(self.direction))
-            found = verdicts(study.problem, self.halfspace, sets, hyperplanes, self.coverage)
+            found = verdicts(optimum.problem, self.halfspace, sets, hyperplanes, self.tol_multiple)
             if (found != STAYS).any():
                 furthest = np.argsort(-hyperplanes @ self.halfspace.normal)
                 return Proof(best, [sets[i] for i in furthest if found[i] == TIPS and len(sets[i])])
@@ -134,16 +140,71 @@ class BoxSearch:
         """With the smallest boxes that serve and their best multiplier; and whether that rules out every set."""
         budget = min((budget for budget in self.regions if budget >= bound - 1), default=None)
         if budget is None:
-            return BoxCertificate(bound, self.coverage, None, 0.0), False
+            return BoxCertificate(bound, self.tol_multiple, None, 0.0), False
         region = self.regions[budget]
         movement = region.movement(self.halfspace.normal[None], self.direction[None], bound - 1)
         multiplier, total = best_multiplier(movement)
-        certificate = BoxCertificate(bound, self.coverage, budget, multiplier)
+        certificate = BoxCertificate(bound, self.tol_multiple, budget, multiplier)
         return certificate, total < region.reference.distance(self.halfspace) * (1 - CUSHION)
 
     def _sieve(self, certificate: BoxCertificate) -> Sieve:
         if certificate.budget is None:
-            return Sieve.open(self.study.threat, certificate.bound - 1)
+            return Sieve.open(self.optimum.threat, certificate.bound - 1)
         region = self.regions[certificate.budget]
         sieve = Sieve.of(region, self.halfspace, self.direction, certificate.multiplier, certificate.bound - 1)
         return replace(sieve, need=sieve.need - CUSHION * abs(region.reference.distance(self.halfspace)))
+
+
+def ladder(
+    reference: ReferenceFit, top: int, gram_cells: float, narrowing_rows: int, deadline: Deadline
+) -> Iterator[tuple[Boxes, Region]]:
+    """Checked boxes for growing budgets up to ``top``, until they no longer close."""
+    m, d = reference.objective.X.shape
+    sides, multipliers = np.full((2, m), NARROWEST), None
+    reached, ceiling, budget = 0, top + 1, 1
+    while reached < budget < ceiling and not deadline.passed:
+        guess = sides * (budget / reached) if reached else sides
+        narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and np.median(guess) > FINE_SIDE / 2
+        start = Boxes(budget, guess, max(budget, min(m, int(gram_cells // m))), multipliers)
+        found = None
+        with suppress(VerificationError), np.errstate(all="ignore"):
+            found = close(reference, start, narrow, ROUNDS, deadline)
+        if found is None:
+            ceiling, budget = budget, (reached + budget) // 2
+            if budget < reached * 1.04:
+                return
+            continue
+        yield found
+        sides, multipliers, reached = found[1].sides, found[0].multipliers, budget
+        stride = max(GROWTH, min(FINE_SIDE / np.median(sides), 30))
+        budget = min(max(reached + 1, round(reached * stride)), top if ceiling > top else (reached + ceiling) // 2)
+
+
+def close(
+    reference: ReferenceFit, boxes: Boxes, narrow: bool, rounds: int, deadline: Deadline
+) -> tuple[Boxes, Region] | None:
+    """Widen the boxes to what they imply, until they imply no more."""
+    wanted, multipliers = boxes.sides, boxes.multipliers if narrow else None
+    for _ in range(rounds):
+        if deadline.passed or not np.median(wanted) < USELESS_SIDE:
+            break
+        sides = rounded(np.clip(HEADROOM * wanted, NARROWEST, WIDEST), 3)
+        region, implied = Region.assuming(reference, Boxes(boxes.budget, sides, boxes.longest))
+        if narrow:
+            multipliers, totals = _narrowed(region, multipliers)
+            implied = np.minimum(implied, totals)
+        if (implied < sides).all():
+            return Boxes(boxes.budget, sides, boxes.longest, multipliers), region.closed(implied)
+        wanted = np.maximum(wanted, implied)
+    return None
+
+
+def _narrowed(region: Region, multipliers: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """One step toward each row's best multiplier, and the sides that it gives."""
+    steps = MULTIPLIER_STEPS
+    if multipliers is None:
+        leverage = (region.reference.objective.X * region.reference.row_directions).sum(axis=1)
+        multipliers, steps = np.tile(np.abs(leverage), (2, 1)), FIRST_MULTIPLIERS
+    choices = rounded(steps[:, None, None] * multipliers, 2)
+    totals = region.row_totals(choices)
+    return np.take_along_axis(choices, totals.argmin(axis=0)[None], 0)[0], totals.min(axis=0)

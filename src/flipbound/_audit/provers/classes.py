@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flipbound._audit.provers.base import Lemmas, Proof, Prover, Search, in_turns
+from flipbound._audit.provers.base import Lemmas, Proof, ProofSearch, Prover, in_turns
 from flipbound._audit.provers.energy import (
     TILT_GAIN,
     Descents,
@@ -19,11 +19,12 @@ from flipbound._audit.provers.energy import (
     growing_lemmas,
 )
 from flipbound.evidence.audit.certificate import Established, Lemma
-from flipbound.evidence.audit.classes.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
-from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
 from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyLemma
 from flipbound.evidence.audit.energy.supply import Level
-from flipbound.evidence.audit.problem import AuditProblem, Contest
+from flipbound.evidence.audit.families import ConvexProblem
+from flipbound.evidence.audit.questions import Contest
+from flipbound.evidence.audit.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
+from flipbound.evidence.audit.softmax import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
 from flipbound.utils.deadline import Deadline
 
 
@@ -36,19 +37,19 @@ class RestProver(Prover[Contest]):
     certificate = RestCertificate
 
     @classmethod
-    def accepts(cls, problem: AuditProblem) -> bool:
+    def accepts(cls, problem: ConvexProblem) -> bool:
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `LeadProver` is exact
 
     @cached_property
     def _provers(self) -> list[EnergyProver]:
-        return [EnergyProver(part) for part in self.study.parts]
+        return [EnergyProver(part) for part in self.optimum.parts]
 
     def _barrier(self, contest: Contest) -> tuple[float, list[int]]:
         """A score that takes the keeper and its nearest challenger equal energies to reach; and the classes to show.
 
         Those are the keeper and then the challengers, the nearest first.
         """
-        fits = [part.exact for part in self.study.parts]
+        fits = [part.exact for part in self.optimum.parts]
         scores = np.array([fit.hyperplane @ contest.normal for fit in fits])
         norms = np.sqrt([contest.normal @ fit.newton.precondition(contest.normal) for fit in fits])
         keeper = _keeper(contest, scores)
@@ -56,18 +57,18 @@ class RestProver(Prover[Contest]):
         challengers = sorted(contest.challengers, key=lambda c: roots[c])
         return float(scores[keeper] - roots[challengers[0]] * norms[keeper]), [keeper, *challengers]
 
-    def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(self, goals: Sequence[Contest], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
         needs: list[list[tuple[int, float]]] = [[] for _ in self._provers]
         for contest in goals:
             barrier, classes = self._barrier(contest)
-            need = self.study.parts[classes[0]].first_order(barrier_halfspace(contest, barrier, is_keeper=True))
+            need = self.optimum.parts[classes[0]].first_order(barrier_halfspace(contest, barrier, is_keeper=True))
             for label in classes:  # no class has to hold out longer than the keeper
                 needs[label].append(need)
             if deadline.passed:
                 return
 
         def of_class(label: int) -> Iterator[tuple[int, Lemma, object]]:
-            part = self.study.parts[label]
+            part = self.optimum.parts[label]
             empty, effort = EnergyLemma(0, part.exact.hyperplane, ()), 2 / len(needs)
             for lemma, bounds in growing_lemmas(part, empty, Needs.of(part, needs[label]), deadline, effort):
                 yield label, lemma, bounds
@@ -75,10 +76,10 @@ class RestProver(Prover[Contest]):
         parts: list[tuple[Lemma, ...]] = [()] * len(needs)
         established: list[Established] = [{}] * len(needs)
         for label, lemma, bounds in in_turns(map(of_class, range(len(needs)))):
-            parts[label], established[label] = (lemma,), {(lemma.kind, lemma.coverage): bounds}
+            parts[label], established[label] = (lemma,), {(lemma.kind, lemma.tol_multiple): bounds}
             yield RestLemma(0, tuple(parts)), list(established)
 
-    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         barrier, classes = self._barrier(goal)
         searches = {
             label: self._provers[label].search(
@@ -86,7 +87,7 @@ class RestProver(Prover[Contest]):
             )
             for label in classes
         }
-        return RestSearch(goal, classes[0], barrier, searches, self.study.problem.most_while_kept(classes[:1]))
+        return RestSearch(goal, classes[0], barrier, searches, self.optimum.problem.most_while_kept(classes[:1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,19 +95,19 @@ class RestSearch:
     contest: Contest
     keeper: int
     barrier: float
-    searches: dict[int, Search]  # by class, the likeliest to limit the bound first
+    searches: dict[int, ProofSearch]  # by class, the likeliest to limit the bound first
     most_changes: int  # that leave the keeper a row
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
         parts, bounds = {}, range(bounds.start, min(bounds.stop, self.most_changes + 2))
         if not bounds:
             return Proof(None)
         for label, search in self.searches.items():
-            if (certificate := search.prove(coverage, bounds).certificate) is None:
+            if (certificate := search.prove(tol_multiple, bounds).certificate) is None:
                 return Proof(None)
             parts[label], bounds = PartProof(None, certificate), range(bounds.start, certificate.bound + 1)
         ordered = tuple(parts[label] for label in (self.keeper, *self.contest.challengers))
-        return Proof(RestCertificate(bounds[-1], coverage, self.keeper, self.barrier, ordered))
+        return Proof(RestCertificate(bounds[-1], tol_multiple, self.keeper, self.barrier, ordered))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,31 +118,32 @@ class SoftmaxProver(Prover[Contest]):
 
     def _duels(self, contest: Contest) -> tuple[int, dict[int, float]]:
         """The keeper; and for each challenger about the energy that takes it ahead, the least first."""
-        fit, problem = self.study.softmax, self.study.problem
+        fit, problem = self.optimum.softmax, self.optimum.problem
         keeper, energies = _keeper(contest, fit.hyperplane.reshape(problem.n_classes, -1) @ contest.normal), {}
         for challenger in contest.challengers:
             normal = duel_halfspace(problem, contest, challenger, keeper).normal
             energies[challenger] = float((normal @ fit.hyperplane) ** 2 / (normal @ fit.inverse @ normal))
         return keeper, dict(sorted(energies.items(), key=lambda pair: pair[1]))
 
-    def lemmas(self, goals: Sequence[Contest], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
-        fit = self.study.softmax
+    def lemmas(self, goals: Sequence[Contest], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+        fit = self.optimum.softmax
         lemma = SoftmaxLemma(0, fit.hyperplane, ())
-        problem = self.study.problem
-        strongest = (problem.weights * self.study.threat.editable) ** 2 * fit.leverages(problem.y).max(axis=0)
+        problem = self.optimum.problem
+        strongest = (problem.weights * self.optimum.threat.editable) ** 2 * fit.leverages(problem.y).max(axis=0)
         # Without a tilt, no more than the least energy can be excluded, and that is about half the Hessian's.
         energies = [min(self._duels(goal)[1].values()) / (2 * TILT_GAIN) for goal in goals]
-        needs = Needs(self.study.threat.size, energies, float(strongest.max()))
+        needs = Needs(self.optimum.threat.size, energies, float(strongest.max()))
         if needs.one_change > max(energies, default=0) * 2 * TILT_GAIN:
             return  # a single change may bring more energy than any target takes, so no bound could pass 1
-        yield from growing_lemmas(self.study, lemma, needs, deadline, effort=1.5)
+        yield from growing_lemmas(self.optimum, lemma, needs, deadline, effort=1.5)
 
-    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := SoftmaxLemma.bounds(lemmas)) is None:
             return NoSearch()
         descents, (keeper, energies) = self._descents.setdefault(bounds, Descents(bounds)), self._duels(goal)
         duels = {
-            c: DuelSearch(self.study, descents, duel_halfspace(self.study.problem, goal, c, keeper)) for c in energies
+            c: DuelSearch(self.optimum, descents, duel_halfspace(self.optimum.problem, goal, c, keeper))
+            for c in energies
         }
         return SoftmaxSearch(goal, keeper, duels)
 
@@ -166,11 +168,11 @@ class SoftmaxSearch:
     keeper: int
     duels: dict[int, DuelSearch]  # by challenger, the likeliest to limit the bound first
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
         tilts = {}
         for challenger, duel in self.duels.items():
-            changes, tilts[challenger] = duel.withstood(coverage, bounds)
+            changes, tilts[challenger] = duel.withstood(tol_multiple, bounds)
             if not (bounds := range(bounds.start, changes + 2)):
                 return Proof(None)
         keepers, ordered = np.full(len(tilts), self.keeper), tuple(tilts[c] for c in self.contest.challengers)
-        return Proof(SoftmaxCertificate(bounds[-1], coverage, keepers, ordered))
+        return Proof(SoftmaxCertificate(bounds[-1], tol_multiple, keepers, ordered))

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipbound.evidence.audit.classes.softmax import SoftmaxTerms, Tangents, class_moves, divergences, row_sums
 from flipbound.evidence.audit.energy.minorants import Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
+from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents, class_moves, divergences, row_sums
 from flipbound.utils.matrices import Matrix
 
 MEMORY = 8

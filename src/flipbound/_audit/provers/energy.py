@@ -14,19 +14,25 @@ from functools import cached_property
 
 import numpy as np
 
-from flipbound._audit.digits import rounded
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, Prover, Search
+from flipbound._audit.optimum import Optimum, rounded
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Prover
 from flipbound._audit.provers.descent import Function, energy_under, nearest_point, resistance, single_precision
 from flipbound._audit.provers.shells import ShellSearch
-from flipbound._audit.study import Study
 from flipbound.evidence.audit.certificate import Established
-from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyCertificate, EnergyLemma, Tilt
-from flipbound.evidence.audit.energy.exclusion import TiltedCut, Withstood, distance
+from flipbound.evidence.audit.energy.certificate import (
+    EnergyBounds,
+    EnergyCertificate,
+    EnergyLemma,
+    Tilt,
+    TiltedCut,
+    Withstood,
+    distance,
+)
 from flipbound.evidence.audit.energy.minorants import Minorants
 from flipbound.evidence.audit.energy.reach import Reach
 from flipbound.evidence.audit.energy.supply import Level
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import ConvexProblem
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, blocks
 
@@ -47,23 +53,25 @@ class Needs:
     one_change: float  # the most energy that a single change brings; no smaller energy is a cap
 
     @classmethod
-    def of(cls, study: Study, estimates: Sequence[tuple[int, float]]) -> Needs:
-        """From each target's `Study.first_order`."""
-        X, exact = study.objective.X, study.exact
+    def of(cls, optimum: Optimum, estimates: Sequence[tuple[int, float]]) -> Needs:
+        """From each target's `Optimum.first_order`."""
+        X, exact = optimum.objective.X, optimum.exact
         leverages = np.concatenate([(X[rows] * exact.newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
-        drops = study.threat.slope_drops(study.objective, X @ exact.hyperplane)
+        drops = optimum.threat.slope_drops(optimum.objective, X @ exact.hyperplane)
         changes = max((changes for changes, _ in estimates), default=0)
-        return cls(changes, [energy for _, energy in estimates], float(study.threat.worst_sum(drops**2 * leverages, 1)))
+        return cls(
+            changes, [energy for _, energy in estimates], float(optimum.threat.worst_sum(drops**2 * leverages, 1))
+        )
 
 
-def growing_lemmas(study: Study, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:
+def growing_lemmas(optimum: Optimum, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:
     """Add shells to an empty lemma while they can help, with this multiple of the study's effort."""
     if not needs.changes or not needs.energies:
         return
-    problem, energies = study.problem, needs.energies
+    problem, energies = optimum.problem, needs.energies
     search, reaches, capped = ShellSearch(problem, lemma, lemma.terms(problem), deadline), list[Reach](), 0
     energy = max(1.2 * needs.one_change, min(energies), 1e-3 * max(energies))
-    most_points = effort * study.effort.point_numbers / (len(lemma.hyperplane) + 50)
+    most_points = effort * optimum.effort.point_numbers / (len(lemma.hyperplane) + 50)
     while not deadline.passed:
         importance = min(1.0, energy / np.median(energies))  # few targets rest on the small shells
         shell, reach = search.shell(energy, reaches[-1] if reaches else None, int(most_points * importance))
@@ -103,27 +111,27 @@ class EnergyProver(Prover[Halfspace]):
     _descents: dict[EnergyBounds, Descents] = field(default_factory=dict)
 
     @classmethod
-    def accepts(cls, problem: AuditProblem) -> bool:
+    def accepts(cls, problem: ConvexProblem) -> bool:
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
-    def lemmas(self, goals: Sequence[Halfspace], coverages: Sequence[float], deadline: Deadline) -> Lemmas:
-        needs = Needs.of(self.study, [self.study.first_order(goal) for goal in goals if not deadline.passed])
-        yield from growing_lemmas(self.study, EnergyLemma(0, self.study.exact.hyperplane, ()), needs, deadline)
+    def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+        needs = Needs.of(self.optimum, [self.optimum.first_order(goal) for goal in goals if not deadline.passed])
+        yield from growing_lemmas(self.optimum, EnergyLemma(0, self.optimum.exact.hyperplane, ()), needs, deadline)
 
-    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:
+    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := EnergyLemma.bounds(lemmas)) is None:
             return NoSearch()
-        return EnergySearch(self.study, self._descents.setdefault(bounds, Descents(bounds)), goal)
+        return EnergySearch(self.optimum, self._descents.setdefault(bounds, Descents(bounds)), goal)
 
 
 class NoSearch:
-    def prove(self, coverage: float, bounds: range) -> Proof:
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
         return Proof(None)
 
 
 @dataclass(eq=False)
 class EnergySearch:
-    study: Study
+    optimum: Optimum
     descents: Descents
     halfspace: Halfspace
     tilts: list[Tilt] = field(default_factory=list)
@@ -131,48 +139,50 @@ class EnergySearch:
     next_tilt: np.ndarray | None = None
     scaling: float = TILT_SCALING  # the factor of the last step; under 1 if it weakened the tilt
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
-        changes, tilts = self.withstood(coverage, bounds)
-        return Proof(EnergyCertificate(changes + 1, coverage, tilts) if changes + 1 in bounds else None)
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
+        changes, tilts = self.withstood(tol_multiple, bounds)
+        return Proof(EnergyCertificate(changes + 1, tol_multiple, tilts) if changes + 1 in bounds else None)
 
-    def withstood(self, coverage: float, bounds: range) -> tuple[int, tuple[Tilt, ...]]:
+    def withstood(self, tol_multiple: float, bounds: range) -> tuple[int, tuple[Tilt, ...]]:
         """The most changes, under the last of these bounds, that the target is shown to withstand; and by what."""
         levels, normal = self.descents.bounds.levels, self.halfspace.normal
-        room = distance(self.study.problem, self.descents.bounds.hyperplane, self.halfspace, coverage) * (1 - CUSHION)
+        room = distance(self.optimum.problem, self.descents.bounds.hyperplane, self.halfspace, tol_multiple) * (
+            1 - CUSHION
+        )
 
         def with_cuts_so_far(k: int) -> Withstood:
-            return Withstood.of(levels, self.cuts, normal, room, k, coverage)
+            return Withstood.of(levels, self.cuts, normal, room, k, tol_multiple)
 
         most = min(bounds[-1], max(len(level.supply_sums) for level in levels)) - 1
         if room <= 0 or most < bounds.start - 1:
             return 0, ()
         # Some allowances grow with the changes that are asked about, so it pays to ask about few more than can be had.
-        most = max(bisect_left(range(most + 1), True, key=lambda k: not self._is_capped(k, coverage)) - 1, 0)
+        most = max(bisect_left(range(most + 1), True, key=lambda k: not self._is_capped(k, tol_multiple)) - 1, 0)
         best = with_cuts_so_far(most)
-        while best.limit and len(self.cuts) < self._most_cuts and not self.study.deadline.passed:
+        while best.limit and len(self.cuts) < self._most_cuts and not self.optimum.deadline.passed:
             self._add_cut(
                 best.limit if self.cuts else self._likely_limit(most), best.changes + 1 if self.cuts else most
             )
             best = with_cuts_so_far(most)
-        for _ in range(4 if best.changes < most and self._allowances_grow(coverage) else 0):
+        for _ in range(4 if best.changes < most and self._allowances_grow(tol_multiple) else 0):
             middle = (max(best.changes, 0) + most + 1) // 2
             if (nearer := with_cuts_so_far(middle)).changes < middle:
                 most = middle
             best = max(best, nearer, key=lambda result: result.changes)
         return best.changes, tuple(self.tilts[i] for i in sorted(best.used))
 
-    def _is_capped(self, k: int, coverage: float) -> bool:
+    def _is_capped(self, k: int, tol_multiple: float) -> bool:
         tops = (level for level in self.descents.bounds.levels[::-1] if level.top is None)
-        return any(level.most_capped(k, coverage) == k for level in tops)
+        return any(level.most_capped(k, tol_multiple) == k for level in tops)
 
-    def _allowances_grow(self, coverage: float) -> bool:
-        radii = self.study.problem.tolerance(coverage).radii
-        return self.study.problem.weight_drift(1) > 0 or radii[-1] > radii[0]
+    def _allowances_grow(self, tol_multiple: float) -> bool:
+        radii = self.optimum.problem.tolerance(tol_multiple).radii
+        return self.optimum.problem.weight_drift(1) > 0 or radii[-1] > radii[0]
 
     @property
     def _most_cuts(self) -> int:
         """A cut costs about the same at any width, so beside a fit it is cheap on wide rows."""
-        return round(self.study.effort.tilts * np.clip(len(self.halfspace.normal) / 40, 0.6, 2))
+        return round(self.optimum.effort.tilts * np.clip(len(self.halfspace.normal) / 40, 0.6, 2))
 
     def _likely_limit(self, most: int) -> Level:
         levels, energy = self.descents.bounds.levels, TILT_GAIN * self._nearest[1]
@@ -190,13 +200,13 @@ class EnergySearch:
         self.tilts.append(Tilt(reach.energy, vector, rounded(point, 5)))
         self.cuts.append(TiltedCut.of(reach, lines, vector, normal, self.tilts[-1].point))
         if isinstance(lines, Minorants) and (shifts := self.cuts[-1].shifts) is not None:
-            worst = self.study.threat.worst_set(level.drops.times(shifts) + level.supplies, k)
+            worst = self.optimum.threat.worst_set(level.drops.times(shifts) + level.supplies, k)
             drops = np.where(shifts > 0, level.drops.greatest, level.drops.least)[worst]
-            self._step(vector, resistance(lines, point) - drops @ self.study.objective.X[worst])
+            self._step(vector, resistance(lines, point) - drops @ self.optimum.objective.X[worst])
 
     def _step(self, vector: np.ndarray, gradient: np.ndarray) -> None:
         """Scale the tilt, by a factor that shrinks whenever the gradient turns back; and turn it a little."""
-        exact, objective = self.study.exact, self.study.objective
+        exact, objective = self.optimum.exact, self.optimum.objective
         if (gradient @ vector > 0) != (self.scaling > 1):
             self.scaling = self.scaling ** (-0.5 if len(self.cuts) > 1 else -1)
         size = exact.curvature @ (objective.X @ vector) ** 2 + objective.penalty @ vector**2
@@ -215,7 +225,7 @@ class EnergySearch:
 
     def _first_tilt(self) -> np.ndarray:
         """Along H⁻¹t, for the mean curvature on the way to the nearest point."""
-        exact, objective, normal = self.study.exact, self.study.objective, self.halfspace.normal
+        exact, objective, normal = self.optimum.exact, self.optimum.objective, self.halfspace.normal
         curvature = (exact.curvature + objective.curvature(objective.X @ (exact.hyperplane + self._nearest[0]))) / 2
         direction = exact.newton.direction(curvature, exact.hyperplane, normal, 0.01)
         return direction * TILT_LENGTH / (direction @ normal)

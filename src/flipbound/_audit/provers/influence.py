@@ -6,12 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from flipbound._audit.provers.base import CUSHION, Proof, Prover, Search
+from flipbound._audit.provers.base import CUSHION, Proof, ProofSearch, Prover
 from flipbound.evidence.audit.certificate import Established
-from flipbound.evidence.audit.classes.lead import LeadCertificate, Leads
-from flipbound.evidence.audit.influence import InfluenceCertificate, Influences
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import Contest
+from flipbound.evidence.audit.influence import InfluenceCertificate, Influences, LeadCertificate, Leads
+from flipbound.evidence.audit.questions import Contest, Halfspace
 
 
 def _fewest(influences: Influences, solver_error: Callable[[int], float], most: int) -> int:
@@ -23,9 +21,9 @@ def _fewest(influences: Influences, solver_error: Callable[[int], float], most: 
 class InfluenceProver(Prover[Halfspace]):
     certificate = InfluenceCertificate
 
-    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> Search:
+    def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         return InfluenceSearch(
-            Influences.of(self.study.problem, goal, self.study.objective.require_hyperplane(direction))
+            Influences.of(self.optimum.problem, goal, self.optimum.objective.require_hyperplane(direction))
         )
 
 
@@ -33,16 +31,18 @@ class InfluenceProver(Prover[Halfspace]):
 class InfluenceSearch:
     influences: Influences
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
-        bound = _fewest(self.influences, partial(self.influences.solver_error, coverage), bounds[-1])
-        return Proof(InfluenceCertificate(bound, coverage) if bound in bounds else None)
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
+        bound = _fewest(self.influences, partial(self.influences.solver_error, tol_multiple), bounds[-1])
+        return Proof(InfluenceCertificate(bound, tol_multiple) if bound in bounds else None)
 
 
 class LeadProver(Prover[Contest]):
     certificate = LeadCertificate
 
-    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> Search:
-        return LeadSearch(Leads.of(self.study.problem, goal, self.study.objective.require_hyperplane(direction)), goal)
+    def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
+        return LeadSearch(
+            Leads.of(self.optimum.problem, goal, self.optimum.objective.require_hyperplane(direction)), goal
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class LeadSearch:
     leads: Leads
     contest: Contest
 
-    def prove(self, coverage: float, bounds: range) -> Proof:
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
         """Any class but the challengers may be a keeper. Each challenger gets the one that holds out longest."""
         leads, bound, keepers = self.leads, bounds[-1], []
         others = [c for c in range(len(leads.by_class)) if c not in self.contest.challengers]
@@ -59,7 +59,7 @@ class LeadSearch:
                 (
                     _fewest(
                         leads.between(challenger, c)[0],
-                        partial(leads.solver_error, challenger, c, coverage),
+                        partial(leads.solver_error, challenger, c, tol_multiple),
                         min(bound, leads.problem.most_while_kept([c]) + 1),
                     ),
                     c,
@@ -67,4 +67,4 @@ class LeadSearch:
                 for c in others
             )
             keepers.append(keeper)
-        return Proof(LeadCertificate(bound, coverage, np.array(keepers)) if bound in bounds else None)
+        return Proof(LeadCertificate(bound, tol_multiple, np.array(keepers)) if bound in bounds else None)

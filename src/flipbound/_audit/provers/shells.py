@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from flipbound._audit.digits import rounded
+from flipbound._audit.optimum import rounded
 from flipbound._audit.provers.descent import Function, energy_under, furthest_points, single_precision
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.energy.certificate import EnergyLemma
 from flipbound.evidence.audit.energy.minorants import Cuts
 from flipbound.evidence.audit.energy.reach import NARROWEST, Reach, Shell
 from flipbound.evidence.audit.energy.terms import Terms
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix, dense
 
@@ -37,7 +37,7 @@ RELEVANT = 0.5  # of the mean supply that counts toward the cap: a row under thi
 
 @dataclass(frozen=True, eq=False)
 class ShellSearch:
-    problem: AuditProblem
+    problem: ConvexProblem
     lemma: EnergyLemma  # for its kind
     terms: Terms
     deadline: Deadline

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.examples import ModelInput
 from flipbound.compare.holdout import hold_out, refitter_of, split
 from flipbound.compare.stress.attacks import ALL_ATTACKS, ONE_ROW
 from flipbound.compare.stress.bench import StressBench
@@ -59,7 +59,7 @@ class StressOptions:
         return cases
 
 
-OwnLearners = Mapping[str, tuple[Any, Examples]]  # by name: a user's estimator, and the rows as it takes them
+OwnLearners = Mapping[str, tuple[Any, ModelInput]]  # by name: a user's estimator, and the rows as it takes them
 
 
 def run_stress(

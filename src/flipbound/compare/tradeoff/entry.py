@@ -14,12 +14,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import FixedThresholdClassifier
 
-from flipbound._audit.entry import run_audit
-from flipbound._audit.estimator.examples import Examples
+from flipbound._audit.estimator.examples import ModelInput, take
 from flipbound._audit.estimator.refit import RefitError
-from flipbound._audit.estimator.samples import take
 from flipbound._audit.estimator.unwrap import Unwrapped, unwrap
 from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.run import run_audit
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.compare.holdout import failure_on_clean_rows, hold_out, refitter_of, split
@@ -50,7 +49,7 @@ Job = Callable[[], ScoredModel | None]
 
 def run_tradeoff(
     data: Dataset[Matrix],
-    own: tuple[Any, Examples] | None,
+    own: tuple[Any, ModelInput] | None,
     limit: int,
     settings: Settings,
     progress: Progress = silently,
@@ -88,7 +87,7 @@ class OwnModel:
     """The candidates that are made of the user's model."""
 
     model: Unwrapped
-    examples: Examples
+    examples: ModelInput
     test_classes: np.ndarray
     limit: int
     settings: Settings

@@ -9,53 +9,78 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import AuditProblem, Contest
+from flipbound.evidence.audit.families import AuditProblem
+from flipbound.evidence.audit.questions import Contest, Halfspace
+from flipbound.evidence.records import Tagged
 
-# What the checked lemmas show, by kind and coverage. Only the certificates of a kind know its type.
+# What the checked lemmas show, by kind and tolerance. Only the certificates of a kind know its type.
 Established: TypeAlias = Mapping[tuple[str, float], object]
 Goal = TypeVar("Goal", Halfspace, Contest)
 
 
-@dataclass(frozen=True, eq=False)
-class Bound:
-    """The claim that, after fewer than ``bound`` changes, no fit within this ``coverage`` tips the target."""
+class Claim(Tagged):
+    """After fewer than ``bound`` changes, no fit within this multiple of the solver's tolerance tips the target."""
 
     bound: int
-    coverage: float  # see `AuditProblem.tolerance`
+    tol_multiple: float  # see `ConvexProblem.tolerance`
+
+
+@dataclass(frozen=True, eq=False)
+class Bound(Claim):
+    """A claim alone, which is all that is kept in memory once its proof has been checked."""
+
+    bound: int
+    tol_multiple: float
 
 
 @dataclass(frozen=True, eq=False)
 class Certificate(Bound, ABC, Generic[Goal]):
-    kind: ClassVar[str]
+    """A claim with its proof."""
 
-    @staticmethod
-    @abstractmethod
-    def accepts(problem: AuditProblem) -> bool:
-        """Whether the argument behind this kind holds for the problem's objective and threat."""
+    family: ClassVar[type[AuditProblem]]
 
     @classmethod
-    @abstractmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self: ...
+    def accepts(cls, problem: AuditProblem) -> bool:
+        """Whether the argument behind this kind holds for the problem's model and threat."""
+        return isinstance(problem, cls.family) and cls._suits(problem)
+
+    @staticmethod
+    def _suits(problem: Any) -> bool:
+        """Whether it holds for this problem, which is of its family."""
+        return True
 
     @abstractmethod
-    def _check(self, problem: AuditProblem, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> None: ...
+    def _check(self, problem: Any, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> None: ...
 
     def check(self, problem: AuditProblem, goal: Goal, direction: np.ndarray | None, lemmas: Established) -> None:
         """Raise VerificationError unless the claim follows. ``direction`` is roughly H⁻¹ times the normal."""
         require_accepted(type(self), problem)
-        if not 1 <= self.bound - 1 <= min(problem.threat.size, problem.tolerance(self.coverage).most_changes):
+        if not 1 <= self.bound - 1 <= min(problem.threat.size, problem.most_covered(self.tol_multiple)):
             raise VerificationError(f"{self.bound} is under 2, or over the changes that a proof can cover")
         self._check(problem, goal, direction, lemmas)
 
     def kept_classes(self, problem: AuditProblem, target: int) -> Iterable[int]:
         """Name the classes that it shows to stay ahead. A model that has no row of one cannot predict it."""
-        return [1 - int(problem.desired[target])] if problem.n_classes == 2 and not problem.of_coefficients else []
+        return problem.question.kept_classes(target) if problem.n_classes == 2 else ()
+
+
+def as_certificate(claim: Claim) -> Certificate:
+    if not isinstance(claim, Certificate):
+        raise VerificationError("a bound has no proof")
+    return claim
+
+
+def duels(problem: AuditProblem, contest: Contest, keepers: np.ndarray) -> list[tuple[int, int]]:
+    """Pair each challenger with its *keeper*: a class that must stay ahead of it, so that it cannot win."""
+    exist = keepers.shape == (len(contest.challengers),) and np.isin(keepers, range(problem.n_classes)).all()
+    if not exist or (keepers == contest.challengers).any():
+        raise VerificationError("each challenger needs another class as its keeper")
+    return list(zip(contest.challengers, keepers.tolist(), strict=True))
 
 
 def require_accepted(kind: type[Certificate], problem: AuditProblem) -> None:
@@ -63,20 +88,15 @@ def require_accepted(kind: type[Certificate], problem: AuditProblem) -> None:
         raise VerificationError(f"the kind {kind.kind!r} proves nothing about this model and threat")
 
 
-@dataclass(frozen=True, eq=False)
-class Lemma(ABC):
-    kind: ClassVar[str]
+class Lemma(Tagged, ABC):
+    """Work that all targets' certificates of one kind share."""
+
     certificate: ClassVar[type[Certificate]]
-
-    coverage: float
-
-    @classmethod
-    @abstractmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self: ...
+    tol_multiple: float
 
     @abstractmethod
-    def check(self, problem: AuditProblem) -> object:
-        """What it shows, for the certificates of its kind. Raises VerificationError unless that follows."""
+    def check(self, problem: Any) -> object:
+        """Return what it shows of a problem that its certificate accepts, or raise VerificationError."""
 
     @property
     @abstractmethod
@@ -84,23 +104,12 @@ class Lemma(ABC):
         """How far the work got. Of two attempts, the one that got further shows all that the other does."""
 
 
-Tagged = TypeVar("Tagged", bound=Certificate | Lemma)
-
-
-def read_tagged(kinds: Iterable[type[Tagged]], data: Any) -> Tagged:
-    """The certificate or lemma that the JSON's ``kind`` names."""
-    for kind in kinds:
-        if kind.kind == data["kind"]:
-            return cast(Tagged, kind.from_json(data))
-    raise VerificationError(f"the kind of proof {data['kind']!r} is unknown")
-
-
 def check_lemmas(problem: AuditProblem, lemmas: Iterable[Lemma]) -> Established:
     established = {}
     for lemma in lemmas:
         with step(f"{lemma.kind} lemma"):
             require_accepted(lemma.certificate, problem)
-            established[lemma.kind, lemma.coverage] = lemma.check(problem)
+            established[lemma.kind, lemma.tol_multiple] = lemma.check(problem)
     return established
 
 

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from flipbound.evidence.audit.binary import BINARY_CERTIFICATES, BINARY_LEMMAS
-from flipbound.evidence.audit.certificate import Bound, Certificate, Lemma, read_tagged
-from flipbound.evidence.audit.classes.lead import LeadCertificate
-from flipbound.evidence.audit.classes.rest import RestCertificate, RestLemma
-from flipbound.evidence.audit.classes.softmax_certificate import SoftmaxCertificate, SoftmaxLemma
+from flipbound.evidence.audit.boxes.centred import CentredCertificate, CentredLemma
+from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
+from flipbound.evidence.audit.certificate import Certificate, Claim, Lemma
+from flipbound.evidence.audit.energy.certificate import EnergyCertificate, EnergyLemma
+from flipbound.evidence.audit.influence import InfluenceCertificate, LeadCertificate
+from flipbound.evidence.audit.rest import RestCertificate, RestLemma
+from flipbound.evidence.audit.softmax import SoftmaxCertificate, SoftmaxLemma
 from flipbound.evidence.audit.vote import VoteCertificate
-from flipbound.evidence.reading import in_format, number, numbers, optional, whole, wholes
+from flipbound.evidence.records import Numbers, Wholes, in_format, plain, read
 
 CERTIFICATES: tuple[type[Certificate], ...] = (
-    *BINARY_CERTIFICATES,
+    InfluenceCertificate,
+    BoxCertificate,
+    CentredCertificate,
+    EnergyCertificate,
     LeadCertificate,
     RestCertificate,
     SoftmaxCertificate,
     VoteCertificate,
 )
-LEMMAS: tuple[type[Lemma], ...] = (*BINARY_LEMMAS, RestLemma, SoftmaxLemma)
+LEMMAS: tuple[type[Lemma], ...] = (BoxLemma, CentredLemma, EnergyLemma, RestLemma, SoftmaxLemma)
 # How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.
 UNCONVERGED, STOPPED_SHORT = "unconverged", "stopped short"
 
@@ -40,12 +43,12 @@ class Reached:
 class Attack:
     """New classes for some rows, or REMOVED; and what a fresh fit of the user's model then gave the target."""
 
-    rows: np.ndarray
-    labels: np.ndarray
+    rows: Wholes
+    labels: Wholes
     score: float
     probability: float | None
     proved: bool = False  # that it also tips the exact minimiser
-    hyperplane: np.ndarray | None = None  # a fit that shows it, unless the rows' influences do
+    hyperplane: Numbers | None = None  # a fit that shows it, unless the rows' influences do
     reached: Reached | None = None
     fresh_seeds: int = 0  # of a random model, on which it was tried once it had been chosen
     fresh_seeds_worked: int = 0
@@ -57,14 +60,18 @@ class RefitLog:
 
     failures: int = 0  # fits that raised
     error: str = ""  # the type of the first one's exception; its message might hold a cell's value
-    miss: str = ""  # UNCONVERGED or STOPPED_SHORT, if a fit was outside the coverage of the certificates
+    miss: str = ""  # UNCONVERGED or STOPPED_SHORT, if a fit missed its stopping rule
+
+    def __post_init__(self) -> None:
+        if self.miss not in ("", UNCONVERGED, STOPPED_SHORT):
+            raise ValueError(f"unknown miss {self.miss!r}")
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     target: int
-    direction: np.ndarray | None = None  # roughly H⁻¹ times the target's normal
-    certificates: tuple[Bound, ...] = ()  # `Certificate`s; once they are checked, their claims are enough
+    direction: Numbers | None = None  # roughly H⁻¹ times the target's normal
+    certificates: tuple[Claim, ...] = ()  # `Certificate`s; once they are checked, their claims are enough
     attack: Attack | None = None
     reason: str = ""  # why there is no certificate
     refits: RefitLog = RefitLog()
@@ -79,51 +86,46 @@ class Findings:
     lemmas: tuple[Lemma, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return _plain(self)
+        return dict(plain(self))
 
     @classmethod
     def from_json(cls, data: Any) -> Findings:
-        with in_format():
-            lemmas = tuple(read_tagged(LEMMAS, lemma) for lemma in data["lemmas"])
-            return cls(data["complete"] is True, tuple(map(_finding, data["findings"])), lemmas)
+        return read(data, cls, (*CERTIFICATES, *LEMMAS))
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        tag = {"kind": value.kind} if isinstance(value, Certificate | Lemma) else {}
-        return tag | {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, tuple):
-        return list(map(_plain, value))
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+def upgraded(data: Any, format: int, loss: str | None) -> Any:
+    """Rewrite a file of evidence in an earlier format as the present one has it."""
+    with in_format():
+        return _renamed(_from_format_1(data, loss) if format == 1 else data) if format < 3 else data
 
 
-def _attack(data: Any) -> Attack:
-    return Attack(
-        rows=wholes(data["rows"]),
-        labels=wholes(data["labels"]),
-        score=number(data["score"]),
-        probability=optional(number, data["probability"]),
-        proved=data["proved"] is True,
-        hyperplane=optional(numbers, data["hyperplane"]),
-        reached=optional(_reached, data.get("reached")),
-        fresh_seeds=whole(data.get("fresh_seeds", 0)),
-        fresh_seeds_worked=whole(data.get("fresh_seeds_worked", 0)),
-    )
+def _renamed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"tol_multiple" if key == "coverage" else key: _renamed(part) for key, part in value.items()}
+    is_numbers = not isinstance(value, list) or not value or isinstance(value[0], int | float)
+    return value if is_numbers else list(map(_renamed, value))
 
 
-def _reached(data: Any) -> Reached:
-    return Reached(whole(data["label"]), number(data["score"]), optional(number, data["probability"]))
+def _from_format_1(data: Any, loss: str | None) -> dict[str, Any]:
+    """Its proofs are about the exact minimiser alone."""
+    lemma = {"kind": "boxes", "coverage": 0, "hyperplane": data["plane"], "boxes": data["boxes"]}
+    findings = [_format_1_finding(finding, loss) for finding in data["findings"]]
+    return {"complete": data["complete"], "findings": findings, "lemmas": [lemma] if data["boxes"] else []}
 
 
-def _finding(data: Any) -> Finding:
-    log = data["refits"]
-    if log["miss"] not in ("", UNCONVERGED, STOPPED_SHORT):
-        raise ValueError(f"unknown miss {log['miss']!r}")
-    return Finding(
-        target=whole(data["target"]),
-        direction=optional(numbers, data["direction"]),
-        certificates=tuple(read_tagged(CERTIFICATES, certificate) for certificate in data["certificates"]),
-        attack=optional(_attack, data["attack"]),
-        reason=str(data["reason"]),
-        refits=RefitLog(whole(log["failures"]), str(log["error"]), log["miss"]),
-    )
+def _format_1_finding(data: Any, loss: str | None) -> dict[str, Any]:
+    direction, floor, flips = data["direction"], data["floor"], data["flips"]
+    if direction is not None and loss == "logistic":  # format 1 stored these with the opposite sign
+        direction = [-entry for entry in direction]
+    certificates = []
+    if floor is not None:
+        kind = "influence" if loss == "ridge" else "boxes"
+        certificates = [floor | {"kind": kind, "coverage": 0, "hyperplanes": floor["planes"]}]
+    return {
+        "target": data["target"],
+        "direction": direction,
+        "certificates": certificates,
+        "attack": flips and flips | {"hyperplane": flips["plane"]},
+        "reason": data["reason"],
+        "refits": {"failures": 0, "error": "", "miss": ""},
+    }

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
-from flipbound.evidence.audit.objective import SLACK, Halfspace, Labelling, Objective
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import SLACK, Labelling, Objective
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.threats import Removal
 from flipbound.evidence.audit.tolerance import Tolerance
 
@@ -19,10 +20,14 @@ TIPS, UNDECIDED, STAYS = 1, 0, -1
 
 
 def verdicts(
-    problem: AuditProblem, halfspace: Halfspace, sets: Sequence[np.ndarray], hyperplanes: np.ndarray, coverage: float
+    problem: ConvexProblem,
+    halfspace: Halfspace,
+    sets: Sequence[np.ndarray],
+    hyperplanes: np.ndarray,
+    tol_multiple: float,
 ) -> np.ndarray:
     """For each set of changes: TIPS or STAYS if every covered fit is shown to do so, and else UNDECIDED."""
-    objective, tolerance = problem.objective, problem.tolerance(coverage)
+    objective, tolerance = problem.objective, problem.tolerance(tol_multiple)
     found, step = np.zeros(len(sets), np.int8), max(1, CELLS_AT_ONCE // len(objective.y))
     # Sets that are decided together share the least curvature, which has none of the rows that one of them removes.
     if isinstance(problem.threat, Removal):

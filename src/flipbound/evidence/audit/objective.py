@@ -23,7 +23,7 @@ SLACK = 1e-6
 
 
 @dataclass(frozen=True)
-class Form:
+class Formulation:
     """The objective of the user's model, as the run folder records it."""
 
     loss: str  # a key of LOSSES
@@ -52,19 +52,6 @@ class Form:
             raise VerificationError("a softmax needs the logistic loss, a free intercept, and no class weights or L1")
         if weights is not None and not (len(weights) == 2 and all(0 < weight < np.inf for weight in weights)):
             raise VerificationError("there must be two class weights, both positive and finite")
-
-
-@dataclass(frozen=True, eq=False)
-class Halfspace:
-    """The fits that give a target its desired class: θ *tips* the target if normal·θ > threshold."""
-
-    normal: np.ndarray
-    threshold: float
-
-    @classmethod
-    def of(cls, form: Form, row: Matrix, desired_sign: int) -> Halfspace:
-        normal = np.append(dense(row), [] if form.intercept_penalty is None else 1.0)
-        return cls(desired_sign * normal, desired_sign * form.threshold)
 
 
 class Labelling(NamedTuple):
@@ -104,7 +91,7 @@ class Objective:
     standardised: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, form: Form, X: Matrix, positive: np.ndarray, sample_weights: np.ndarray) -> Objective:
+    def of(cls, form: Formulation, X: Matrix, positive: np.ndarray, sample_weights: np.ndarray) -> Objective:
         """``positive`` marks the rows whose label is +1."""
         if not set(form.standardised) <= set(range(X.shape[1])):
             raise VerificationError("a standardised column does not exist")

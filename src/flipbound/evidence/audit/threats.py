@@ -5,6 +5,8 @@ up to. Searches and certificates take all three from here. One *change* is a row
 number of one source's rows.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.errors import VerificationError
+from flipbound.evidence.audit.losses import FORMULA_ERROR
 from flipbound.evidence.audit.objective import Labelling, Objective, balanced_weights, class_sizes
 
 REMOVED = -1  # in place of a row's class
@@ -163,3 +166,27 @@ class Removal(Threat):
 
 
 THREATS: dict[str, type[Threat]] = {threat.name: threat for threat in (Flip, Removal)}
+
+
+@dataclass(frozen=True, eq=False)
+class Drops:
+    """For each training row, bounds on δ: by how much a change lowers its weighted slope."""
+
+    least: np.ndarray
+    greatest: np.ndarray
+    sizes: np.ndarray  # the two slopes that δ is the difference of, added; they scale a drift in the weights
+
+    @classmethod
+    def between(cls, objective: Objective, threat: Threat, ends: np.ndarray) -> Drops:
+        """``ends`` has each row's lowest score, and its highest."""
+        scores = np.array([*ends, *(np.clip(kink, *ends) for kink in objective.loss.kinks)])
+        new_weights = threat.changed_weights(objective)
+        old = objective.weights * objective.loss.derivatives(objective.y, scores)[0]
+        new = new_weights * objective.loss.derivatives(threat.changed(objective)[0], scores)[0]
+        error = FORMULA_ERROR * (objective.weights + new_weights) * (1 + np.abs(ends).max(axis=0))
+        sizes = np.abs(old).max(axis=0) + np.abs(new).max(axis=0) + error
+        return cls((old - new).min(axis=0) - error, (old - new).max(axis=0) + error, sizes)
+
+    def times(self, factors: np.ndarray) -> np.ndarray:
+        """A bound on each factor times δ."""
+        return np.maximum(factors * self.least, factors * self.greatest)

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
+from flipbound.evidence.audit.objective import SLACK, Objective
+from flipbound.evidence.audit.questions import Halfspace
 
 
 @dataclass(frozen=True, eq=False)

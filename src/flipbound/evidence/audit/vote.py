@@ -5,62 +5,47 @@ The checker counts the vote again, in whole numbers. See "Votes" in docs/referen
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, require_accepted
-from flipbound.evidence.audit.problem import AuditProblem, Contest
+from flipbound.evidence.audit.families import Vote
+from flipbound.evidence.audit.questions import Contest
 from flipbound.evidence.audit.tally import ABSTAINS, Tally, require_exact
 from flipbound.evidence.audit.threats import Flip, Removal
-from flipbound.evidence.reading import number, whole
 from flipbound.utils.matrices import dense
 
 
 @dataclass(frozen=True, eq=False)
 class VoteCertificate(Certificate[Contest]):
     kind = "vote"
+    family = Vote
 
     @staticmethod
-    def accepts(problem: AuditProblem) -> bool:
-        if problem.vote is None or problem.form is not None or problem.of_coefficients:
-            return False
+    def _suits(problem: Vote) -> bool:
         # A removal changes only its own part's vote, but it would change every row's weight.
-        return type(problem.threat) in ((Flip, Removal) if problem.vote.by_parts else (Flip,))
+        threats = (Flip, Removal) if problem.rule.by_parts else (Flip,)
+        return problem.question.targets_are_rows and type(problem.threat) in threats
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(whole(data["bound"]), number(data["coverage"]))
-
-    def check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
-        """A vote has no solver, so there is no tolerance to allow for."""
-        require_accepted(type(self), problem)
-        if self.coverage != 1 or not 1 <= self.bound - 1 <= problem.threat.size:
-            raise VerificationError("it needs a coverage of 1, and a bound from 2 to one over the editable rows")
-        self._check(problem, goal, direction, lemmas)
-
-    def _check(self, problem: AuditProblem, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
+    def _check(self, problem: Vote, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> None:
         if (fewest := counted_vote(problem, goal).lower_bound(goal.challengers)) < self.bound:
             raise VerificationError(f"the vote gives {fewest}, not {self.bound}")
 
 
-def require_overturned(problem: AuditProblem, contest: Contest, rows: np.ndarray, labels: np.ndarray) -> None:
+def require_overturned(problem: Vote, contest: Contest, rows: np.ndarray, labels: np.ndarray) -> None:
     """Count the vote on the flipped labels. How a part would then vote is known only to its model."""
     require_accepted(VoteCertificate, problem)
-    assert problem.vote is not None
     y = problem.y.copy()
     y[rows] = labels
-    if problem.vote.by_parts or counted_vote(problem, contest, y).winner not in contest.challengers:
+    if problem.rule.by_parts or counted_vote(problem, contest, y).winner not in contest.challengers:
         raise VerificationError("it is not shown to overturn the vote")
 
 
-def counted_vote(problem: AuditProblem, contest: Contest, y: np.ndarray | None = None) -> Tally:
+def counted_vote(problem: Vote, contest: Contest, y: np.ndarray | None = None) -> Tally:
     """Its voters are the editable rows, or the parts that have one. ``y`` replaces the clean labels."""
-    rule, X, editable, sources = problem.vote, problem.X, problem.threat.editable, problem.threat.sources
-    assert rule is not None
+    rule, X, editable, sources = problem.rule, problem.X, problem.threat.editable, problem.threat.sources
     if rule.by_parts:
         if ((X != 0).sum(axis=1) != 1).any() or not np.isin(contest.normal, range(ABSTAINS, problem.n_classes)).all():
             raise VerificationError("each row must be in one part, and each part must vote for a class or abstain")

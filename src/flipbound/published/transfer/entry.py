@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from flipbound._audit.results import AuditResults
-from flipbound._audit.victims import ONE
+from flipbound._audit.audited import ONE, SEARCH
+from flipbound._audit.results.results import AuditResults
 from flipbound._bounds.results import BoundsResults
 from flipbound.errors import InputError
 from flipbound.evidence.bounds.problem import Targets
@@ -24,7 +24,7 @@ def _signed(results: Results) -> tuple[np.ndarray, Targets]:
     """The training labels and the targets, with the classes as -1 and +1."""
     if isinstance(results, BoundsResults):
         return results.dataset.y, results.run.targets
-    if not isinstance(results, AuditResults) or results.dataset.record.victim == ONE:
+    if not isinstance(results, AuditResults) or results.dataset.record.victim in (ONE, SEARCH):
         raise InputError(
             "transfer takes a run of bounds, or an audit of an unknown learner or a list of models. The sets for one "
             "model are confirmed on that model already."

@@ -7,9 +7,8 @@ source" in docs/reference/audit-evidence.md.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import cast
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from flipbound.evidence.audit.boxes.certificate import BoxCertificate
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Boxes, Movement, Region
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma, step
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.families import ConvexProblem, TwoClasses
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.threats import Threat
-from flipbound.evidence.reading import number, numbers, whole
+from flipbound.evidence.records import Numbers
 
 MOST_COLUMNS = 300
 
@@ -45,19 +44,18 @@ def movement_under_all(region: Region, halfspace: Halfspace) -> Movement:
 @dataclass(frozen=True, eq=False)
 class CentredCertificate(Certificate[Halfspace]):
     kind = "centred"
+    family = TwoClasses
 
-    multipliers: np.ndarray  # one for each source
+    multipliers: Numbers  # one for each source
 
     @staticmethod
-    def accepts(problem: AuditProblem) -> bool:
+    def _suits(problem: TwoClasses) -> bool:
         return BoxCertificate.accepts(problem) and problem.X.shape[1] <= MOST_COLUMNS
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(whole(data["bound"]), number(data["coverage"]), numbers(data["multipliers"]))
-
-    def _check(self, problem: AuditProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> None:
-        regions = CentredLemma.regions(lemmas, self.coverage)
+    def _check(
+        self, problem: ConvexProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established
+    ) -> None:
+        regions = CentredLemma.regions(lemmas, self.tol_multiple)
         if not regions or self.multipliers.shape != (len(regions),) or not (self.multipliers >= 0).all():
             raise VerificationError("it needs a centred lemma, and for each source a multiplier that is not negative")
         if self.bound > centred_bound(problem.threat):
@@ -69,7 +67,7 @@ class CentredCertificate(Certificate[Halfspace]):
 
 @dataclass(frozen=True, eq=False)
 class Centre:
-    hyperplane: np.ndarray
+    hyperplane: Numbers
     boxes: Boxes
 
 
@@ -78,20 +76,16 @@ class CentredLemma(Lemma):
     kind = "centred"
     certificate = CentredCertificate
 
+    tol_multiple: float
     centres: tuple[Centre, ...]  # one for each source
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        centres = (Centre(numbers(one["hyperplane"]), Boxes.from_json(one["boxes"])) for one in data["centres"])
-        return cls(number(data["coverage"]), tuple(centres))
-
-    def check(self, problem: AuditProblem) -> list[Region]:
+    def check(self, problem: ConvexProblem) -> list[Region]:
         owned, regions = owned_rows(problem.threat), []
         if [centre.boxes.budget for centre in self.centres] != [rows.sum() for rows in owned]:
             raise VerificationError("it needs boxes for each source, with all of its rows as their budget")
         for index, (centre, rows) in enumerate(zip(self.centres, owned, strict=True)):
             with step(f"source {index}"):
-                reference = ReferenceFit.of(problem, centre.hyperplane, self.coverage).centred(rows)
+                reference = ReferenceFit.of(problem, centre.hyperplane, self.tol_multiple).centred(rows)
                 regions.append(Region.checked(reference, centre.boxes))
         return regions
 
@@ -100,5 +94,5 @@ class CentredLemma(Lemma):
         return len(self.centres)
 
     @classmethod
-    def regions(cls, lemmas: Established, coverage: float) -> list[Region]:
-        return cast(list[Region], lemmas.get((cls.kind, coverage), []))
+    def regions(cls, lemmas: Established, tol_multiple: float) -> list[Region]:
+        return cast(list[Region], lemmas.get((cls.kind, tol_multiple), []))

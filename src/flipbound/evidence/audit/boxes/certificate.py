@@ -1,57 +1,92 @@
-"""The box lemma and the box certificate, as they are stored and checked."""
+"""The box lemma and certificate. Sets of changes that the boxes do not rule out are excluded one by one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import cast
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Boxes, Region
-from flipbound.evidence.audit.boxes.survivors import Sieve
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
-from flipbound.evidence.audit.losses.base import SmoothLoss
+from flipbound.evidence.audit.families import ConvexProblem, TwoClasses
+from flipbound.evidence.audit.losses import SmoothLoss
 from flipbound.evidence.audit.minimiser import STAYS, verdicts
-from flipbound.evidence.audit.objective import Halfspace
-from flipbound.evidence.audit.problem import BINARY, AuditProblem
-from flipbound.evidence.reading import number, numbers, optional, whole, wholes
+from flipbound.evidence.audit.questions import Halfspace
+from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.records import Numbers, Wholes
+
+
+@dataclass(frozen=True, eq=False)
+class Sieve:
+    """A set of at most k changes can tip the target only if its rows' ``terms`` add up to ``need``."""
+
+    threat: Threat
+    k: int
+    terms: np.ndarray
+    need: float
+
+    @classmethod
+    def open(cls, threat: Threat, k: int) -> Sieve:
+        """Without boxes, every set passes."""
+        return cls(threat, k, np.zeros(len(threat.editable)), 0.0)
+
+    @classmethod
+    def of(cls, region: Region, halfspace: Halfspace, direction: np.ndarray, multiplier: float, k: int) -> Sieve:
+        reference, threat = region.reference, region.reference.threat
+        variants = region.movement(halfspace.normal[None], direction[None], k).variants(np.array([multiplier]))
+        (constant,), (terms,) = min(variants, key=lambda pair: pair[0][0] + threat.worst_sum(pair[1][0], k))
+        need = reference.distance(halfspace) - constant
+        need -= reference.objective.rounding * (np.abs(terms[threat.editable]).sum() + abs(need) + abs(constant))
+        return cls(threat, k, terms, need)
+
+    def survivors(self, most: int) -> list[np.ndarray] | None:
+        """Every set that passes, with its rows in rising order; None if there are over ``most``."""
+        if not np.isfinite(self.need):
+            return None
+        if self.threat.sources is not None:  # a source has too many subsets to list
+            return [] if self.threat.worst_sum(self.terms, self.k) < self.need else None
+        rows = self.threat.ranking(self.terms)
+        ranked, sums = self.terms[rows], self.threat.worst_sums(self.terms)
+        found = [rows[:0]] if self.need <= 0 else []
+        stack: list[tuple[list[int], float, int]] = [([], 0.0, 0)]  # a set, its sum, and the next row it may take
+        while stack and len(found) <= most:
+            chosen, total, i = stack.pop()
+            left = self.k - len(chosen)
+            if not left or i == len(rows):
+                continue
+            if total + ranked[i] + sums[min(i + left, len(rows))] - sums[i + 1] < self.need:
+                continue  # not even the best of the remaining rows would be enough
+            if total + ranked[i] >= self.need:
+                found.append(np.sort(rows[[*chosen, i]]))
+            stack += [(chosen, total, i + 1), ([*chosen, i], total + ranked[i], i + 1)]
+        return found if len(found) <= most else None
 
 
 @dataclass(frozen=True, eq=False)
 class BoxCertificate(Certificate[Halfspace]):
     kind = "boxes"
+    family = TwoClasses
 
     budget: int | None  # names the boxes that it rests on; without boxes, every set must be listed
     multiplier: float
-    sets: tuple[np.ndarray, ...] = ()  # that the boxes do not rule out
-    hyperplanes: tuple[np.ndarray, ...] = ()  # a fit for each
+    sets: tuple[Wholes, ...] = ()  # that the boxes do not rule out
+    hyperplanes: tuple[Numbers, ...] = ()  # a fit for each
 
     @staticmethod
-    def accepts(problem: AuditProblem) -> bool:
-        if problem.strategy != BINARY:
-            return False
+    def _suits(problem: TwoClasses) -> bool:
         objective = problem.objective
         return isinstance(objective.loss, SmoothLoss) and objective.masses is None and not objective.l1_penalty.any()
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(
-            bound=whole(data["bound"]),
-            coverage=number(data["coverage"]),
-            budget=optional(whole, data["budget"]),
-            multiplier=number(data["multiplier"]),
-            sets=tuple(map(wholes, data["sets"])),
-            hyperplanes=tuple(map(numbers, data["hyperplanes"])),
-        )
-
-    def _check(self, problem: AuditProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> None:
+    def _check(
+        self, problem: ConvexProblem, goal: Halfspace, direction: np.ndarray | None, lemmas: Established
+    ) -> None:
         k, direction = self.bound - 1, problem.objective.require_hyperplane(direction)
         sieve = Sieve.open(problem.threat, k)
         if self.budget is not None:
-            region = BoxLemma.regions(lemmas, self.coverage).get(self.budget)
+            region = BoxLemma.regions(lemmas, self.tol_multiple).get(self.budget)
             if region is None or region.budget < k or not self.multiplier >= 0:
                 raise VerificationError(f"no boxes cover {k} changes, or the multiplier is negative")
             sieve = Sieve.of(region, goal, direction, self.multiplier, k)
@@ -63,7 +98,7 @@ class BoxCertificate(Certificate[Halfspace]):
         for rows in self.sets:
             problem.threat.require_allowed(rows)
         hyperplanes = np.array(list(map(problem.objective.require_hyperplane, self.hyperplanes)))
-        open_sets = verdicts(problem, goal, self.sets, hyperplanes, self.coverage) != STAYS
+        open_sets = verdicts(problem, goal, self.sets, hyperplanes, self.tol_multiple) != STAYS
         if open_sets.any():
             raise VerificationError(f"set {np.argmax(open_sets)} is not shown to leave the decision as it is")
 
@@ -75,16 +110,12 @@ class BoxLemma(Lemma):
     kind = "boxes"
     certificate = BoxCertificate
 
-    hyperplane: np.ndarray
+    tol_multiple: float
+    hyperplane: Numbers
     boxes: tuple[Boxes, ...]
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        boxes = tuple(map(Boxes.from_json, data["boxes"]))
-        return cls(number(data["coverage"]), numbers(data["hyperplane"]), boxes)
-
-    def check(self, problem: AuditProblem) -> dict[int, Region]:
-        reference, regions = ReferenceFit.of(problem, self.hyperplane, self.coverage), {}
+    def check(self, problem: ConvexProblem) -> dict[int, Region]:
+        reference, regions = ReferenceFit.of(problem, self.hyperplane, self.tol_multiple), {}
         for boxes in self.boxes:
             try:
                 regions[boxes.budget] = Region.checked(reference, boxes)
@@ -97,6 +128,6 @@ class BoxLemma(Lemma):
         return len(self.boxes)
 
     @classmethod
-    def regions(cls, lemmas: Established, coverage: float) -> dict[int, Region]:
+    def regions(cls, lemmas: Established, tol_multiple: float) -> dict[int, Region]:
         """Those that are established, by budget."""
-        return cast(dict[int, Region], lemmas.get((cls.kind, coverage), {}))
+        return cast(dict[int, Region], lemmas.get((cls.kind, tol_multiple), {}))

@@ -9,10 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
-from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
-from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.threats import Drops, Threat
 from flipbound.utils.matrices import Matrix, dense
 
 CELLS_AT_ONCE = 1 << 21

@@ -9,13 +9,13 @@ from typing import cast
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.audit.drops import Drops
-from flipbound.evidence.audit.losses.base import SmoothLoss
+from flipbound.evidence.audit.families import ConvexProblem
+from flipbound.evidence.audit.losses import SmoothLoss
 from flipbound.evidence.audit.metric import Metric
-from flipbound.evidence.audit.objective import SLACK, Halfspace, Objective
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.objective import SLACK, Objective
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.rescaling import Rescaling
-from flipbound.evidence.audit.threats import Threat
+from flipbound.evidence.audit.threats import Drops, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
 
 
@@ -34,14 +34,14 @@ class ReferenceFit:
     offsets: np.ndarray | None = None  # the part of each row's δ that this fit has had already
 
     @classmethod
-    def of(cls, problem: AuditProblem, hyperplane: np.ndarray, coverage: float) -> ReferenceFit:
+    def of(cls, problem: ConvexProblem, hyperplane: np.ndarray, tol_multiple: float) -> ReferenceFit:
         objective = problem.objective
         scores, errors = objective.scores(objective.require_hyperplane(hyperplane)[None])
         if not errors.max() < SLACK / 10:  # an error e in a score changes `rise` by at most the factor exp(e)
             raise VerificationError("the hyperplane's scores cannot be computed precisely enough")
         gradient, gradient_error = objective.gradients(objective.clean, hyperplane[None], scores, errors)
         residual = (np.abs(gradient) + gradient_error)[0]
-        tolerance = problem.tolerance(coverage)
+        tolerance = problem.tolerance(tol_multiple)
         return cls(objective, problem.threat, problem.rescaling, tolerance, hyperplane, scores[0], errors[0], residual)
 
     def centred(self, rows: np.ndarray) -> ReferenceFit:

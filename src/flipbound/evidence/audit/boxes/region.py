@@ -6,21 +6,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.boxes.gram import gram_bounds
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
-from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.metric import FULL_COLUMNS, Metric
 from flipbound.evidence.audit.objective import SLACK
-from flipbound.evidence.reading import optional, table, whole
+from flipbound.evidence.audit.threats import Drops
+from flipbound.evidence.records import Table
 from flipbound.evidence.rounding import UNDERFLOW
 from flipbound.utils.matrices import dense
 
@@ -34,14 +32,9 @@ class Boxes:
     """The claim that, under at most ``budget`` changes, no score rises by ``sides[0]`` or falls by ``sides[1]``."""
 
     budget: int
-    sides: np.ndarray  # (2, m)
+    sides: Table  # (2, m)
     longest: int  # see `gram_bounds`
-    multipliers: np.ndarray | None = None  # (2, m), to bound each score as a target's is
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Boxes:
-        multipliers = optional(table, data["multipliers"])
-        return cls(whole(data["budget"]), table(data["sides"]), whole(data["longest"]), multipliers)
+    multipliers: Table | None = None  # (2, m), to bound each score as a target's is
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from flipbound.evidence.audit.energy.terms import Terms
-from flipbound.evidence.audit.losses.base import FORMULA_ERROR
+from flipbound.evidence.audit.losses import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.rounding import EPSILON
 

@@ -13,6 +13,7 @@ from flipbound.evidence.audit.energy.minorants import Cuts, Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK
+from flipbound.evidence.records import Numbers, Table, Wholes
 from flipbound.evidence.rounding import UNDERFLOW
 
 NARROWEST = 1e-3
@@ -25,10 +26,10 @@ class Shell:
     """The evidence for energies up to ``energy``. A box end is a term for its rise, or that plus their number."""
 
     energy: float
-    widths: np.ndarray  # for each term, a claimed bound on |u|
-    ends: np.ndarray  # the box ends that have a point
-    points: np.ndarray  # (ends, d)
-    partners: np.ndarray  # for every box end, another whose direction is near its own, or -1; or else empty
+    widths: Numbers  # for each term, a claimed bound on |u|
+    ends: Wholes  # the box ends that have a point
+    points: Table  # (ends, d)
+    partners: Wholes  # for every box end, another whose direction is near its own, or -1; or else empty
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from flipbound.evidence.audit.drops import Drops
 from flipbound.evidence.audit.energy.reach import Reach
+from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.objective import SLACK
-from flipbound.evidence.audit.problem import AuditProblem
+from flipbound.evidence.audit.threats import Drops
 
 PIECES = (0.0, 0.3, 0.5, 0.7, 0.85, 1.0)  # of a side of a box, on each of which δ is bounded by its extremes
 LEVEL_RATIO = 1.12  # between the energies of neighbouring levels
@@ -26,7 +26,7 @@ LOWEST_SHARE = 1 / 8  # of the first shell's energy, at which the levels start
 class Level:
     """The fits whose energy is over ``below``, and at most ``energy``."""
 
-    problem: AuditProblem
+    problem: ConvexProblem
     reach: Reach
     below: float
     energy: float
@@ -95,20 +95,20 @@ class Level:
         slopes = merged.weights * terms.slopes * (merged.y == [[-1], [1]])
         return slopes @ merged.X, self.problem.objective.rounding * (np.abs(slopes) @ merged.magnitudes)
 
-    def extra_supply(self, k: int, coverage: float) -> float:
+    def extra_supply(self, k: int, tol_multiple: float) -> float:
         """What else can supply energy: the gradient at the reference, the solver's ρ, and a drift in the weights."""
         problem, metric = self.problem, self.reach.metric
-        norm = self.reach.terms.residual @ metric.lengths + problem.tolerance(coverage).norm(metric, k)
+        norm = self.reach.terms.residual @ metric.lengths + problem.tolerance(tol_multiple).norm(metric, k)
         drifting = 0.0
         if drift := problem.weight_drift(k):
             norm += drift * metric.norms(*self._class_gradients).sum()
             drifting = drift * (self.energy + self._drifting_supply_sums[k])
         return float(norm * np.sqrt(self.energy) + drifting) * (1 + SLACK)
 
-    def extra_influence(self, tilt: np.ndarray, shifts: np.ndarray, k: int, coverage: float) -> float:
+    def extra_influence(self, tilt: np.ndarray, shifts: np.ndarray, k: int, tol_multiple: float) -> float:
         """What the same can add to the changed rows' Σ c·δ. ``shifts`` has c for each training row."""
         problem = self.problem
-        total = np.abs(tilt) @ self.reach.terms.residual + problem.tolerance(coverage).along(tilt[None], k)[0]
+        total = np.abs(tilt) @ self.reach.terms.residual + problem.tolerance(tol_multiple).along(tilt[None], k)[0]
         if drift := problem.weight_drift(k):
             objective, (gradients, errors) = problem.objective, self._class_gradients
             # A row's q² is at most its energy times its greatest curvature.
@@ -117,13 +117,13 @@ class Level:
             total += drift * (np.abs(gradients @ tilt).sum() + (errors @ np.abs(tilt)).sum() + of_rises + of_changed)
         return float(total) * (1 + SLACK)
 
-    def most_capped(self, k: int, coverage: float) -> int:
+    def most_capped(self, k: int, tol_multiple: float) -> int:
         """The most changes, up to k, that supply less than this energy. They cannot take a fit there, nor beyond."""
         # Both supplies have their own slack, which covers these sums.
-        return int((self.supply_sums[: k + 1] + self.extra_supply(k, coverage) < self.energy).sum()) - 1
+        return int((self.supply_sums[: k + 1] + self.extra_supply(k, tol_multiple) < self.energy).sum()) - 1
 
 
-def levels(problem: AuditProblem, reaches: Sequence[Reach], kind: type[Level] = Level) -> list[Level]:
+def levels(problem: ConvexProblem, reaches: Sequence[Reach], kind: type[Level] = Level) -> list[Level]:
     """From no energy up to the greatest shell's, each with the smallest shell that holds it."""
     found, below = [], 0.0
     for reach in reaches:

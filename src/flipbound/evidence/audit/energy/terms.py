@@ -13,7 +13,7 @@ from hashlib import blake2b
 import numpy as np
 
 from flipbound.errors import VerificationError
-from flipbound.evidence.audit.losses.base import FORMULA_ERROR
+from flipbound.evidence.audit.losses import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.threats import Threat

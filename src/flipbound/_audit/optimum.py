@@ -1,0 +1,74 @@
+"""The exact minimiser of a known objective, from which the searches and the provers start."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flipbound._audit.effort import AuditEffort
+from flipbound._audit.newton import ExactFit, SoftmaxFit
+from flipbound.evidence.audit.families import ConvexProblem, Softmax
+from flipbound.evidence.audit.objective import Objective
+from flipbound.evidence.audit.questions import Halfspace
+from flipbound.evidence.audit.threats import Threat
+from flipbound.utils.deadline import Deadline
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A model's exact minimisers, found on first use. A Hessian that is not finite or definite raises ValueError."""
+
+    problem: ConvexProblem
+    effort: AuditEffort
+    deadline: Deadline
+    solver_hyperplanes: np.ndarray  # of the user's clean fit: one, or one for each of many classes
+
+    @cached_property
+    def exact(self) -> ExactFit:
+        return ExactFit.of(self.objective)
+
+    @cached_property
+    def softmax(self) -> SoftmaxFit:
+        assert isinstance(self.problem, Softmax)
+        return SoftmaxFit.of(self.problem, self.solver_hyperplanes)
+
+    @cached_property
+    def parts(self) -> list[Optimum]:
+        """The same for each class against the rest."""
+        pairs = zip(self.problem.parts, self.solver_hyperplanes, strict=True)
+        return [Optimum(part, self.effort, self.deadline, hyperplane[None]) for part, hyperplane in pairs]
+
+    @property
+    def objective(self) -> Objective:
+        return self.problem.objective
+
+    @property
+    def threat(self) -> Threat:
+        return self.problem.threat
+
+    @property
+    def sets_at_once(self) -> int:
+        """How many training sets the effort allows to be fitted side by side."""
+        return int(self.effort.set_cells // self.objective.X.size)
+
+    def direction(self, normal: np.ndarray) -> np.ndarray:
+        """H⁻¹ times the normal. Where the Hessian is constant, its accuracy decides whether a bound is exact."""
+        if self.problem.constant_metric is not None:
+            return self.exact.direction(normal, 1e-11)
+        return rounded(self.exact.direction(normal, 1e-6), 7)
+
+    def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
+        """To first order: how many changes fall just short of tipping the target, and the energy that it takes."""
+        scores, direction = self.objective.X @ self.exact.hyperplane, self.exact.direction(halfspace.normal, 0.05)
+        sums = self.threat.worst_sums(self.threat.slope_drops(self.objective, scores) * (self.objective.X @ direction))
+        distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane
+        return int(np.searchsorted(sums[1:], distance)), float(distance**2 / (direction @ halfspace.normal))
+
+
+def rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    """Keep so many significant digits, which makes the stored evidence short. It is done before any check."""
+    with np.errstate(all="ignore"):
+        places = np.clip(digits - 1 - np.floor(np.log10(np.abs(values))), 0, 22)
+        return np.rint(values * 10.0**places) / 10.0**places

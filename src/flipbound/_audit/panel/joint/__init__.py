@@ -1,1 +1,0 @@
-"""An audit of a list of models, for one set that changes them all."""

@@ -1,1 +1,0 @@
-"""An audit of a learner that is only known to be linear."""

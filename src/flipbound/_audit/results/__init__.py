@@ -1,0 +1,1 @@
+"""What an audit gives back, and all of its wording."""

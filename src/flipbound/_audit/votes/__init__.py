@@ -1,1 +1,0 @@
-"""Audits of the certified classifiers, whose decisions are votes and need no objective."""
