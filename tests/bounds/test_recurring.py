@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import flipbound
-from flipbound._bounds.recurring import commonest_errors
+from flipbound._bounds.results import commonest_errors
 from flipbound.evidence.bounds.bundle import Witness
 
 

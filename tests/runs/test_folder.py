@@ -12,7 +12,7 @@ import pytest
 
 import flipbound
 from flipbound import InputError, VerificationError
-from flipbound._bounds.entry import run_bounds
+from flipbound._bounds.schedule import run_bounds
 from flipbound.data.arrays import from_memory
 from flipbound.runs.claim import claim
 from flipbound.runs.folder import RunFolder

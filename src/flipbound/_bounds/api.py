@@ -134,7 +134,7 @@ def _solve(
 ) -> BoundsResults:
     deadline = Deadline.after(settings.time_limit)
     # Imported here, so that the solvers' and the compiler's start counts towards the time limit.
-    from flipbound._bounds.entry import run_bounds
+    from flipbound._bounds.schedule import run_bounds
     from flipbound.data.arrays import from_memory
 
     results = run_bounds(from_memory(X, y, targets, desired), method, settings, deadline, folder)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import starmap
 from typing import Any, ClassVar
 
 import numpy as np
 
 from flipbound._bounds.interval import Interval, status_of
-from flipbound._bounds.recurring import commonest_errors
-from flipbound._bounds.report_words import report_words
 from flipbound._bounds.run import BoundsRun
-from flipbound._bounds.words import explanation, summary
+from flipbound._bounds.words import explanation, report_words, summary
 from flipbound.data.dataset import Dataset
 from flipbound.errors import counted
 from flipbound.evidence.bounds.bundle import Witness
 from flipbound.evidence.bounds.pooling import best_witnesses, constant_witnesses
+from flipbound.evidence.bounds.problem import Problem
+from flipbound.evidence.bounds.witness import sides
 from flipbound.report.content import ReportWords
 from flipbound.runs.results import Results
 from flipbound.runs.verification import Verification
@@ -84,3 +85,29 @@ class BoundsResults(Results[Interval, Dataset]):
             f"(planes recounted: {hyperplanes:,}; proofs checked: {proofs:,})."
         )
         return Verification(len(self), hyperplanes, proofs, 0, words)
+
+
+AT_ONCE = 64  # hyperplanes in one block, and the fewest rows that are counted in full to set the bar
+
+
+def commonest_errors(problem: Problem, witnesses: Sequence[Witness], count: int) -> np.ndarray:
+    """Count the witnesses that get each row wrong, without scoring every row against every one.
+
+    A row that cannot be among the ``count`` commonest gets 0.
+    """
+    distinct = {id(witness): witness.hyperplane for witness in witnesses}  # many targets share one
+    ranked = Counter(map(id, witnesses)).most_common()
+    hyperplanes, weights = np.array([distinct[key] for key, _ in ranked]), np.array([n for _, n in ranked])
+
+    def errors(rows: np.ndarray, block: slice) -> np.ndarray:
+        return (sides(problem, problem.X[rows], hyperplanes[block]) != problem.y[rows, None]) @ weights[block]
+
+    uses, rows, bar = np.zeros(len(problem.y), np.int64), np.arange(len(problem.y)), 0
+    for start in range(0, len(weights), AT_ONCE):
+        uses[rows] += errors(rows, slice(start, start + AT_ONCE))
+        if start == 0 and 0 < count <= len(rows):
+            likely = np.argsort(-uses, kind="stable")[: max(count, AT_ONCE)]
+            bar = np.sort(errors(likely, slice(None)))[-count]
+        can_reach = uses[rows] + weights[start + AT_ONCE :].sum() >= bar
+        uses[rows[~can_reach]], rows = 0, rows[can_reach]
+    return uses

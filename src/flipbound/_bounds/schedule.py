@@ -1,9 +1,9 @@
-"""Run the units in three phases: work shared by all targets, batches of a fixed size, then pooling."""
+"""Run `bounds` in three phases: work shared by all targets, batches of a fixed size, then pooling."""
 
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,15 +16,34 @@ from flipbound._bounds.run import BoundsEntry, BoundsRun, parse
 from flipbound._bounds.space import Space
 from flipbound._bounds.units import prove_shared, sketch_batch, solve_batch, tilt_batch
 from flipbound._bounds.upper.search import search_base
+from flipbound.data.dataset import Dataset
 from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.problem import Problem, Targets
-from flipbound.runs.run import Progress
+from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import each_batch, finished, opened
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
 from flipbound.utils.storage import is_dense, may_be_dense
+
+
+def run_bounds(
+    dataset: Dataset,
+    method: RobustRange | None,
+    settings: Settings,
+    deadline: Deadline,
+    folder: Path | None,
+    train_path: str | None = None,
+    progress: Progress = silently,
+) -> BoundsResults:
+    """Run `bounds`, for Python and for the command.
+
+    Without a ``method`` it is flipbound's own. With a ``folder``, the run is saved there and resumed from there.
+    """
+    run = BoundsRun(dataset, settings.effort, settings.seed, train_path, method=asdict(method) if method else None)
+    return solve(run, settings, deadline, folder, progress)
+
 
 SMALL_TABLE = 250_000  # cells; above this annealing dominates, and BLAS wants many hyperplanes at once
 SMALL_BATCH, LARGE_BATCH = 4, 32
@@ -116,7 +135,7 @@ def _batch_entry(unit: Callable[..., Bundle], context: Context, targets: Targets
 
 
 def _algorithm_1(run: BoundsRun) -> Callable[..., Bundle]:
-    """The shared work then serves only to show the fewest errors beside its bounds."""
+    """Make the paper's unit of work. The shared work then serves only to show the fewest errors beside its bounds."""
     from flipbound._bounds.algorithm1.method import Algorithm1  # here, as scikit-learn takes a second to import
     from flipbound.utils.sgd import ScaledRows
 

@@ -1,4 +1,4 @@
-"""Results in plain words. Users' ids and labels are quoted, so control characters stay harmless."""
+"""Results in plain words, for the terminal and the report. Ids and labels are quoted, to disarm control characters."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from statistics import fmean
 from flipbound._bounds.interval import Interval
 from flipbound.data.dataset import Dataset
 from flipbound.errors import counted, listing, quoted
+from flipbound.report.content import ItemColumn, ReportWords
+from flipbound.report.flips import FLIPS, ONLY_LABELS, one_at_a_time
+from flipbound.report.headline import headline
 from flipbound.utils.phrases import aligned, brief, span
 
 QUESTION = (
@@ -81,3 +84,32 @@ def explanation(data: Dataset, fewest: Interval, item: Interval) -> str:
     if item.status == "cut short":
         lines.append("The work was cut short: more time may tighten the bounds.")
     return "\n".join(lines)
+
+
+ASSUMPTIONS = (
+    ONLY_LABELS,
+    one_at_a_time(FLIPS),
+    "r counts the flips after which some plane fits every label, so it includes the errors of any plane.",
+    "The bounds hold for the features as they were encoded here. Other features give other bounds.",
+)
+NONE_NEEDED = "for every target, some plane already fits all labels and gives it the desired class"
+ALWAYS_WRONG = "Rows that nearly every plane gets wrong are in nearly every set, whatever the target."
+
+
+def report_words(
+    data: Dataset, fewest: Interval, items: Sequence[Interval], by_algorithm_1: bool
+) -> ReportWords[Interval]:
+    details = findings_lines(data, fewest, items)
+    if by_algorithm_1:
+        details.append("The method is RobustRange's Algorithm 1, not flipbound's own.")
+    return ReportWords(
+        title="Label-flip robustness over all planes",
+        headline=headline(items, FLIPS, "target", "tip", NONE_NEEDED),
+        question=QUESTION,
+        caveat=CAVEAT,
+        details=details,
+        assumptions=ASSUMPTIONS,
+        nouns=FLIPS,
+        columns=[ItemColumn("Desired", lambda item: item.desired)],
+        recurring_note=ALWAYS_WRONG if fewest.upper else "",
+    )

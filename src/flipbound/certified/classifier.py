@@ -15,9 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from flipbound.certified.base import Voting, withstood
-from flipbound.certified.clipping import compensated
 from flipbound.certified.graph import GraphFeatures, voters
-from flipbound.certified.ridge import RidgeFeatures
+from flipbound.certified.ridge import RidgeFeatures, compensated
 from flipbound.errors import InputError, listing, quoted
 from flipbound.evidence.audit.tally import Tally, VoteRule, products
 from flipbound.utils.matrices import Matrix, canonical
@@ -116,7 +115,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     def _voting(
         self, features: RidgeFeatures | GraphFeatures, classes: np.ndarray, votes: np.ndarray
     ) -> CertifiedClassifier:
-        """All of a fit that sees the labels. A saved model starts from here."""
+        """Do the part of a fit that sees the labels. A saved model starts from here."""
         self.features_, self.classes_, self.votes_ = features, classes, votes
         self.rule_ = VoteRule(
             nearest=voters(len(votes), self.robustness) if self.method == "neighbours" else None,
@@ -177,7 +176,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """Of a linear model: a row for each class, or one row for two classes."""
+        """The coefficients of a linear model: a row for each class, or one row for two classes."""
         slopes, columns = self._hyperplanes()[:, :-1], self.features_.projection.columns
         coefficients = np.zeros((len(slopes), self.n_features_in_))
         coefficients[:, slice(None) if columns is None else columns] = slopes
@@ -185,7 +184,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        """Of a linear model: one for each row of ``coef_``."""
+        """The intercepts of a linear model: one for each row of ``coef_``."""
         return self._hyperplanes()[:, -1]
 
     def _hyperplanes(self) -> np.ndarray:

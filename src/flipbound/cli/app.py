@@ -15,31 +15,27 @@ from flipbound.cli import (
     audit,
     bounds,
     demo,
-    explain,
     fit,
     poison,
     predict,
-    report,
     reproduce,
+    review,
     sanitize,
     stress,
     tradeoff,
     transfer,
-    verify,
 )
-from flipbound.cli.inputs import as_private_as_inputs
-from flipbound.cli.running import BAD_INPUT, CHECK_FAILED
-from flipbound.cli.streams import watched
-from flipbound.cli.terminal import Teller, tell
+from flipbound.cli.running import BAD_INPUT, CHECK_FAILED, as_private_as_inputs
+from flipbound.cli.terminal import Teller, tell, watched
 from flipbound.errors import InputError, VerificationError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     bounds.bounds,
     audit.audit,
-    verify.verify,
-    report.report,
-    explain.explain,
+    review.verify,
+    review.report,
+    review.explain,
     poison.poison,
     transfer.transfer,
     fit.fit,

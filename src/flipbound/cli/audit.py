@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from flipbound.cli.groups import with_groups
 from flipbound.cli.options import (
     Limit,
     ModelFile,
@@ -18,6 +17,7 @@ from flipbound.cli.options import (
     names,
     run_settings,
     table_options,
+    with_groups,
 )
 from flipbound.cli.running import CHECK_FAILED, conclude, require_targets, seen_from
 from flipbound.cli.terminal import progress_bar, show, tell

@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from flipbound._bounds.algorithm1.options import RobustRange, chosen_method
-from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Limit, Out, Targets, Train, run_settings, table_options
+from flipbound.cli.options import Limit, Out, Targets, Train, run_settings, table_options, with_groups
 from flipbound.cli.running import conclude, require_targets, seen_from
 from flipbound.cli.terminal import progress_bar, tell
 from flipbound.data.options import TableOptions
@@ -73,7 +72,7 @@ def bound_files(
     require_run_folder(out)
     dataset = from_files(train, targets, options)
     require_targets(dataset.target_ids, targets or train)
-    from flipbound._bounds.entry import run_bounds
+    from flipbound._bounds.schedule import run_bounds
 
     for note in dataset.notes:
         tell(note)

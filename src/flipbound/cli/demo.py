@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from flipbound.cli.bounds import bound_files
-from flipbound.cli.report import report
+from flipbound.cli.review import report, verify
 from flipbound.cli.terminal import show, tell
-from flipbound.cli.verify import verify
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings

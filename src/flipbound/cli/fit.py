@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Effort, Seed, Train, table_options
+from flipbound.cli.options import Effort, Seed, Train, table_options, with_groups
 from flipbound.cli.terminal import show, tell
 from flipbound.data.options import TableOptions
 from flipbound.runs.settings import Settings

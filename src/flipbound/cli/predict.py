@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Names, file_options, names
+from flipbound.cli.options import Names, file_options, names, with_groups
 from flipbound.cli.terminal import show_table, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from flipbound.cli.groups import with_groups
-from flipbound.cli.inputs import as_private_as_inputs
-from flipbound.cli.options import Effort, Jobs, Names, Seed, names, table_options
+from flipbound.cli.options import Effort, Jobs, Names, Seed, names, table_options, with_groups
+from flipbound.cli.running import as_private_as_inputs
 from flipbound.cli.terminal import progress_bar, show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing

@@ -1,9 +1,11 @@
-"""What `bounds` and `audit` do before and after their work."""
+"""What commands do before and after their work."""
 
 from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ import typer
 
 from flipbound.cli.terminal import show, tell
 from flipbound.errors import InputError
+from flipbound.utils.privacy import derived_from
 
 if TYPE_CHECKING:  # --help does not wait for NumPy
     from flipbound.runs.results import Results
@@ -27,7 +30,7 @@ def require_targets(target_ids: tuple[Any, ...], file: Path) -> None:
 
 
 def seen_from(folder: Path, file: Path) -> str:
-    """A relative path, so that a run folder that is passed on shows as little as possible of this machine."""
+    """Make the path relative, so that a run folder that is passed on shows little of this machine."""
     folder, file = folder.resolve(), file.resolve()
     return Path(os.path.relpath(file, folder) if folder.drive == file.drive else file).as_posix()
 
@@ -46,3 +49,16 @@ def conclude(results: Results, train: Path, out: Path) -> None:
         tell("The same command resumes this run.")
     if results.interrupted:
         raise typer.Exit(INTERRUPTED)
+
+
+def as_private_as_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Make what a command writes as private as its inputs: every path but ``--out``, or the files in it."""
+
+    @wraps(command)
+    def guarded(**given: Any) -> None:
+        paths = [value for name, value in given.items() if isinstance(value, Path) and name != "out"]
+        inside = [file for path in paths if path.is_dir() for file in path.glob("[!.]*") if file.is_file()]
+        with derived_from([*paths, *inside]):
+            command(**given)
+
+    return guarded

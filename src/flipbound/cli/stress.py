@@ -6,8 +6,19 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Effort, Jobs, ModelFile, Names, Seed, Test, Train, Trust, names, table_options
+from flipbound.cli.options import (
+    Effort,
+    Jobs,
+    ModelFile,
+    Names,
+    Seed,
+    Test,
+    Train,
+    Trust,
+    names,
+    table_options,
+    with_groups,
+)
 from flipbound.cli.running import INTERRUPTED
 from flipbound.cli.terminal import progress_bar, show, tell
 from flipbound.data.options import TableOptions

@@ -1,12 +1,14 @@
 """Results to standard output; messages and progress to standard error. Users' text is never markup."""
 
+import io
 import logging
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
 
 from flipbound.errors import escaped
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
@@ -29,7 +31,7 @@ def show(text: str) -> None:
 
 
 def show_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
-    """As CSV. A file or a pipe gets every cell as it is, in UTF-8; only a terminal needs escapes."""
+    """Print a table as CSV. A file or a pipe gets every cell as it is, in UTF-8; only a terminal needs escapes."""
     text = csv_text(header, rows)
     if sys.stdout.isatty():
         show(text.removesuffix("\n"))
@@ -53,7 +55,7 @@ class Teller(logging.Handler):
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """A live bar on a terminal; in a log, a line for each stage and each tenth of the targets."""
+    """Show a live bar on a terminal or, in a log, a line for each stage and each tenth of the targets."""
     from rich import progress
     from rich.console import Console
 
@@ -73,3 +75,36 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
                 tell(f"{stage} {count}".rstrip())
 
         yield update
+
+
+class Sink(io.FileIO):
+    """A standard stream that notices every byte which could not be written.
+
+    After a failure it swallows the rest, so that the command can finish its files and then report it once.
+    """
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        if self.failure is None:
+            try:
+                return os.write(self.fileno(), data)
+            except OSError as error:
+                self.failure = error
+        return len(data)
+
+    @property
+    def loss(self) -> str | None:
+        """The reason why output was lost. A reader that closes its pipe has all that it wants."""
+        return None if self.failure is None or isinstance(self.failure, BrokenPipeError) else self.failure.strerror
+
+
+def watched(stream: TextIO | None) -> tuple[TextIO, Sink]:
+    """Wrap a stream in a `Sink`, always buffered: Python's unbuffered text streams overlook a short write."""
+    if stream is None:  # it was closed, so every write must fail
+        sink, encoding = Sink(os.open(os.devnull, os.O_RDONLY), "w"), None
+    else:
+        sink, encoding = Sink(stream.fileno(), "w", closefd=False), stream.encoding
+        if stream.isatty():  # a Windows console is no plain file
+            return stream, sink
+    return io.TextIOWrapper(io.BufferedWriter(sink), encoding, "backslashreplace", line_buffering=True), sink

@@ -5,8 +5,19 @@ from typing import Annotated
 
 from typer import Option
 
-from flipbound.cli.groups import with_groups
-from flipbound.cli.options import Effort, Jobs, ModelFile, Names, Seed, Test, Train, Trust, names, table_options
+from flipbound.cli.options import (
+    Effort,
+    Jobs,
+    ModelFile,
+    Names,
+    Seed,
+    Test,
+    Train,
+    Trust,
+    names,
+    table_options,
+    with_groups,
+)
 from flipbound.cli.terminal import progress_bar, show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError

@@ -16,7 +16,7 @@ Progress = Callable[[str, int, int], None]  # the stage, and how many of how man
 
 
 def silently(stage: str, done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
+    """Show no progress."""
 
 
 @dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
@@ -62,11 +62,11 @@ class Run(ABC, Generic[DataT, EntryT]):
 
     @abstractmethod
     def merged(self, old: EntryT, new: EntryT) -> EntryT:
-        """The best of two attempts at a unit that were both cut short."""
+        """Keep the best of two attempts at a unit that were both cut short."""
 
     @staticmethod
     def method_in_words(method: dict[str, Any] | None) -> dict[str, Any]:
-        """Each setting of a stored method under the name that a message gives it."""
+        """Put each setting of a stored method under the name that a message gives it."""
         return method or {}
 
     def is_complete(self, name: str) -> bool:
@@ -81,6 +81,6 @@ class Run(ABC, Generic[DataT, EntryT]):
                 self.on_keep(name, self.ledger[name])
 
     def batches(self, n_targets: int, size: int) -> dict[str, range]:
-        """Those that are left to do, by name."""
+        """Return the batches that are left to do, by name."""
         every = {f"batch-{i:07}": range(i, min(i + size, n_targets)) for i in range(0, n_targets, size)}
         return {name: batch for name, batch in every.items() if not self.is_complete(name)}

@@ -20,8 +20,8 @@ from flipbound._audit.api import audit
 from flipbound._bounds.algorithm1.method import Algorithm1
 from flipbound._bounds.algorithm1.options import LOSSES, RobustRange
 from flipbound._bounds.context import Context
-from flipbound._bounds.entry import run_bounds
 from flipbound._bounds.run import BoundsRun
+from flipbound._bounds.schedule import run_bounds
 from flipbound._bounds.space import Space
 from flipbound.data.dataset import Dataset
 from flipbound.errors import InputError

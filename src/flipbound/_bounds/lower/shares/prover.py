@@ -12,8 +12,7 @@ import numpy as np
 from flipbound._bounds.context import Context
 from flipbound._bounds.lower.shares.balance import WeightedRows, evened
 from flipbound._bounds.lower.shares.equalise import carried_over, equalised
-from flipbound._bounds.lower.shares.prospect import commonplace, prospect
-from flipbound._bounds.lower.shares.relations import find_relations
+from flipbound._bounds.lower.shares.selection import commonplace, find_relations, prospect
 from flipbound._bounds.solvers.precondition import Preconditioner
 from flipbound.errors import VerificationError
 from flipbound.evidence.bounds.bundle import LowerBound, Witness
@@ -31,7 +30,7 @@ SPARE = 1e-3  # for another machine, whose rounding gives the checker slightly o
 
 
 def prove_shares(context: Context, cells: float, witness: Witness, known: int) -> tuple[LowerBound, ...]:
-    """A checked bound for all targets that beats ``known``, or none. ``cells`` limits Σ rows²·rank over the blocks."""
+    """Seek a checked bound for all targets that beats ``known``. ``cells`` limits Σ rows²·rank over the blocks."""
     space = context.space
     if not cells or not isinstance(space.preconditioner, Preconditioner):
         return ()
@@ -47,7 +46,7 @@ def prove_shares(context: Context, cells: float, witness: Witness, known: int) -
 
 
 def _blocks(chosen: np.ndarray, rank: int, cells: float) -> list[np.ndarray]:
-    """The largest blocks that the budget pays for or, if it cannot pay for all the rows, as many small ones.
+    """Choose the largest blocks that the budget pays for or, if it cannot pay for all rows, as many small ones.
 
     The rows are in order of distance, so each block gets its share of the wrong and the near ones.
     """
@@ -60,7 +59,7 @@ def _blocks(chosen: np.ndarray, rank: int, cells: float) -> list[np.ndarray]:
 
 
 def _try_block(context: Context, chosen: np.ndarray, wrong: np.ndarray, needed: float) -> ShareBlock | None:
-    """A checked certificate on these rows of the space. None once it is clear that it cannot pass ``needed``."""
+    """Make and check a certificate on these rows of the space, or give up once it cannot pass ``needed``."""
     positions, problem = context.space.positions[chosen], context.problem
     kept, hope = commonplace(dense(problem.X[positions]), problem.y[positions], wrong[chosen], context.space.rank)
     if hope <= max(needed, 1):
@@ -91,6 +90,6 @@ def _prove_block(context: Context, chosen: np.ndarray, needed: float) -> ShareBl
 
 
 def _as_checked(problem: Problem, fit: WeightedRows) -> tuple[np.ndarray, WhitenedRows]:
-    """The relations among the columns, and the rows in the checker's coordinates."""
+    """Return the relations among the columns, and the rows in the checker's coordinates."""
     relations = find_relations(dense(problem.X[fit.positions]))
     return relations, WhitenedRows.of(problem, fit.positions, fit.weights, fit.balance, relations)

@@ -1,4 +1,4 @@
-"""``flipbound report``."""
+"""``flipbound verify``, ``report`` and ``explain``: the commands that open a run and say what it shows."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,13 @@ from typing import Annotated
 from typer import Option
 
 import flipbound
-from flipbound.cli.options import Folder
-from flipbound.cli.terminal import show
+from flipbound.cli.options import Folder, TargetId
+from flipbound.cli.terminal import show, show_table
+
+
+def verify(run: Folder) -> None:
+    """Recheck every number in results.csv, with no solver."""
+    show(str(flipbound.verify(run)))
 
 
 def report(
@@ -26,3 +31,22 @@ def report(
     path = report_path(out) if out else run
     written = flipbound.load(run).report(path, values=values, images=images, by=by, require=require)
     show(f"Wrote the report: {written}")
+
+
+def explain(
+    run: Folder,
+    target: TargetId,
+    rows: Annotated[bool, Option("--rows", help="Print only the rows to change, all of them, as CSV.")] = False,
+) -> None:
+    """Put one target's result in words, or list its rows to change."""
+    results = flipbound.load(run)
+    if not rows:
+        show(results.explain(target))
+        return
+    item = results.find(target)
+    columns = {"id": item.flip_ids, "label": item.old_labels}
+    if results._nouns.relabels:
+        columns["flipped_label"] = item.new_labels
+    if results._nouns.unit == "source":
+        columns["source"] = item.flip_sources
+    show_table(columns, zip(*columns.values(), strict=True))
