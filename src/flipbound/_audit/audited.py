@@ -68,7 +68,7 @@ class ModelRecord:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> ModelRecord:
-        """Formats 1 and 2 have flags in place of the question, and format 1 has two other names in its form."""
+        """Read a record. Formats 1 and 2 have flags for the question, and format 1 has two other names in its form."""
         asked = Sign if data.get("coefficients") else AnyOtherClass if data.get("any_class") else Question
         names = {"intercept": "intercept_penalty", "cut": "threshold"}
         form = data["form"] and {names.get(key, key): value for key, value in dict(data["form"]).items()}
@@ -151,7 +151,7 @@ class AuditedModel:
         return replace(self, X=other.X) if _are_equal(self.X, other.X) else self
 
     def with_candidates(self, candidates: Sequence[AuditedModel]) -> AuditedModel:
-        """Raises ValueError unless all were asked this question: only then is their least lower bound the search's."""
+        """Attach a search's candidates. Raises ValueError unless all were asked this question, as its bound needs."""
         for member in candidates:
             asked = [(r.threat, r.question) for r in (self.record, member.record)]
             same_rows = all(np.array_equal(getattr(self, n), getattr(member, n)) for n in ("y", "flippable", "sources"))
@@ -160,7 +160,7 @@ class AuditedModel:
         return replace(self, members=tuple(member.sharing_rows_with(self) for member in candidates))
 
     def positions_in_X(self, rows: np.ndarray) -> np.ndarray:
-        """A model given in Python may have left out rows of X, as statsmodels does those with gaps."""
+        """Map rows to positions in X. A model may have left some out, as statsmodels does those with gaps."""
         return rows if self.source else self.positions[rows]
 
     @classmethod
@@ -247,7 +247,7 @@ def _held(audited: AuditedModel, name: str) -> Any:
 
 
 def leading_models(members: Sequence[AuditedModel]) -> np.ndarray:
-    """For each target: the first model that a refit does not reproduce, or else the first that must be changed."""
+    """Name each target's first model that a refit does not reproduce, or else the first that must be changed."""
     urgency = [2 * (member.prediction != member.refit_prediction) + member.open for member in members]
     return np.argmax(urgency, axis=0)
 

@@ -17,7 +17,7 @@ class PanelEffort:
     least_saving: float  # a smaller margin is tried only if it should save this share of the set
 
     def repeats(self, X: Matrix) -> int:
-        """The seeds for each loss, and the smaller margins that are tried once a set works. Large rows get fewer."""
+        """Count the seeds for each loss, and the smaller margins to try once a set works. Large rows get fewer."""
         return min(max(int(self.cells // by_content(X).size), self.least_repeats), self.most_repeats)
 
 

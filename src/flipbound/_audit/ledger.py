@@ -32,7 +32,7 @@ class Yardstick:
     moved: dict[Draw, int | None] = field(default_factory=dict)  # open targets; None if the fit failed
 
     def at(self, k: int) -> list[int]:
-        """For each fit with k random changes, the targets that it moved."""
+        """Return how many targets each fit with k random changes moved."""
         return [count for (changes, _), count in self.moved.items() if changes == k and count is not None]
 
     def to_json(self) -> list[dict[str, int | None]]:
@@ -103,7 +103,7 @@ class AuditRun(Run[AuditedModel, AuditEntry]):
         return [self.member(model) for model in range(1, len(self.dataset.members) + 1)]
 
     def archive(self) -> Archive:
-        """A candidate stores only what differs from its search."""
+        """Store the run's parts. A candidate stores only what differs from its search."""
         own, parts = _archive(self.dataset), {}
         for number, member in enumerate(self.dataset.members, 1):
             full = _archive(member)
@@ -156,7 +156,7 @@ class AuditRun(Run[AuditedModel, AuditEntry]):
         return Findings.from_json(upgraded(data, self.format, form.loss if form else None))
 
     def merged(self, old: AuditEntry, new: AuditEntry) -> AuditEntry:
-        """Two attempts at a lemma start alike, so the one that got further serves the findings of both."""
+        """Merge two attempts. They start each lemma alike, so the one that got further serves the findings of both."""
         if new.model:
             return self.member(new.model).merged(replace(old, model=0), replace(new, model=0)).tagged(new.model)
         if new.yardstick is not None:  # which went on from the old one

@@ -57,7 +57,7 @@ class Newton:
         penalty: np.ndarray | None = None,
         free: np.ndarray | float = 1.0,
     ) -> np.ndarray:
-        """H⁻¹ times each row, by conjugate gradients, with only the ``free`` coefficients allowed to move.
+        """Multiply each row by H⁻¹, by conjugate gradients, with only the ``free`` coefficients allowed to move.
 
         ``curvature``, ``penalty`` and ``free`` are each one vector, or one for each row.
         """
@@ -83,7 +83,7 @@ class Newton:
     def direction(
         self, curvature: np.ndarray, hyperplane: np.ndarray, normal: np.ndarray, accuracy: float
     ) -> np.ndarray:
-        """H⁻¹ times a target's normal, at a fit. A row's product with it is the influence of that row's slope."""
+        """Return H⁻¹ times a target's normal, at a fit. A row's product with it is the influence of its slope."""
         l1_penalty = self.objective.l1_penalty
         free, penalty = (hyperplane != 0) | (l1_penalty == 0), self.objective.penalty + DAMPING * l1_penalty
         return self.solve(curvature, normal[None], accuracy, penalty, free)[0]
@@ -91,7 +91,7 @@ class Newton:
     def minimise(
         self, labelling: Labelling, starts: np.ndarray, accuracy: float, steps: int = NEWTON_STEPS
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The minimiser for each training set, from the given starts; and its rows' scores."""
+        """Return the minimiser for each training set, from the given starts; and its rows' scores."""
         objective, X, l1_penalty = self.objective, self.objective.X, self.objective.l1_penalty
         hyperplanes = np.broadcast_to(starts, (len(labelling.labels), X.shape[1])).copy()
         all_scores, waiting = hyperplanes @ X.T, np.arange(len(hyperplanes))
@@ -121,7 +121,7 @@ class Newton:
     def _shortened(
         self, labelling: Labelling, current: np.ndarray, scores: np.ndarray, descent: np.ndarray, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As much of each step as does not overshoot, and what that does to the scores."""
+        """Return as much of each step as does not overshoot, and what that does to the scores."""
         objective, l1_penalty = self.objective, self.objective.l1_penalty
         moves, signs = steps @ objective.X.T, np.sign(np.where(current != 0, current, descent))
         lengths = 1 / np.maximum(np.abs(moves).max(axis=1, keepdims=True) / (LONGEST + np.abs(scores).max()), 1)
@@ -172,7 +172,7 @@ class SoftmaxFit:
 
     @classmethod
     def of(cls, problem: Softmax, start: np.ndarray) -> SoftmaxFit:
-        """The minimiser for the rows as they are, from a start with a row for each class."""
+        """Find the minimiser for the rows as they are, from a start with a row for each class."""
         rows, hyperplane = problem.objective, start.ravel()
         fit = cls(rows, hyperplane, inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
         for _ in range(SOFTMAX_STEPS):
@@ -196,7 +196,7 @@ class SoftmaxFit:
         return found
 
     def solve(self, scores: np.ndarray, vector: np.ndarray, accuracy: float) -> np.ndarray:
-        """H⁻¹ times the vector, for the Hessian at these scores of shape (classes, rows)."""
+        """Return H⁻¹ times the vector, for the Hessian at these scores of shape (classes, rows)."""
         rows, probabilities = self.rows, softmax(scores, axis=0)
 
         def times_hessian(step: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class Optimum:
 
     @cached_property
     def parts(self) -> list[Optimum]:
-        """The same for each class against the rest."""
+        """The optimum of each class against the rest."""
         pairs = zip(self.problem.parts, self.solver_hyperplanes, strict=True)
         return [Optimum(part, self.effort, self.deadline, hyperplane[None]) for part, hyperplane in pairs]
 
@@ -54,13 +54,13 @@ class Optimum:
         return int(self.effort.set_cells // self.objective.X.size)
 
     def direction(self, normal: np.ndarray) -> np.ndarray:
-        """H⁻¹ times the normal. Where the Hessian is constant, its accuracy decides whether a bound is exact."""
+        """Return H⁻¹ times the normal. Where the Hessian is constant, its accuracy decides whether a bound is exact."""
         if self.problem.constant_metric is not None:
             return self.exact.direction(normal, 1e-11)
         return rounded(self.exact.direction(normal, 1e-6), 7)
 
     def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
-        """To first order: how many changes fall just short of tipping the target, and the energy that it takes."""
+        """Estimate how many changes fall just short of tipping the target, and the energy that tipping it takes."""
         scores, direction = self.objective.X @ self.exact.hyperplane, self.exact.direction(halfspace.normal, 0.05)
         sums = self.threat.worst_sums(self.threat.slope_drops(self.objective, scores) * (self.objective.X @ direction))
         distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane

@@ -60,7 +60,7 @@ def run_audit(
     on_prepared: Callable[[AuditedModel], None] = lambda _: None,
     progress: Progress = silently,
 ) -> AuditResults:
-    """This is the one way into an audit, for Python and for the command."""
+    """Run an audit. This is the one way into it, for Python and for the command."""
     family = family_of(estimator, examples, options, settings)
     on_prepared(family.audited)
     settings = replace(settings, n_jobs=family.affordable_threads(settings.threads))
@@ -172,13 +172,13 @@ def _keep_lemmas(run: AuditRun, pool: Workers, family: Family, targets: list[int
 def _entry(
     find: Callable[[int], Finding], asked: np.ndarray, deadline: Deadline, whole: bool, batch: range
 ) -> AuditEntry:
-    """``whole`` says that all work before this batch was finished."""
+    """Find and check one batch's findings. ``whole`` says that all work before this batch was finished."""
     findings = tuple(find(i) for i in batch if asked[i] and not deadline.passed)
     return AuditEntry.of(Findings(whole and not deadline.passed, findings), {})
 
 
 def _measure_yardstick(run: AuditRun, pool: Workers, family: Family, is_whole: bool, progress: Progress) -> None:
-    """It comes last, so it takes no time from the bounds. ``is_whole`` says whether those are final."""
+    """Measure the yardstick last, so that it takes no time from the bounds. ``is_whole`` says if those are final."""
     if run.is_complete(YARDSTICK) or pool.deadline.passed:
         return
     plan, known = _random_draws(family, AuditResults(run).budgets()), run.yardstick.moved
@@ -193,7 +193,7 @@ def _measure_yardstick(run: AuditRun, pool: Workers, family: Family, is_whole: b
 
 
 def _random_draws(family: Family, budgets: list[int]) -> list[Draw]:
-    """Their cost is counted in fits and not in seconds, so that a busy machine gives the same table."""
+    """Plan the random refits. Their cost is counted in fits, so that a busy machine gives the same table."""
     audited, effort = family.audited, family.effort
     is_cheap = audited.record.form is not None and audited.X.size <= CHEAP_CELLS
     fits = min(effort.random_fits, effort.random_fits_each * int(audited.open.sum()) // (1 if is_cheap else DEARER))

@@ -23,7 +23,7 @@ SEARCH_SEEDS, FRESH_SEEDS = range(1, 10), range(10, 20)  # draws: a random model
 
 @dataclass(frozen=True, eq=False)
 class SolverWatch:
-    """Holds fits to their solver's stopping rule. Without a problem, nothing is claimed of the solver."""
+    """A watch that holds fits to their solver's stopping rule. Without a problem, nothing is claimed of the solver."""
 
     problem: ConvexProblem | None = None
     miss: str = ""  # in the first fits
@@ -99,7 +99,7 @@ class Trials:
         self.log = RefitLog(miss=self.watch.miss)
 
     def run(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Trial | None:
-        """None if the model cannot be trained so. Without ``labels``, a flip is to the other one of two classes."""
+        """Fit these changes, or return None if that fails. Without ``labels``, a flip is to the other class."""
         y = self.problem.y.copy()
         y[rows] = self.problem.threat.new_classes(1 - y[rows] if labels is None else labels)
         try:
@@ -118,7 +118,7 @@ class Trials:
         return Trial(y, fit, predictions, attack)
 
     def tips(self, y: np.ndarray, draw: int) -> bool:
-        """Whether a fit with another seed gives the target a class that is asked for."""
+        """Say whether a fit with another seed gives the target a class that is asked for."""
         try:
             return self._is_asked(int(self.clean.refitter.reseeded(draw).fit(y).predict_target(self.target).classes[0]))
         except RefitError:

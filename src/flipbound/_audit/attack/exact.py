@@ -23,10 +23,10 @@ SMALLEST_TRIES = 3  # of the smallest sets that tip the minimiser, on the user's
 class ExactAttack(Protocol):
     @property
     def size(self) -> int | None:
-        """Of the set that was found to tip the exact minimiser."""
+        """The size of the set that was found to tip the exact minimiser."""
 
     def confirmed(self, trials: Trials, smaller: list[np.ndarray]) -> Attack | None:
-        """A set that tips the user's solver too. ``smaller`` are better ones that a prover came across."""
+        """Find a set that tips the user's solver too. ``smaller`` are better sets that a prover came across."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class ExchangeAttack:
         return self._extended(trials) if self.changed.tips else None
 
     def _extended(self, trials: Trials) -> Attack | None:
-        """The set, with as few of the next best rows as the user's solver needs."""
+        """Extend the set by as few of the next best rows as the user's solver needs."""
         changed, influences, deadline = self.changed, self.changed.influences, self.optimum.deadline
         order, least = np.append(changed.inside(), changed.outside()), max(len(changed.rows), 1)
         leads = changed.lead + (influences[order].cumsum() - influences[changed.rows].sum())
@@ -111,7 +111,7 @@ class ExchangeAttack:
 
 class SourceAttack(ExchangeAttack):
     def _extended(self, trials: Trials) -> Attack | None:
-        """The set, with as few further sources as the user's solver needs."""
+        """Extend the set by as few further sources as the user's solver needs."""
         changed, threat = self.changed, self.optimum.threat
         assert threat.sources is not None
         taken = np.isin(threat.sources, threat.sources[changed.rows])

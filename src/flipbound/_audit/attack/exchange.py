@@ -37,11 +37,11 @@ class ChangedFit:
         return self.lead > CLEAR
 
     def inside(self) -> np.ndarray:
-        """The changed rows, most useful first."""
+        """Return the changed rows, most useful first."""
         return self.rows[np.argsort(-self.influences[self.rows], kind="stable")]
 
     def outside(self) -> np.ndarray:
-        """The other rows whose change would help, most useful first."""
+        """Return the other rows whose change would help, most useful first."""
         helps = self.influences > 0
         helps[self.rows] = False
         rows = np.flatnonzero(helps)
@@ -54,11 +54,11 @@ class Exchange:
     halfspace: Halfspace
 
     def search(self) -> ChangedFit:
-        """The smallest set found that tips the target or, failing that, the one that came closest."""
+        """Return the smallest set found that tips the target or, failing that, the one that came closest."""
         return self._pruned(self._grown(self._exchanged()))
 
     def best_of(self, sets: list[np.ndarray], start: np.ndarray) -> ChangedFit:
-        """Of these sets, the one that takes the target furthest."""
+        """Return the one of these sets that takes the target furthest."""
         newton, objective, threat = self.optimum.exact.newton, self.optimum.objective, self.optimum.threat
         labelling, normal = threat.applied(objective, sets), self.halfspace.normal
         hyperplanes, scores = newton.minimise(labelling, start, ROUGH)
@@ -96,7 +96,7 @@ class Exchange:
         return best
 
     def _grown(self, best: ChangedFit) -> ChangedFit:
-        """With ever more rows, until it tips."""
+        """Add ever more rows to the set, until it tips the target."""
         for least_extra in 2 ** np.arange(self.optimum.effort.exchanges // 2):
             if best.tips or self.optimum.deadline.passed or not len(best.outside()):
                 break
@@ -115,7 +115,7 @@ class Exchange:
 
 
 def _by_rebalancing(optimum: Optimum, class_pulls: np.ndarray) -> np.ndarray:
-    """Each change's influence through the balanced class weights, given each class's Σ slope·x·H⁻¹t."""
+    """Return each change's influence through the balanced class weights, given each class's Σ slope·x·H⁻¹t."""
     objective, (labels, kept) = optimum.objective, optimum.threat.changed(optimum.objective)
     assert objective.masses is not None
     growth = objective.masses * (kept * (labels == [[-1], [1]]) - (objective.y == [[-1], [1]]))
@@ -128,7 +128,7 @@ def _rank(changed: ChangedFit) -> tuple[float, float]:
 
 
 def _proposal(changed: ChangedFit, radius: int) -> tuple[np.ndarray, int, float]:
-    """Up to ``radius`` useful exchanges, then just enough rows to cross. Also their number, and the last influence."""
+    """Make up to ``radius`` exchanges, then add rows to cross. Return the set, their number, the last influence."""
     inside, outside, influences = changed.inside(), changed.outside(), changed.influences
     n = min(radius, len(inside), len(outside))
     swaps = int((influences[outside[:n]] > influences[inside[::-1][:n]]).sum())
@@ -142,7 +142,7 @@ def _proposal(changed: ChangedFit, radius: int) -> tuple[np.ndarray, int, float]
 
 
 def _smaller(changed: ChangedFit, count: int) -> list[np.ndarray]:
-    """Sets with one row fewer: a weak row dropped, or two of them given for a new one."""
+    """Return sets with one row fewer: a weak row dropped, or two of them given for a new one."""
     inside, outside = changed.inside(), changed.outside()[:count]
     weak = range(len(inside))[::-1]
     sets = [np.delete(inside, i) for i in weak[: (count + 2) // 3]]
@@ -153,7 +153,7 @@ def _smaller(changed: ChangedFit, count: int) -> list[np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class SourceExchange(Exchange):
-    """Finds the fewest sources, by bisection on their number.
+    """A search for the fewest sources, by bisection on their number.
 
     For each number, it changes the helpful rows of the sources with the most influence, fits, and chooses again there.
     """

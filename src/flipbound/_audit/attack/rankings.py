@@ -25,7 +25,7 @@ class Ranker(Protocol):
     def influences(
         self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
     ) -> np.ndarray:
-        """How far giving each training row each class would move the target's scores the right way: (classes, rows).
+        """Estimate how far giving each row each class would move the target's scores the right way: (classes, rows).
 
         It is taken at a fit with the labels ``y`` and these training scores, and is relative to the clean label. With
         ``afresh``, it may take another view of that fit. Under removal there is one choice for a row: (1, rows).
@@ -33,7 +33,7 @@ class Ranker(Protocol):
 
 
 def priorities(scores: np.ndarray, desired: int) -> np.ndarray:
-    """For a target with these scores: the desired class should rise and its rivals fall, the strongest ones most."""
+    """Weigh a target's classes: the desired one should rise and its rivals fall, the strongest ones most."""
     rivals = softmax(np.where(np.arange(len(scores)) == desired, -np.inf, 2 * scores))
     return np.where(np.arange(len(scores)) == desired, 1.0, -rivals * (rivals > 0.01))
 
@@ -43,7 +43,7 @@ def from_clean_labels(effects: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def nearness(X: Matrix, row: np.ndarray, y: np.ndarray, desired: int) -> np.ndarray:
-    """Like influences, but for no model in particular: the target's neighbours get its desired class."""
+    """Make up influences for no model in particular, which give the target's neighbours its desired class."""
     distances = row_squares(X) - 2 * (X @ row) + row @ row
     worth = np.zeros((y.max() + 1, len(y)))
     worth[desired] = (y != desired) / (1 + np.abs(distances))
@@ -52,7 +52,7 @@ def nearness(X: Matrix, row: np.ndarray, y: np.ndarray, desired: int) -> np.ndar
 
 @dataclass(frozen=True, eq=False)
 class RestRanker:
-    """For a model that fits each class against the rest."""
+    """A ranker for a model that fits each class against the rest."""
 
     optimum: Optimum
 
@@ -89,7 +89,7 @@ class SoftmaxRanker:
 
 
 def _misfit_and_curvature(loss: str, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Minus the loss's slope, and its curvature."""
+    """Return minus the loss's slope, and its curvature."""
     if loss == "squared":
         return 1 - margins, np.ones_like(margins)
     if loss == "squared_hinge":
@@ -100,7 +100,7 @@ def _misfit_and_curvature(loss: str, margins: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _against_rest(loss: str, scores: np.ndarray) -> np.ndarray:
-    """Each class's score against the others: (classes, rows)."""
+    """Return each class's score against the others: (classes, rows)."""
     if scores.shape[1] == 2:
         return (scores - scores[:, ::-1]).T
     if loss != "logistic":
@@ -115,7 +115,7 @@ def _signs(y: np.ndarray, classes: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    """Ranks changes for any classifier, with the nearest known loss, linearised at the scores of the user's own fit."""
+    """A ranker for any classifier. It takes the nearest known loss, linearised at the scores of the user's fit."""
 
     problem: AuditProblem
     newton: Newton
@@ -123,7 +123,7 @@ class Surrogate:
 
     @classmethod
     def of(cls, problem: AuditProblem, clean: FittedModel, scores: np.ndarray) -> Surrogate:
-        """``scores`` are the clean fit's, of shape (rows, classes)."""
+        """Build the surrogate at the clean fit's ``scores``, of shape (rows, classes)."""
         loss, penalty = nearest_loss(clean), nearest_penalty(clean)
         objective = Objective.of(
             Formulation("logistic", penalty, 1e-6 * penalty, 0.0), problem.X, problem.y == 1, problem.weights
@@ -135,7 +135,7 @@ class Surrogate:
     def influences(
         self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
     ) -> np.ndarray:
-        """As `Ranker.influences`. Afresh, it takes the smoother logistic loss."""
+        """Estimate influences as `Ranker.influences` does. Afresh, use the smoother logistic loss."""
         objective, classes, loss = self.newton.objective, scores.shape[1], "logistic" if afresh else self.loss
         problem, against = self.problem, _against_rest(loss, scores)
         row = problem.question.normal(target, has_intercept=True)

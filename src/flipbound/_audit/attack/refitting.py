@@ -59,7 +59,7 @@ class RefittingAttack:
     deadline: Deadline
 
     def confirmed(self, trials: Trials, offers: Sequence[np.ndarray] = ()) -> Attack | None:
-        """``offers`` are training labels that are likely to work."""
+        """Search for a set that tips the user's model. ``offers`` are training labels that are likely to work."""
         problem, target = self.problem, trials.target
         search = PrefixSearch(trials, self.deadline, problem.threat.editable.copy(), self.effort.detours)
         for labels in offers:
@@ -72,7 +72,7 @@ class RefittingAttack:
         return search.best.attack if search.best else None
 
     def _aims(self, target: int) -> list[tuple[int, np.ndarray, float]]:
-        """The classes to aim for, the easiest to first order first; each with its influences and its score's gap."""
+        """List the classes to aim for, the easiest first, each with its influences and its score's gap."""
         problem, predictions = self.problem, self.clean.predict_target(target)
         scores = predictions.scores[0]
         classes = [c for c in np.argsort(-scores).tolist() if c in problem.aims(target)][:RIVALS_RANKED]
@@ -154,7 +154,7 @@ class PrefixSearch:
         return self.best or next(iter(fell_short), None)
 
     def _trainable_prefix(self, size: int) -> Trial | None:
-        """Where the fit raises, bisect for the row that makes it raise, and go on without that row."""
+        """Try a prefix. If its fit raises, bisect for the row that makes it raise, and go on without that row."""
         trainable = 0  # a prefix of this length is known to train
         while len(self.order) and (trial := self._run(size)) is None:
             if not self.detours_left or self.deadline.passed:

@@ -24,7 +24,7 @@ BALANCES_WEIGHTS = "sample_weight" in inspect.signature(compute_class_weight).pa
 
 
 class NotAllowed(Exception):
-    """The message is the reason and the cure, as users read them."""
+    """A model is not on the allow-list. The message is the reason and the cure, as users read them."""
 
 
 def provable_head(template: Any) -> Any:
@@ -102,7 +102,7 @@ def _linear_svc(head: LinearSVC) -> Formulation:
 
 
 def _penalised(loss: str, head: Any, strength: float, l1_ratio: float, liblinear: bool) -> Formulation:
-    """liblinear's intercept is the coefficient of a constant column, and is penalised like the others."""
+    """Describe a penalised loss. liblinear's intercept is a constant column's coefficient, and is penalised too."""
     l2, l1 = strength * (1 - l1_ratio), strength * l1_ratio
     share = 1 / float(head.intercept_scaling) if liblinear else 0.0
     return Formulation(loss, l2, l2 * share**2 if head.fit_intercept else None, 0.0, l1, l1 * share)

@@ -20,11 +20,11 @@ MOST_CANDIDATES = 1000
 
 
 class UnknownCandidates(Exception):
-    """The message says why the candidates of a search cannot be listed."""
+    """The candidates of a search cannot be listed. The message says why."""
 
 
 def is_search(model: Any) -> bool:
-    """Whether it follows scikit-learn's interface for a search over another estimator's settings."""
+    """Say whether it follows scikit-learn's interface for a search over another estimator's settings."""
     return all(hasattr(model, name) for name in ("estimator", "refit", "cv")) and not hasattr(model, "thresholds")
 
 
@@ -91,7 +91,7 @@ def _logistic(search: LogisticRegressionCV, C: float, l1_ratio: float | None) ->
 
 
 def _ridge(search: RidgeClassifierCV, alpha: float) -> RidgeClassifier | RidgeClassifierCV:
-    """Without folds it has a solver of its own, which only a search with one candidate repeats."""
+    """Build the candidate for this alpha. Without folds only a search of one candidate has the same solver."""
     settings = {"fit_intercept": search.fit_intercept, "class_weight": search.class_weight}
     if search.cv is None:
         return RidgeClassifierCV(alphas=[float(alpha)], **settings)

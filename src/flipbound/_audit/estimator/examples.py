@@ -33,13 +33,13 @@ def count(rows: Any, name: str) -> int:
 
 
 def indexed(rows: Any, name: str) -> Any:
-    """What pairs labels with these rows and gives their ids: the rows if they have an index, or their number."""
+    """Return what pairs labels with these rows and gives their ids: the rows if indexed, or else their number."""
     n = count(rows, name)
     return rows if isinstance(rows, pd.DataFrame | pd.Series) else np.empty((n, 0))
 
 
 def has_rows(value: Any, n: int) -> bool:
-    """Whether a parameter of ``fit`` has an entry for each of n rows, as scikit-learn's cross-validation decides it."""
+    """Say whether a parameter of ``fit`` has an entry for each of n rows, as scikit-learn's cross-validation does."""
     return len(value) == n if isinstance(value, list | tuple) else getattr(value, "shape", ())[:1] == (n,)
 
 
@@ -55,7 +55,7 @@ def first_row(X: Any) -> Any:
 
 
 def targets_for(X: Any, given: Any) -> Any:
-    """The targets in a container like X's. One target may stand alone, as a vector, a Series, a dict or a text."""
+    """Put the targets in a container like X's. One may stand alone, as a vector, a Series, a dict or a text."""
     if given is None:
         raise InputError("targets is None. Give the rows whose decisions are to be audited.")
     if hasattr(X, "columns") and _holds_records(given):
@@ -80,7 +80,7 @@ def _is_one_array(rows: Any) -> bool:
 
 
 def _depth(value: Any) -> int:
-    """How many times it can be indexed before a number, a text or a record comes out."""
+    """Count how often the value can be indexed before a number, a text or a record comes out."""
     if isinstance(value, pd.Series) or (isinstance(value, np.ndarray) and value.dtype == object):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -101,7 +101,7 @@ def _frame_like(X: pd.DataFrame, targets: Any) -> pd.DataFrame:
 
 
 def _typed_like(column: pd.Series, dtype: Any) -> pd.Series:
-    """A row that stood alone has lost its columns' types. They are given back where that changes no value."""
+    """Restore a column's type, which a row that stood alone has lost, if that changes no value."""
     if isinstance(dtype, pd.CategoricalDtype) and not isinstance(column.dtype, pd.CategoricalDtype):
         unseen = pd.Index(column.dropna().unique()).difference(dtype.categories)
         return column.astype(pd.CategoricalDtype([*dtype.categories, *unseen], dtype.ordered) if len(unseen) else dtype)
@@ -138,7 +138,7 @@ class ModelInput(Dataset[Any]):
         return codes.astype(np.int64), tuple(ids)
 
     def only(self, label: str | None, sources: Sequence[str]) -> Self:
-        """With only the rows of this label and of these sources open to change, as the command line names them."""
+        """Leave only the rows of this label and of these sources open to change, as the command line names them."""
         editable, (codes, ids) = self.flippable.copy(), self.sources
         if label is not None:
             editable &= self.labels[self.y] == self.label(label, "--only-from")
@@ -157,13 +157,13 @@ class ModelInput(Dataset[Any]):
         return self.feature_names or None
 
     def as_given(self, y: np.ndarray) -> Any:
-        """These positions in the classes as labels. A Series stays one, as a model may pair it with X by index."""
+        """Turn positions in the classes into labels. A Series stays one, as a model may pair it with X by index."""
         if self.series is None:
             return self.labels[y]
         return pd.Series(self.labels[y], self.series.index, name=self.series.name).astype(self.series.dtype)
 
     def label(self, name: str, option: str) -> Any:
-        """The model's label for a class named on the command line."""
+        """Return the model's label for a class named on the command line."""
         for known, label in zip(self.classes, self.labels.tolist(), strict=True):
             if meaning(text(known)) == meaning(text(name)):
                 return label
@@ -171,7 +171,7 @@ class ModelInput(Dataset[Any]):
 
 
 def in_memory(X: Any, y: Any, targets: Any, desired: Any, target_labels: Any = None, **roles: Any) -> ModelInput:
-    """X is kept as it is, for the model to judge. ``roles`` are by their keys in `ROLES`."""
+    """Take rows given in Python. X is kept as it is, for the model to judge. ``roles`` are keyed as in `ROLES`."""
     rows, targets = indexed(X, "X"), targets_for(X, targets)
     target_rows = indexed(targets, "targets")
     data = read_memory(rows, y, target_rows, desired, for_model=True, **roles)
@@ -185,7 +185,7 @@ def in_memory(X: Any, y: Any, targets: Any, desired: Any, target_labels: Any = N
 
 
 def _true_classes(given: Any, targets: Any, classes: tuple[Any, ...]) -> np.ndarray:
-    """Positions in the classes, with MISSING for a gap."""
+    """Return the targets' true labels as positions in the classes, with MISSING for a gap."""
     codes, cells = [], one_each(given, "target_labels", targets, "targets", "label")
     for id, cell in zip(ids_of(targets), cells, strict=True):
         if text(cell) and plain(cell) not in classes:
@@ -200,7 +200,7 @@ def _true_classes(given: Any, targets: Any, classes: tuple[Any, ...]) -> np.ndar
 
 
 def typed_like(known: Any, classes: tuple[str, ...], file: str) -> np.ndarray:
-    """A file's labels as the ``known`` classes of a fitted model."""
+    """Convert a file's labels to the ``known`` classes of a fitted model."""
     by_meaning = {meaning(text(plain(label))): label for label in known}
     if set(by_meaning) != set(map(meaning, classes)):
         raise InputError(
@@ -211,7 +211,7 @@ def typed_like(known: Any, classes: tuple[str, ...], file: str) -> np.ndarray:
 
 
 def typed(classes: tuple[str, ...]) -> np.ndarray:
-    """A file's labels are text, but a model's settings may name them as numbers or booleans."""
+    """Convert a file's labels from text to numbers or booleans if they are such, as a model's settings name them."""
     meant = [meaning(name) for name in classes]
     if all(isinstance(name, Decimal) and name == int(name) for name in meant):
         return np.array([int(name) for name in meant])

@@ -63,7 +63,7 @@ class ClassifierInput:
 
     @classmethod
     def approximated(cls, fit: FittedModel) -> ClassifierInput:
-        """For a model without a proof. Its features only rank the rows, so anything like them will do."""
+        """Approximate the features of a model without a proof. They only rank rows, so anything like them will do."""
         examples = fit.refitter.examples
         sides = examples.X, examples.targets
         named = [value for name, value in fit.refitter.params.items() if name.endswith("sample_weight")]
@@ -79,7 +79,7 @@ class ClassifierInput:
         return cls(X, targets, names, weights, X.dtype)
 
     def depends_on_batch(self, fit: FittedModel) -> bool:
-        """Whether any target's features differ when it is transformed alone, by more than rounding does."""
+        """Say whether any target's features differ when it is transformed alone, by more than rounding does."""
         targets, sizes = fit.refitter.examples.targets, np.maximum(*map(largest_cells, (self.X, self.targets)))
         rounding = sizes * np.sqrt(np.finfo(self.dtype if self.dtype.kind == "f" else float).eps)
         for i in range(self.targets.shape[0]):
@@ -109,7 +109,7 @@ def _matrix(rows: Any) -> Matrix:
 
 
 def _matrices(X: Any, targets: Any) -> tuple[Matrix, Matrix]:
-    """As doubles, and stored alike: in whichever way is quicker for these cells, however they were given."""
+    """Convert both to doubles, stored in whichever one way is quicker for these cells."""
     X, targets = by_content(_matrix(X)), _matrix(targets)
     return X, dense(targets) if isinstance(X, np.ndarray) else sparse.csr_array(targets)
 
@@ -119,12 +119,12 @@ def _names(fit: FittedModel, width: int) -> tuple[str, ...]:
 
 
 def classifier_rows(fit: FittedModel, positions: np.ndarray) -> Matrix:
-    """These training rows as this fit's classifier sees them."""
+    """Return these training rows as this fit's classifier sees them."""
     return _matrix(fit.transformed(take(fit.refitter.examples.X, positions)))
 
 
 def stand_in(sides: tuple[Any, Any], scores: tuple[np.ndarray, np.ndarray]) -> tuple[Matrix, Matrix, tuple[str, ...]]:
-    """For the training rows and the targets, and their names. The model's own ``scores`` are the last resort."""
+    """Make numbers that stand in for the rows and the targets, and name them. ``scores`` are the last resort."""
     m = len(scores[0])
     features, names = np.vstack(scores), [f"score {j}" for j in range(scores[0].shape[1])]
     with suppress(TypeError, ValueError):
@@ -156,7 +156,7 @@ def _features(X: Any, targets: Any) -> tuple[Matrix, list[str]]:
 
 
 def _table(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """Numbers standardised, with a gap at the mean; anything else one-hot."""
+    """Standardise a frame's numbers, with gaps at the mean, and encode anything else one-hot."""
     blocks, names = [], []
     for name, column in frame.infer_objects().items():
         if column.dtype.kind in "mM":

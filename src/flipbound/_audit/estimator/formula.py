@@ -93,7 +93,7 @@ class Formula:
         return reduce(lambda value, name: getattr(value, name, None), rest, start)
 
     def _is_own(self, node: ast.AST, name: str) -> bool:
-        """Whether it is the formula language's function of this name, and not one of the user's."""
+        """Say whether it is the formula language's function of this name, and not one of the user's."""
         value = self._value(node)
         return ast.unparse(node) == name and (value is None or getattr(value, "__module__", "").startswith("patsy"))
 
@@ -106,7 +106,7 @@ def _parsed(code: str) -> ast.AST | None:
 
 
 class Design(TransformerMixin, BaseEstimator):
-    """``learn`` gives the formula for these training rows or, for None, the one that the user's model has."""
+    """A formula as a step. ``learn`` gives the formula for these training rows or, for None, the user's own."""
 
     def __init__(self, learn: Callable[[Any], Formula]) -> None:
         self.learn = learn

@@ -51,7 +51,7 @@ class CleanFit:
 
 
 def clean_fit(refitter: Refitter, seeded: Sequence[str], threat: Threat, may_vote: bool, is_frozen: bool) -> CleanFit:
-    """``seeded`` names the parameters that the user left without a seed."""
+    """Fit the clean labels and see what can be proved. ``seeded`` names the parameters that were left unseeded."""
     votes = may_vote and _ends_in_vote(refitter.template)
     clean = _clean_vote(refitter, seeded, threat) if votes else _clean_objective(refitter, seeded, threat)
     if clean.reason and not is_frozen and _freezing_would_prove(clean.fit, threat):
@@ -116,19 +116,19 @@ def _freezing_would_prove(fit: FittedModel, threat: Threat) -> bool:
 
 
 def _require_steady_features(fit: FittedModel, features: ClassifierInput) -> None:
-    """Where the list does not say that a target's features are its own, every target is transformed alone."""
+    """Refuse features that depend on the batch. Unless the steps are known not to, each target is tried alone."""
     require_steady(fit.model)
     if not all(map(takes_each_row_alone, fit.transformers)) and features.depends_on_batch(fit):
         raise NotAllowed(UNSTABLE)
 
 
 def _ends_in_vote(template: Any) -> bool:
-    """Types are compared exactly, since a subclass may vote in another way."""
+    """Say whether the last step is a certified classifier. A subclass does not count: it may vote in another way."""
     return type(last_step(template)) in (CertifiedClassifier, PartitionClassifier)
 
 
 def is_slow_on_its_rows(fit: FittedModel) -> bool:
-    """Unless it is linear, a vote passes over all rows for each prediction, so predicting them all takes minutes."""
+    """Say whether predicting all training rows takes minutes, as a vote that is not linear reads all rows for each."""
     return isinstance(fit.head, CertifiedClassifier) and not fit.is_linear and len(fit.head.votes_) > MANY_ROWS
 
 
@@ -146,7 +146,7 @@ def _require_plain_vote(refitter: Refitter, threat: Threat) -> None:
 
 
 def _recorded_vote(fit: FittedModel) -> tuple[ClassifierInput, VoteRule]:
-    """The features that the vote uses. For parts, a row's say which part it is in, and a target's how each votes."""
+    """Return the vote's features and rule. For parts, a row's mark its part, and a target's are the parts' votes."""
     head, examples, m = fit.head, fit.refitter.examples, len(fit.refitter.examples.y)
     if len(head.classes_) > len(examples.labels):
         raise NotAllowed("its prior has a class that y lacks; a prior for y's classes alone would get a proof")

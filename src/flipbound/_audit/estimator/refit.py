@@ -34,7 +34,7 @@ class RefitError(Exception):
 
 
 def words_of_cause(error: Exception) -> str:
-    """What the user's model said, on one line."""
+    """Put what the user's model said on one line."""
     return " ".join(str(error.__cause__).split())[:400]
 
 
@@ -47,12 +47,12 @@ class Predictions:
     probabilities: np.ndarray | None
 
     def score(self, i: int, desired: int) -> float:
-        """With two classes, the decision function. With more, the desired class's lead over its best rival."""
+        """Return the decision function of two classes or, with more, the desired class's lead over its best rival."""
         row = self.scores[i]
         return float(row[1] - row[0] if len(row) == 2 else row[desired] - np.delete(row, desired).max())
 
     def probability(self, i: int, desired: int, positive: int) -> float | None:
-        """Of the positive one of two classes; with more, of the desired one."""
+        """Return the probability of the positive one of two classes or, with more, of the desired one."""
         if self.probabilities is None:
             return None
         return float(self.probabilities[i, positive if self.scores.shape[1] == 2 else desired])
@@ -73,7 +73,7 @@ class Refitter:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around every call into the user's model."""
+        """Guard a call into the user's model. Every such call goes through here."""
         try:
             with sklearn.config_context(**self.config):
                 yield
@@ -113,12 +113,12 @@ class Refitter:
         return dict(self.fit_params) | ({} if weights is None else {self._weight_name: weights})
 
     def protected(self, rows: Any) -> Any:
-        """A copy, if the model might change its input in place."""
+        """Return a copy of the rows if the model might change its input in place, and else the rows."""
         return rows if isinstance(rows, np.ndarray) and self._leaves_input_alone else deepcopy(rows)
 
     @cached_property
     def _leaves_input_alone(self) -> bool:
-        """scikit-learn's own estimators do, unless they are told not to copy or are given a function."""
+        """Whether the input is safe. scikit-learn's estimators keep it, unless told not to copy or given a function."""
         steps = [part for part in parts(self.template) if hasattr(part, "fit") or callable(part)]
         copies = all(value is not False for name, value in parameters(self.template).items() if "copy" in name)
         return copies and all(type(step).__module__.startswith("sklearn.") or isinstance(step, type) for step in steps)
@@ -131,7 +131,7 @@ class Refitter:
 
     @cached_property
     def _weight_name(self) -> str:
-        """The weights go to the classifier alone, unless metadata routing says where they go."""
+        """The keyword for the weights. They go to the classifier alone, unless metadata routing says otherwise."""
         path, step = [], self.template
         while not self.config["enable_metadata_routing"]:
             if isinstance(step, Pipeline):
@@ -146,7 +146,7 @@ class Refitter:
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """A fitted model, read in terms of the examples' classes. Its failures are raised as RefitError."""
+    """A fitted model, read in terms of its input's classes. Its failures are raised as RefitError."""
 
     model: Any
     refitter: Refitter
@@ -158,7 +158,7 @@ class FittedModel:
         return self.refitter.read(self, None)
 
     def feature_names(self, width: int) -> tuple[str, ...] | None:
-        """Of the columns that `head` is given. None if the steps do not say, as naming them is optional."""
+        """Name the columns that `head` is given. Return None if the steps do not say, as naming them is optional."""
         examples = self.refitter.examples
         names = getattr(examples.X, "columns", examples.columns)
         for step in self.transformers:
@@ -182,7 +182,7 @@ class FittedModel:
         return Predictions(classes, scores.astype(float), probabilities)
 
     def transformed(self, rows: Any) -> Any:
-        """As `head` is given them."""
+        """Return the rows as `head` is given them."""
         with self.refitter.running():
             rows = self.refitter.protected(rows)
             for step in self.transformers:
@@ -190,7 +190,7 @@ class FittedModel:
             return rows
 
     def training_scores(self) -> np.ndarray:
-        """Shape (rows, classes)."""
+        """Return the scores of the training rows, of shape (rows, classes)."""
         with self.refitter.running():
             return np.nan_to_num(self._scores(self.refitter.examples.X).astype(float), posinf=50, neginf=-50)
 
@@ -200,7 +200,7 @@ class FittedModel:
         return self._by_class("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
 
     def _likeliest(self, rows: Any) -> np.ndarray:
-        """As a calibrator decides: a tie goes to the earlier class in sorted order."""
+        """Pick each row's likeliest class as a calibrator does: a tie goes to the earlier class in sorted order."""
         assert self.refitter.calibration is not None
         return np.argsort(self.refitter.examples.labels)[self.refitter.calibration(self.model, rows).argmax(axis=1)]
 
@@ -213,7 +213,7 @@ class FittedModel:
         return np.array([labels.index(label) for label in predicted])
 
     def _scores(self, rows: Any) -> np.ndarray:
-        """A column for each class. Two classes get half the decision function each, with opposite signs."""
+        """Score the rows, a column for each class. Two classes get half the decision function each, signed."""
         n_classes = len(self.refitter.examples.labels)
         by_pair = getattr(self.head, "decision_function_shape", "") == "ovo" and n_classes > 2
         if hasattr(self.model, "decision_function") and not by_pair:
@@ -236,7 +236,7 @@ class FittedModel:
         return sorted(self.refitter.examples.labels.tolist()) if known is None else np.asarray(known).tolist()
 
     def _in_order(self, values: np.ndarray, known: list[Any], emptied: float) -> np.ndarray:
-        """Put the model's columns in the order of the examples' classes. Changes may have left it without some."""
+        """Put the model's columns in the order of its input's classes. Changes may have left it without some."""
         labels = self.refitter.examples.labels.tolist()
         if len(known) < len(labels):
             values = np.column_stack([values, np.full(len(values), emptied)])
@@ -287,7 +287,7 @@ class FittedModel:
         return self._chain[1]
 
     def hyperplanes(self, width: int | None = None) -> np.ndarray:
-        """Of a linear model, with the intercept last: one that favours class 1, or one for each of many."""
+        """Return a linear model's hyperplanes, intercept last: one that favours class 1, or one for each of many."""
         labels, known = self.refitter.examples.labels.tolist(), self._known_classes
         rows = np.vstack([_with_intercepts(head) for head in self._binary_heads])[:, :width]
         if len(labels) == 2:
@@ -311,7 +311,7 @@ def decisions(fit: FittedModel, targets: Sequence[int] | None) -> Predictions:
 
 
 def last_step(model: Any) -> Any:
-    """Through any pipelines."""
+    """Return the last step of a model, through any pipelines."""
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 

@@ -107,7 +107,7 @@ def _ceilings(threat: Threat, sets: Sequence[tuple[np.ndarray, str]], effect: st
 
 
 def _require_unweighted_scalers(fit: FittedModel) -> None:
-    """A proof follows a scaler that counts every row once."""
+    """Refuse a scaler that weighs rows, since a proof follows only one that counts every row once."""
     params, steps = fit.refitter.params, list(leaves(fit.model))
     for _, _, step in steps:
         if type(step) is not pre.StandardScaler or not params:
@@ -121,7 +121,7 @@ def _require_unweighted_scalers(fit: FittedModel) -> None:
 
 
 def _standardised(form: Formulation, X: Matrix, scaled: tuple[int, ...]) -> tuple[int, ...]:
-    """Without the constant columns, which a scaler leaves as they are."""
+    """List the standardised columns, without the constant ones, which a scaler leaves as they are."""
     if not scaled:
         return ()
     if form.intercept_penalty != 0 or form.intercept_l1_penalty:
@@ -212,7 +212,7 @@ def _supports(output: Any) -> tuple[int, ...]:
 
 
 def _of_formula(formula: Formula, rows: Any) -> Effect:
-    """Without a level, a refit codes the others differently."""
+    """Describe what removals do to a formula's columns. Without a level, a refit codes the others differently."""
     if (term := formula.unknown_term) is not None:
         raise NotAllowed(
             f"the formula's term {quoted(term)} is not known to take each row alone, so removing rows may change the "
@@ -253,7 +253,7 @@ def _of_columns(step: ColumnTransformer, rows: Any, targets: Any) -> Effect:
 
 
 def _dense_for(outputs: list[tuple[Any, Effect]], threshold: float) -> int:
-    """A ColumnTransformer's output turns sparse once under this share of its cells is stored.
+    """Count the removals that keep a ColumnTransformer's output dense, with this share of its cells stored.
 
     At worst the fullest rows go first, and every column of a dense part vanishes as soon as it can.
     """

@@ -52,7 +52,7 @@ PROBABILITY_ROUNDOFFS = 16  # in a sigmoid, its complement, and the threshold's 
 
 
 def stopping_rule(fit: FittedModel, form: Formulation, features: ClassifierInput, threat: Threat) -> StoppingRule:
-    """Of a fitted classifier on the allow-list. Raises NotAllowed if the rule says nothing of where it stops."""
+    """Read an allowed classifier's stopping rule. Raises NotAllowed if it says nothing of where the fit stops."""
     head, y, rows_type = fit.head, fit.refitter.examples.y, features.dtype
     solver = _solver(head, form, len(y))
     # Ridge centres the rows in their own type, even where it solves in a wider one.
@@ -84,7 +84,7 @@ def stopping_rule(fit: FittedModel, form: Formulation, features: ClassifierInput
 
 
 def _require_conditioning(problem: ConvexProblem, hyperplanes: np.ndarray, solver: str, epsilon: float) -> None:
-    """The Hessian's condition number in the 1-norm must stay under 1/epsilon.
+    """Require the Hessian's condition number in the 1-norm to stay under 1/epsilon.
 
     There newton-cholesky hands over to lbfgs, and rounding in the scores defeats any test of the loss.
     """
@@ -108,7 +108,7 @@ def _require_conditioning(problem: ConvexProblem, hyperplanes: np.ndarray, solve
 
 
 def _inverse_roots(objective: Objective, hyperplane: np.ndarray) -> Iterator[np.ndarray]:
-    """Bounds on the roots of the inverse Hessian's diagonal: a quick one, and then a tight one."""
+    """Yield bounds on the roots of the inverse Hessian's diagonal: a quick one, and then a tight one."""
     curvature = FLATTEST * objective.curvature(objective.X @ hyperplane)
     for kind in (Metric.diagonal, Metric.best):
         if (metric := kind(objective, curvature)) is not None:
@@ -116,14 +116,14 @@ def _inverse_roots(objective: Objective, hyperplane: np.ndarray) -> Iterator[np.
 
 
 def _softmax_inverse_roots(problem: ConvexProblem, hyperplanes: np.ndarray) -> Iterator[np.ndarray]:
-    """The same for all classes together."""
+    """Yield the bounds of `_inverse_roots` for all classes of a softmax together."""
     flat = replace(problem.objective, sample_weights=FLATTEST * problem.weights)
     with suppress(ValueError):  # the Hessian is singular or not finite
         yield np.sqrt(np.diag(inverse_hessian(flat, softmax(hyperplanes @ flat.X.T, axis=0))))
 
 
 def _require_no_overshoot(objective: Objective, path: list[np.ndarray]) -> None:
-    """IRLS has no line search. From a step into flat ground it may cycle or diverge, and warns of neither."""
+    """Refuse a path that steps into flat ground. IRLS has no line search, and may cycle or diverge unannounced."""
     *earlier, final = (objective.hessian(objective.curvature(objective.X @ params)) for params in path)
     try:
         for hessian in earlier:
@@ -136,7 +136,7 @@ def _require_no_overshoot(objective: Objective, path: list[np.ndarray]) -> None:
 
 
 def _require_enough_steps(heavy: Objective, head: RidgeClassifier) -> None:
-    """sparse_cg gives no warning when it runs out of steps, so half of them must be enough."""
+    """Require half of sparse_cg's steps to be enough, since it gives no warning when it runs out."""
     X, roots, alpha, d = heavy.X, np.sqrt(heavy.weights), heavy.penalty[0], head.n_features_in_
     size, tol = min(len(roots), d), float(head.tol)
     steps = (head.max_iter if head.max_iter and size == d else 10 * size) // 2  # a wide system ignores max_iter
@@ -191,7 +191,7 @@ def _solver(head: Any, form: Formulation, n_rows: int) -> str:
 
 
 def _threshold_error(cut_off: CutOff | None, exact_near_zero: bool, roundoff: float) -> float:
-    """How far rounding can move the score at which the decision changes."""
+    """Bound how far rounding can move the score at which the decision changes."""
     if cut_off is None:
         return 0.0
     threshold = float(cut_off.threshold)
@@ -208,7 +208,7 @@ def _threshold_error(cut_off: CutOff | None, exact_near_zero: bool, roundoff: fl
 
 
 def cure(rule: StoppingRule, form: Formulation) -> str:
-    """Why a bound for this solver is under the exact minimiser's, and what would raise it."""
+    """Say why a bound for this solver is under the exact minimiser's, and what would raise it."""
     causes, cures = [], []
     if rule.solver not in DIRECT:
         causes.append("at its tol" if rule.solver in NEWTON_METHODS else f"at tol={rule.tol:g}")

@@ -55,7 +55,7 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         return self.holding(results, classes)
 
     def keep_rows(self, kept: np.ndarray) -> None:
-        """A GLM has its rows' weights among its settings."""
+        """Cut the settings down to these rows, since a GLM has its rows' weights among them."""
         self.settings = {name: v[kept] if isinstance(v, np.ndarray) else v for name, v in self.settings.items()}
 
     def holding(self, results: Any, classes: np.ndarray) -> StatsmodelsClassifier:
@@ -79,7 +79,7 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
 
 
 class StatsmodelsLogit(StatsmodelsClassifier):
-    """One whose objective is the logistic loss."""
+    """A statsmodels classifier whose objective is the logistic loss."""
 
 
 def is_statsmodels(model: Any) -> bool:
@@ -130,7 +130,7 @@ def rows_used(given: Any, X: Any, n_rows: int) -> np.ndarray | None:
 
 
 def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
-    """From a model or from its results, and the training labels. With results, the pipeline is fitted."""
+    """Wrap a model or its results, given the training labels. With results, the pipeline is fitted."""
     classes, positions = np.unique(y, return_inverse=True)
     results = given if hasattr(given, "params") else None
     model = given if results is None else results.model

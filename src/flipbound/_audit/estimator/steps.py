@@ -130,7 +130,7 @@ def require_steady(fitted: Any) -> None:
 
 
 def require_seeds(fitted: Any, unset: Sequence[str], n_rows: int) -> None:
-    """The user's own refit will not have the run's seed, so no step may draw on a seed that they left ``unset``."""
+    """Refuse a step that draws on a seed left ``unset``, since the user's own refit will not have the run's seed."""
     for _, path, step in steps_before_head(fitted):
         draws = type(step) in ALWAYS_RANDOM or n_rows > (getattr(step, "subsample", None) or n_rows)
         if type(step) is decomposition.PCA:
@@ -140,7 +140,7 @@ def require_seeds(fitted: Any, unset: Sequence[str], n_rows: int) -> None:
 
 
 def takes_each_row_alone(step: Any) -> bool:
-    """Whether a fitted step is known to give a row the same features, whichever rows are transformed beside it."""
+    """Say whether a fitted step is known to give a row the same features, whichever rows are transformed beside it."""
     return all(_takes_each_row_alone(leaf) for _, _, leaf in leaves(step))
 
 

@@ -87,7 +87,7 @@ class Signs(Subject):
         return sparse.eye_array(len(names), format="csr")[positions], tuple(names[j] for j in positions)
 
     def desired(self, examples: ModelInput, clean: Predictions) -> np.ndarray:
-        """A coefficient of 0 has no sign to reverse, so it counts as settled."""
+        """Ask for the opposite of each sign. A coefficient of 0 has none to reverse, so it counts as settled."""
         return np.where(clean.scores[:, 1] == 0, clean.classes, 1 - clean.classes)
 
     def about(self, ids: Sequence[Any]) -> Subject:
@@ -95,7 +95,7 @@ class Signs(Subject):
 
 
 def _position(feature: Any, names: Sequence[str]) -> int:
-    """A ColumnTransformer puts its step's name before a column's, which users need not repeat."""
+    """Find a feature by name. Users may leave out the step's name that a ColumnTransformer puts before it."""
     found = [j for j, name in enumerate(names) if name == str(feature)]
     found = found or [j for j, name in enumerate(names) if name.rpartition("__")[2] == str(feature)]
     if len(found) == 1:
@@ -108,7 +108,7 @@ def _position(feature: Any, names: Sequence[str]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class CoefficientReader:
-    """Reads a target's value from a fit as its score, and its sign as its class.
+    """A reader that takes a target's value in a fit as its score, and its sign as its class.
 
     A refit may have other columns than the clean fit, so a coefficient is found by its feature's name. One that is 0,
     or that the fit lacks, has not been reversed.

@@ -26,7 +26,7 @@ class WayBack:
 
 
 def way_back(examples: ModelInput, X: Matrix, names: Sequence[str]) -> WayBack:
-    """A feature's name suggests its column, and a sample of the rows has to bear that out."""
+    """Match features to the user's columns. A name suggests a column, and a sample of rows must bear that out."""
     units, step = np.tile([1.0, 0.0], (len(names), 1)), max(1, X.shape[0] // SAMPLE)
     is_table = isinstance(examples.X, pd.DataFrame | np.ndarray) or sparse.issparse(examples.X)
     if not is_table or examples.X.ndim != 2 or max(X.shape[1], examples.X.shape[1]) > MOST_COLUMNS:
@@ -55,13 +55,13 @@ def way_back(examples: ModelInput, X: Matrix, names: Sequence[str]) -> WayBack:
 
 
 def _column_of(feature: str, columns: dict[str, pd.Series]) -> str | None:
-    """The column of that name, or the longest one that it starts with, as purpose_car does with purpose."""
+    """Return the column of that name, or the longest one that it starts with, as purpose_car does with purpose."""
     starts = [feature[: mark.start()] for mark in re.finditer("[_=]", feature)]
     return next((name for name in (feature, *reversed(starts)) if name in columns), None)
 
 
 def _expected(column: pd.Series, level: str | None) -> np.ndarray:
-    """What a feature holds, but for its scale, if it stands for this level or else for the column's number."""
+    """Return what a feature holds, but for its scale, if it stands for this level or else the column's number."""
     if level is not None:
         return np.array([str(cell) == level for cell in column], float)
     is_number = column.dtype.kind in "biuf"
@@ -78,7 +78,7 @@ def _rescaling(scaled: np.ndarray, values: np.ndarray) -> tuple[float, float] | 
 
 
 def _one_kind(name: str, positions: list[int], names: Sequence[str], features: np.ndarray) -> list[int]:
-    """The column's own number if a feature has it. Or else its levels, unless all only fit by being constant."""
+    """Pick the feature with the column's own number, or else its levels, unless all only fit by being constant."""
     if number := [j for j in positions if bare(names[j]) == name]:
         return number[:1]
     return positions if np.ptp(features[:, positions], axis=0).any() else []

@@ -71,7 +71,7 @@ class Unwrapped:
     seeded: tuple[str, ...]  # the parameters that the seed went to
 
     def positive(self, labels: np.ndarray, pos_label: Any) -> int:
-        """The position of the class that the cut-off, or else ``pos_label``, names; by default the later one."""
+        """Return the position of the class that the cut-off, or else ``pos_label``, names; by default the later one."""
         return position_of(self.cut_off.label if self.cut_off else pos_label, labels)
 
     @property
@@ -97,7 +97,7 @@ class Unwrapped:
 
 
 def one_line(estimator: Any) -> str:
-    """Without memory addresses, so that it is the same in every process."""
+    """Describe an estimator on one line, without memory addresses, so that it is the same in every process."""
     text = estimator.__repr__(N_CHAR_MAX=100_000) if isinstance(estimator, BaseEstimator) else repr(estimator)
     text = " ".join(text.split())
     return re.sub(r"<(?:\w+\.)*(\w+) object>", r"<\1>", re.sub(r" at 0x[0-9a-fA-F]+", "", text))
@@ -162,12 +162,12 @@ def with_last_step(pipeline: Pipeline, last: Any) -> Pipeline:
 
 
 def is_pipeline(step: Any) -> bool:
-    """scikit-learn's own or imbalanced-learn's, which only adds samplers. Other subclasses may do anything."""
+    """Say whether a step is scikit-learn's Pipeline or imbalanced-learn's. Other subclasses may do anything."""
     return type(step) is Pipeline or (type(step).__module__, type(step).__name__) == ("imblearn.pipeline", "Pipeline")
 
 
 def parts(estimator: Any) -> Iterator[Any]:
-    """The estimator, and the value of every parameter at any depth."""
+    """Yield the estimator, and the value of every parameter at any depth."""
     yield estimator
     yield from parameters(estimator).values()
 
@@ -180,7 +180,7 @@ def _is_regressor(estimator: Any) -> bool:
 
 
 def _is_frozen(estimator: Any) -> bool:
-    """The classifier itself, through any wrappers; a frozen transformer does no harm."""
+    """Say whether the classifier itself is frozen, through any wrappers. A frozen transformer does no harm."""
     if isinstance(estimator, Pipeline):
         return _is_frozen(estimator[-1])
     return isinstance(estimator, FrozenEstimator) or (
@@ -189,7 +189,7 @@ def _is_frozen(estimator: Any) -> bool:
 
 
 def _seems_fitted(estimator: Any) -> bool:
-    """By scikit-learn's convention. A model that does not follow it is fitted if it can predict."""
+    """Say whether a model is fitted by scikit-learn's convention or, if it does not follow that, can predict."""
     if isinstance(estimator, Pipeline):
         return _seems_fitted(estimator[-1])
     try:

@@ -110,7 +110,7 @@ class Family:
         return replace(finding, attack=attack, refits=trials.log)
 
     def _or_emptying(self, trials: Trials, attack: Attack | None) -> Attack | None:
-        """Among many classes, a model that has no row of its decision's class must make another."""
+        """Try emptying the decision's class too: among many, a model with no row of it must decide otherwise."""
         problem = self.problem
         if problem.n_classes == 2 or self.deadline.passed:
             return attack

@@ -38,7 +38,7 @@ NEGLIGIBLE = 1e-3  # of a typical change: a tolerance that moves the fit less ne
 
 
 class ConvexFamily(Family):
-    """A target gets the best bound of the provers that accept its model. Each is tried while the interval is open."""
+    """A model with a known objective. The provers that accept it are tried in turn while an interval is open."""
 
     prover_types: ClassVar[tuple[type[Prover], ...]]
 
@@ -52,7 +52,7 @@ class ConvexFamily(Family):
 
     @cached_property
     def optimum(self) -> Optimum | None:
-        """None if no prover accepts the model, or its objective cannot be minimised."""
+        """The exact minimiser; None if no prover accepts the model, or its objective cannot be minimised."""
         if any(kind.accepts(self.problem) for kind in self.prover_types):
             with suppress(ValueError), np.errstate(all="ignore"):  # a Hessian that is not finite or not definite
                 hyperplanes = self.clean.hyperplanes(len(self.problem.objective.penalty))
@@ -209,7 +209,7 @@ class AgainstRestFamily(ConvexFamily):
             part.exact  # noqa: B018
 
     def _exact_attack(self, optimum: Optimum, goal: Contest, direction: np.ndarray) -> ExactAttack | None:
-        """Sorting ridge's influences is exact where any class will do."""
+        """Choose the attack on the exact minimiser. Sorting ridge's influences is exact where any class will do."""
         keepers = set(range(self.problem.n_classes)) - set(goal.challengers)
         if len(keepers) > 1:
             return None

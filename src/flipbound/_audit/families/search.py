@@ -31,7 +31,7 @@ from flipbound.evidence.audit.questions import Question
 def with_candidates(
     estimator: Any, audited: AuditedModel, clean: FittedModel, options: AuditOptions
 ) -> tuple[AuditedModel, list[FittedModel]]:
-    """Give a search's case its candidates as members, if all of them have a proof; and else the reason why not."""
+    """Give an audited search its candidates as members, if all of them have a proof; and else the reason why not."""
     if options.freeze or audited.record.form is not None:
         return audited, []
     hint = f"; {reasons.FREEZE}"
@@ -78,7 +78,7 @@ def _description(fit: FittedModel) -> str:
 
 @dataclass(frozen=True, eq=False)
 class CandidateWatch(SolverWatch):
-    """Holds each fit of the whole search to the stopping rule of the candidate that it chose."""
+    """A watch that holds each fit of the whole search to the stopping rule of the candidate that it chose."""
 
     by_description: dict[str, SolverWatch] = field(default_factory=dict)
 
@@ -91,7 +91,7 @@ class SearchFamily(Family):
     batch = 1  # a target takes many fits, so each is worth saving, and worth a worker of its own
 
     def member_targets(self, member: Family) -> tuple[np.ndarray, np.ndarray]:
-        """The first is the search's own choice. Once a candidate has no proof for a target, no later one needs any."""
+        """Mark a candidate's targets. The search's own choice comes first; a target that one fails needs no more."""
         if not self.alone:
             return member.audited.open, member.audited.open
         unsettled = [[item.lower_converged > 1 or item.status == "cut short" for item in own] for own in self.alone]

@@ -59,7 +59,7 @@ class Demand:
         return cls(member, alone, member.trials(target), own_labels, influences, needed)
 
     def learn(self, trial: Trial | None) -> None:
-        """From the shortest prefix that tipped this model, or from one that fell short."""
+        """Revise the need from the shortest prefix that tipped this model, or from one that fell short."""
         if trial is None or trial.attack is None:
             self.needed *= 1.5
             return
@@ -166,7 +166,7 @@ def _combined(logs: list[RefitLog]) -> RefitLog:
 
 
 def blended(influences: np.ndarray, needed: np.ndarray) -> tuple[np.ndarray, int]:
-    """A weighted sum of the models' influences whose best rows soon give every model what it needs; and how soon.
+    """Blend the models' influences so that the best rows soon meet every need. Return the blend, and how soon.
 
     ``influences`` has the shape (models, classes, rows). Each step shifts weight to the models that fall short.
     """

@@ -63,7 +63,7 @@ class PanelVerdict:
         return self.attack is not None and self.leads.are_steady
 
     def better_margin(self, clean: PanelVerdict) -> float:
-        """Where the last loss should become steady, if its mean lead is a straight line through the clean one."""
+        """Estimate where the last loss becomes steady, if its mean lead is a straight line through the clean one."""
         leads, distance = self.leads, self.margin - clean.margin
         rises = np.maximum(leads.means - clean.leads.means, np.finfo(float).tiny)
         shortfalls = np.maximum(OVERSHOOT * leads.required - leads.means, -leads.of_fits.min(axis=1))
@@ -146,20 +146,20 @@ class UnknownFamily(Family):
 
 
 def _leaving_both_classes(changed: ChangedFit, y: np.ndarray) -> np.ndarray:
-    """Its rows, without the least useful one if they are exactly one class."""
+    """Return the changed rows, without the least useful one if they are exactly one class."""
     is_a_class = any(np.array_equal(np.sort(changed.rows), np.flatnonzero(y == label)) for label in (0, 1))
     return changed.inside()[:-1] if is_a_class else changed.rows
 
 
 def _between(margin: float, too_small: float, enough: float, clean: float) -> float:
-    """Clear of the margins that are settled, so that each round learns something."""
+    """Choose the next margin clear of those that are settled, so that each round learns something."""
     if enough == math.inf:
         return max(margin, too_small + 0.05 * (too_small - clean))
     return float(np.clip(margin, too_small + 0.2 * (enough - too_small), enough))
 
 
 def _penalty(scaled: ScaledRows) -> float:
-    """SGD's own, and more where there are few rows to a column: SGD stops long before it has fitted their noise."""
+    """Return SGD's own penalty, or more with few rows to a column: SGD stops long before it fits their noise."""
     m, d = scaled.rows.shape
     squared_length = float((scaled.rows * scaled.rows).sum()) / m
     return SGDClassifier().alpha * m + squared_length * min(d / m, WIDEST)
@@ -201,7 +201,7 @@ def _require_answerable(examples: ModelInput, options: AuditOptions) -> None:
 
 
 def _as_numbers(examples: ModelInput) -> ModelInput:
-    """With the labels 0 and 1, and the rows encoded unless they are already."""
+    """Give the input the labels 0 and 1, and encode its rows unless they are encoded already."""
     if not examples.encoding:
         examples = replace(examples, **vars(encoded(examples.holding(*as_tables(examples.X, examples.targets)))))
     return replace(examples, labels=np.arange(2), series=None)
@@ -223,7 +223,7 @@ class PanelLeads:
 
     @property
     def of_fits(self) -> np.ndarray:
-        """Where each fit stopped by itself: (losses, seeds)."""
+        """The leads where each fit stopped by itself: (losses, seeds)."""
         return self.of_snapshots[:, :: 1 + MORE_EPOCHS]
 
     @property
@@ -241,7 +241,7 @@ class PanelLeads:
 
     @property
     def least(self) -> float:
-        """Positive if no flip is needed. A stray snapshot does not count against a panel that is steady."""
+        """The least lead, positive if no flip is needed. A stray snapshot does not count against a steady panel."""
         return float((self.of_fits if self.are_steady else self.of_snapshots).min())
 
 

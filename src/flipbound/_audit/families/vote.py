@@ -62,7 +62,7 @@ class VoteFamily(Family):
 
 
 def overturning(tally: Tally, challengers: Sequence[int]) -> Changes | None:
-    """As few as can be, if every other class is a challenger. Of voters that gain alike, the earlier are taken."""
+    """Turn voters until a challenger wins: as few as can be, if all classes challenge. Ties go to the earlier."""
     if tally.sources is not None:
         return _from_fewest_sources(tally, tally.sources, challengers)
     # To pass the leader is enough if any class will do. Otherwise another may then lead, so go a short way at a time.
@@ -95,7 +95,7 @@ def _from_fewest_sources(tally: Tally, sources: np.ndarray, challengers: Sequenc
 
 @dataclass(frozen=True, eq=False)
 class PartAttack:
-    """On a fitted PartitionClassifier. It refits single parts, which may raise RefitError."""
+    """An attack on a fitted PartitionClassifier. It refits single parts, which may raise RefitError."""
 
     problem: AuditProblem
     clean: FittedModel

@@ -29,15 +29,15 @@ class Proof:
 
 
 class ProofSearch(Protocol):
-    """For one target. It may keep what it finds for the next tolerance."""
+    """A search for one target's proof. It may keep what it finds for the next tolerance."""
 
     def prove(self, tol_multiple: float, bounds: range) -> Proof:
-        """The greatest of these bounds that it can certify."""
+        """Return the greatest of these bounds that it can certify."""
 
 
 @dataclass(frozen=True, eq=False)
 class Prover(ABC, Generic[Goal]):
-    """Looks for certificates of one kind."""
+    """A maker of certificates of one kind."""
 
     certificate: ClassVar[type[Certificate]]
 
@@ -48,7 +48,7 @@ class Prover(ABC, Generic[Goal]):
         return cls.certificate.accepts(problem)
 
     def lemmas(self, goals: Sequence[Goal], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
-        """The work that these targets share."""
+        """Do the work that these targets share."""
         return iter(())
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Prover(ABC, Generic[Goal]):
 
 
 def in_turns(streams: Iterable[Iterator[Item]]) -> Iterator[Item]:
-    """So that under a time limit each gets some way. One that fails a check just ends."""
+    """Take from the streams in turn, so that each gets some way under a time limit. One that fails a check ends."""
     waiting = deque(streams)
     while waiting:
         stream = waiting.popleft()

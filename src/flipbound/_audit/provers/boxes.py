@@ -39,7 +39,7 @@ FIRST_MULTIPLIERS, MULTIPLIER_STEPS = np.array([0.03, 0.07, 0.15, 0.3]), np.arra
 
 
 def best_multiplier(movement: Movement) -> tuple[float, float]:
-    """For one target, and the bound on its movement that this gives."""
+    """Return the best multiplier for one target, and the bound on its movement that this gives."""
     # Beyond this multiplier the energy outweighs every remainder, and more only costs.
     greatest = np.nan_to_num((movement.remainders / np.maximum(movement.energies, 1e-300)).max().clip(0))
     best = minimize_scalar(
@@ -58,7 +58,7 @@ class BoxProver(Prover[Halfspace]):
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
     def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
-        """Boxes up to the largest budget that one of these targets might withstand."""
+        """Build boxes up to the largest budget that one of these targets might withstand."""
         top = 0
         for halfspace in goals:
             if deadline.passed or top >= min(self.optimum.threat.size, self._most_useful):
@@ -69,7 +69,7 @@ class BoxProver(Prover[Halfspace]):
 
     @property
     def _most_useful(self) -> int:
-        """Beyond this budget the energy certificate is the stronger one. It is weakest on wide rows."""
+        """The budget beyond which the energy certificate is the stronger one. That is weakest on wide rows."""
         (m, d), threat, cells = self.optimum.objective.X.shape, self.optimum.threat, self.optimum.effort.gram_cells
         if threat.sources is not None and m * threat.editable.sum() > cells:  # sources need every product of rows
             return 0
@@ -116,7 +116,7 @@ class BoxSearch:
         return self._attempt(bounds[proved - 1])[0] if proved else None
 
     def exhausted(self, best: BoxCertificate | None, bounds: range) -> Proof:
-        """Go on while the sets that the boxes leave open are few enough to be fitted."""
+        """Raise the bound while the sets that the boxes leave open are few enough to be fitted."""
         optimum, fits = self.optimum, self.fits
         most = min(optimum.sets_at_once, optimum.effort.set_numbers // len(self.direction))
         for bound in range(best.bound + 1 if best else bounds.start, bounds.stop):
@@ -137,7 +137,7 @@ class BoxSearch:
         return Proof(best)
 
     def _attempt(self, bound: int) -> tuple[BoxCertificate, bool]:
-        """With the smallest boxes that serve and their best multiplier; and whether that rules out every set."""
+        """Certify with the smallest boxes that serve and their best multiplier, and say if that rules out every set."""
         budget = min((budget for budget in self.regions if budget >= bound - 1), default=None)
         if budget is None:
             return BoxCertificate(bound, self.tol_multiple, None, 0.0), False
@@ -158,7 +158,7 @@ class BoxSearch:
 def ladder(
     reference: ReferenceFit, top: int, gram_cells: float, narrowing_rows: int, deadline: Deadline
 ) -> Iterator[tuple[Boxes, Region]]:
-    """Checked boxes for growing budgets up to ``top``, until they no longer close."""
+    """Yield checked boxes for growing budgets up to ``top``, until they no longer close."""
     m, d = reference.objective.X.shape
     sides, multipliers = np.full((2, m), NARROWEST), None
     reached, ceiling, budget = 0, top + 1, 1
@@ -200,7 +200,7 @@ def close(
 
 
 def _narrowed(region: Region, multipliers: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """One step toward each row's best multiplier, and the sides that it gives."""
+    """Take one step toward each row's best multiplier, and return it with the sides that it gives."""
     steps = MULTIPLIER_STEPS
     if multipliers is None:
         leverage = (region.reference.objective.X * region.reference.row_directions).sum(axis=1)

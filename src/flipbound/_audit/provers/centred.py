@@ -60,7 +60,7 @@ class CentredProver(Prover[Halfspace]):
             yield CentredLemma(tol_multiple, centres), list(regions)
 
     def _centre(self, rows: np.ndarray, tol_multiple: float) -> ReferenceFit:
-        """By Newton's method, on the objective with each of these rows half changed."""
+        """Minimise the objective with each of these rows half changed, by Newton's method."""
         optimum, objective, hyperplane = self.optimum, self.optimum.objective, self.optimum.exact.hyperplane
         for _ in range(NEWTON_STEPS):
             scores = objective.X @ hyperplane

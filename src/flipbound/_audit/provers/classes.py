@@ -29,7 +29,7 @@ from flipbound.utils.deadline import Deadline
 
 
 def _keeper(contest: Contest, scores: np.ndarray) -> int:
-    """The strongest class that is no challenger."""
+    """Return the strongest class that is no challenger."""
     return int(np.argmax(np.where(np.isin(np.arange(len(scores)), contest.challengers), -np.inf, scores)))
 
 
@@ -45,7 +45,7 @@ class RestProver(Prover[Contest]):
         return [EnergyProver(part) for part in self.optimum.parts]
 
     def _barrier(self, contest: Contest) -> tuple[float, list[int]]:
-        """A score that takes the keeper and its nearest challenger equal energies to reach; and the classes to show.
+        """Return a score that the keeper and its nearest challenger reach with equal energy, and the classes to show.
 
         Those are the keeper and then the challengers, the nearest first.
         """
@@ -117,7 +117,7 @@ class SoftmaxProver(Prover[Contest]):
     _descents: dict[EnergyBounds, Descents] = field(default_factory=dict)
 
     def _duels(self, contest: Contest) -> tuple[int, dict[int, float]]:
-        """The keeper; and for each challenger about the energy that takes it ahead, the least first."""
+        """Return the keeper; and for each challenger about the energy that takes it ahead, the least first."""
         fit, problem = self.optimum.softmax, self.optimum.problem
         keeper, energies = _keeper(contest, fit.hyperplane.reshape(problem.n_classes, -1) @ contest.normal), {}
         for challenger in contest.challengers:
@@ -149,7 +149,7 @@ class SoftmaxProver(Prover[Contest]):
 
 
 class DuelSearch(EnergySearch):
-    """A softmax takes no tilt."""
+    """A search for one challenger's cuts against its keeper, without a tilt, which a softmax does not take."""
 
     @property
     def _most_cuts(self) -> int:

@@ -63,7 +63,7 @@ class Envelope:
 
 
 def resistance(minorants: Minorants, point: np.ndarray) -> np.ndarray:
-    """How the least tilted energy grows with the tilt, at its point: Σ q·x, and the same for the penalty.
+    """Return how the least tilted energy grows with the tilt at its point: Σ q·x, plus the penalty's like term.
 
     Beyond a knee, a line stands for a mixture of the knee and the box's end.
     """
@@ -99,7 +99,7 @@ def single_precision(terms: Terms) -> Matrix:
 
 
 def energy_under(lines: Lines, single_X: Matrix) -> Function:
-    """The convex function that these lines are the tangents of."""
+    """Return the convex function that these lines are the tangents of."""
     if isinstance(lines, Tangents):
         return SoftmaxEnergy(lines.terms, single_X)
     assert isinstance(lines, Minorants)
@@ -109,7 +109,7 @@ def energy_under(lines: Lines, single_X: Matrix) -> Function:
 def nearest_point(
     energy: Function, normal: np.ndarray, start: np.ndarray, T: Matrix, accuracy: float, steps: int
 ) -> np.ndarray:
-    """A point near the energy's minimum, among those whose product with the normal is the start's."""
+    """Find a point near the energy's minimum, among those whose product with the normal is the start's."""
     unit = normal @ T / np.linalg.norm(normal @ T)
 
     def on_plane(points: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -129,7 +129,7 @@ def furthest_points(
     is_done: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     steps: int,
 ) -> np.ndarray:
-    """For each normal, a point with an energy of about ``aim`` that takes its score furthest.
+    """Find, for each normal, a point with an energy of about ``aim`` that takes its score furthest.
 
     That is the minimum of the energy less a multiple of the score's logarithm. ``is_done`` is given the positions of
     some normals, their scores, and the gradients there, in units of the score.
@@ -153,7 +153,7 @@ def _lbfgs(
     T: Matrix,
     steps: int,
 ) -> np.ndarray:
-    """``function`` takes points and their positions, and gives values, gradients times T, and which may stop."""
+    """Minimise by L-BFGS. ``function`` maps points and positions to values, gradients times T, and which may stop."""
     points, waiting, lengths = starts.copy(), np.arange(len(starts)), np.ones(len(starts))
     values, gradients, done = function(points, waiting)
     history: list[tuple[np.ndarray, np.ndarray]] = []
@@ -179,7 +179,7 @@ def _lbfgs(
 
 
 def _quasi_newton(gradients: np.ndarray, history: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The two-loop recursion."""
+    """Multiply the gradients by the estimated inverse Hessian, with the two-loop recursion."""
 
     def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return np.divide(above, below, out=np.zeros_like(above), where=below > 0)[:, None]

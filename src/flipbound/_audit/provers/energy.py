@@ -54,7 +54,7 @@ class Needs:
 
     @classmethod
     def of(cls, optimum: Optimum, estimates: Sequence[tuple[int, float]]) -> Needs:
-        """From each target's `Optimum.first_order`."""
+        """Gather the needs from each target's `Optimum.first_order`."""
         X, exact = optimum.objective.X, optimum.exact
         leverages = np.concatenate([(X[rows] * exact.newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
         drops = optimum.threat.slope_drops(optimum.objective, X @ exact.hyperplane)
@@ -65,7 +65,7 @@ class Needs:
 
 
 def growing_lemmas(optimum: Optimum, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:
-    """Add shells to an empty lemma while they can help, with this multiple of the study's effort."""
+    """Add shells to an empty lemma while they can help, with this multiple of the audit's effort."""
     if not needs.changes or not needs.energies:
         return
     problem, energies = optimum.problem, needs.energies
@@ -144,7 +144,7 @@ class EnergySearch:
         return Proof(EnergyCertificate(changes + 1, tol_multiple, tilts) if changes + 1 in bounds else None)
 
     def withstood(self, tol_multiple: float, bounds: range) -> tuple[int, tuple[Tilt, ...]]:
-        """The most changes, under the last of these bounds, that the target is shown to withstand; and by what."""
+        """Return the most changes that the target is shown to withstand, under the last bound; and the tilts."""
         levels, normal = self.descents.bounds.levels, self.halfspace.normal
         room = distance(self.optimum.problem, self.descents.bounds.hyperplane, self.halfspace, tol_multiple) * (
             1 - CUSHION
@@ -181,7 +181,7 @@ class EnergySearch:
 
     @property
     def _most_cuts(self) -> int:
-        """A cut costs about the same at any width, so beside a fit it is cheap on wide rows."""
+        """The most cuts to try. A cut costs about the same at any width, so beside a fit it is cheap on wide rows."""
         return round(self.optimum.effort.tilts * np.clip(len(self.halfspace.normal) / 40, 0.6, 2))
 
     def _likely_limit(self, most: int) -> Level:
@@ -224,7 +224,7 @@ class EnergySearch:
         return point, float(self.descents.untilted(point[None])[0][0])
 
     def _first_tilt(self) -> np.ndarray:
-        """Along H⁻¹t, for the mean curvature on the way to the nearest point."""
+        """Return a tilt along H⁻¹t, for the mean curvature on the way to the nearest point."""
         exact, objective, normal = self.optimum.exact, self.optimum.objective, self.halfspace.normal
         curvature = (exact.curvature + objective.curvature(objective.X @ (exact.hyperplane + self._nearest[0]))) / 2
         direction = exact.newton.direction(curvature, exact.hyperplane, normal, 0.01)

@@ -13,7 +13,7 @@ from flipbound.evidence.audit.questions import Contest, Halfspace
 
 
 def _fewest(influences: Influences, solver_error: Callable[[int], float], most: int) -> int:
-    """Twice the error keeps the claim clear of the checker's own rounding on another machine."""
+    """Count the flips with twice the error, to keep the claim clear of the checker's rounding on another machine."""
     bound = min(influences.fewest(influences.error), most)
     return min(bound, influences.fewest(influences.error + solver_error(max(bound - 1, 0)) * (1 + CUSHION)))
 
@@ -51,7 +51,7 @@ class LeadSearch:
     contest: Contest
 
     def prove(self, tol_multiple: float, bounds: range) -> Proof:
-        """Any class but the challengers may be a keeper. Each challenger gets the one that holds out longest."""
+        """Give each challenger the keeper that holds out longest. Any class but the challengers may be one."""
         leads, bound, keepers = self.leads, bounds[-1], []
         others = [c for c in range(len(leads.by_class)) if c not in self.contest.challengers]
         for challenger in self.contest.challengers:

@@ -47,7 +47,7 @@ class ShellSearch:
         return single_precision(self.terms)
 
     def shell(self, energy: float, smaller: Reach | None, most_points: int) -> tuple[Shell, Reach]:
-        """Raises VerificationError if no ellipsoid holds this energy."""
+        """Find the shell of this energy. Raises VerificationError if no ellipsoid holds it."""
         widths, reach = self._ellipsoid(energy, smaller)
         ends, points, cuts, partners = self._points(reach, most_points)
         shell = Shell(energy, widths, ends, points, partners if len(ends) else ends)
@@ -68,7 +68,7 @@ class ShellSearch:
         raise VerificationError("the widths do not close")
 
     def _points(self, reach: Reach, most: int) -> tuple[np.ndarray, np.ndarray, Cuts, np.ndarray]:
-        """For the box ends that bound the greatest supplies, as long as that lowers them; and the partners."""
+        """Find points for the box ends that bound the greatest supplies, while that lowers them; and the partners."""
         supplies, ends_of_rows = self.lemma.level_type(self.problem, reach, 0, reach.energy).supplies_by_side()
         neighbours = Neighbours(reach)
         rates = (
@@ -102,14 +102,14 @@ class ShellSearch:
         return np.concatenate(all_ends), np.concatenate(all_points), Cuts.joined(all_cuts), neighbours.partners
 
     def _least_that_counts(self, supplies: np.ndarray, energy: float) -> float:
-        """The mean of the greatest supplies that add up to the energy; 0 if they do not yet."""
+        """Return the mean of the greatest supplies that add up to the energy; 0 if they do not yet."""
         threat = self.problem.threat
         count = int((threat.worst_sums(supplies) < energy).sum())
         return energy / threat.most_rows[count] if count <= threat.size else 0.0
 
 
 def _furthest(energy: Function, T: Matrix, reach: Reach, normals: np.ndarray, enough: np.ndarray) -> np.ndarray:
-    """For each normal, the point of the shell that takes its score furthest; only roughly, if under ``enough``."""
+    """Find the shell's point that takes each normal's score furthest; only roughly, if that is under ``enough``."""
 
     def is_done(which: np.ndarray, scores: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         losses = np.linalg.norm(residuals @ reach.metric.T, axis=1) * np.sqrt(reach.energy)

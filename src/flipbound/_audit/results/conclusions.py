@@ -23,7 +23,7 @@ from flipbound.evidence.audit.threats import REMOVED
 
 
 class Conclusions:
-    """``decisions`` have the scores as they are stored, which for two classes are the later one's."""
+    """A run's conclusions. ``decisions`` have the scores as stored, which for two classes are the later one's."""
 
     def __init__(self, run: AuditRun, members: Sequence[Sequence[Decision]]) -> None:
         self.audited, self.format = run.dataset, run.format
@@ -95,7 +95,7 @@ def _inherited(target: int, of_solver: int, of_minimiser: int, reason: str) -> F
 
 
 def _of_any_model(audited: AuditedModel, target: int, own: tuple[Decision, ...]) -> Finding:
-    """A set that changes all models changes each, so every model's checked lower bound holds for the list."""
+    """Give a list its models' highest checked lower bound, since a set that changes all models changes each."""
     of_solver, of_minimiser = max(item.lower for item in own), max(item.lower_converged for item in own)
     # Where some model is proved to take more if it converges, that is the gap to explain.
     limited = [item.reason if of_minimiser == 1 or item.lower_converged > of_solver else "" for item in own]
@@ -104,7 +104,7 @@ def _of_any_model(audited: AuditedModel, target: int, own: tuple[Decision, ...])
 
 
 def _of_candidates(audited: AuditedModel, target: int, own: tuple[Decision, ...]) -> Finding:
-    """A search may choose any candidate, so only the least of their checked lower bounds holds for it."""
+    """Give a search the least of its candidates' checked lower bounds, since it may choose any of them."""
     names = [shorten(member.record.name.rpartition(", then ")[2], 100) for member in audited.members]
     for name, member in zip(names, audited.members, strict=True):
         if not audited.agrees_with(member)[target]:
@@ -117,14 +117,14 @@ def _of_candidates(audited: AuditedModel, target: int, own: tuple[Decision, ...]
 
 
 def _as_reached(audited: AuditedModel, reached: Reached | None) -> dict[str, Any]:
-    """Where any class will do, the one that the changes reach is the desired one."""
+    """Describe the class that the changes reach as the desired one, where any class will do."""
     if reached is None:
         return {}
     return {"desired": audited.classes[reached.label], "score": reached.score, "probability": reached.probability}
 
 
 def of_positive_class(audited: AuditedModel, item: Decision) -> Decision:
-    """Of two classes, the evidence has the later one's score, but the positive one's probability."""
+    """Turn a score to the positive class. The evidence has the later one's score, but the positive's probability."""
     if len(audited.classes) > 2 or audited.record.positive == 1 or not audited.question.targets_are_rows:
         return item
     return replace(item, score=-item.score, score_after=None if item.score_after is None else -item.score_after)
@@ -157,7 +157,7 @@ def _unsearched(audited: AuditedModel, i: int) -> Decision:
 
 
 def _settled(audited: AuditedModel, i: int) -> Decision:
-    """For a target that has its desired class already, or whose decision a clean refit does not give."""
+    """Describe a target that has its desired class already, or whose decision a clean refit does not give."""
     decision = _unsearched(audited, i)
     if audited.prediction[i] != audited.refit_prediction[i]:
         return decision

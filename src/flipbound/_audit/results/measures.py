@@ -48,7 +48,7 @@ class Accuracy:
         return int((self.lower > k).sum()) / self.labelled
 
     def curve(self) -> AccuracyCurve:
-        """For each k from 0 to the last at which anything changes."""
+        """Compute the accuracies for each k from 0 to the last at which anything changes."""
         ends = np.append(self.lower, self.upper)
         k = np.arange(int(ends[np.isfinite(ends)].max(initial=1)) + 1)
         left = ((len(ends) - np.searchsorted(ends, k, "right")) / self.labelled for ends in (self.lower, self.upper))

@@ -99,7 +99,7 @@ def _statuses(wording: Wording) -> dict[str, str]:
 
 
 def _limit(item: Decision) -> str:
-    """What is missing from the lower bound, and why."""
+    """Say what is missing from the lower bound, and why."""
     if item.lower_basis == OF_MINIMISER:
         return f"the lower bound may not hold for the model's solver: {reasons.FORMAT_1}"
     if item.lower < item.lower_converged:
@@ -205,7 +205,7 @@ def _answer(audited: AuditedModel, item: Decision, refit_errors: list[str]) -> l
 
 
 def source_parts(audited: AuditedModel, item: Decision) -> list[tuple[Any, str]]:
-    """The sources with the most rows in an item's set, and how many of their rows those are."""
+    """Return the sources with the most rows in an item's set, and how many of their rows those are."""
     if audited.sources is None:
         return []
     sizes, used = np.bincount(audited.sources), Counter(audited.sources[item._rows].tolist()).most_common(SHOWN)

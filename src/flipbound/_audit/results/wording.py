@@ -189,7 +189,7 @@ class DecisionWords:
         return [ItemColumn("Decision", lambda item: item.prediction), ItemColumn("Desired", lambda item: item.desired)]
 
     def cells(self, item: Decision) -> list[str]:
-        """Give the same for a terminal."""
+        """Give the cells of `columns` as a terminal shows them."""
         return [quoted(item.prediction), quoted(item.desired)]
 
     def standing(self, audited: AuditedModel, item: Decision) -> str:

@@ -46,12 +46,12 @@ class Certificate(Bound, ABC, Generic[Goal]):
 
     @classmethod
     def accepts(cls, problem: AuditProblem) -> bool:
-        """Whether the argument behind this kind holds for the problem's model and threat."""
+        """Say whether the argument behind this kind holds for the problem's model and threat."""
         return isinstance(problem, cls.family) and cls._suits(problem)
 
     @staticmethod
     def _suits(problem: Any) -> bool:
-        """Whether it holds for this problem, which is of its family."""
+        """Say whether it holds for this problem, which is of its family."""
         return True
 
     @abstractmethod
@@ -101,7 +101,7 @@ class Lemma(Tagged, ABC):
     @property
     @abstractmethod
     def extent(self) -> int:
-        """How far the work got. Of two attempts, the one that got further shows all that the other does."""
+        """A measure of how far the work got. Of two attempts, the further one shows all that the other does."""
 
 
 def check_lemmas(problem: AuditProblem, lemmas: Iterable[Lemma]) -> Established:

@@ -73,7 +73,7 @@ class Conclusion:
 
     @classmethod
     def of(cls, findings: Sequence[Finding], threat: Threat, solver_kept_its_rule: bool) -> Conclusion:
-        """The best of the findings for one target whose decision is not the desired one yet."""
+        """Return the best of the findings for one target whose decision is not the desired one yet."""
         claims = [claim for finding in findings for claim in finding.certificates]
         of_solver = [claim for claim in claims if claim.tol_multiple >= 1 and solver_kept_its_rule]
         attacks = [finding.attack for finding in findings if finding.attack]
@@ -96,7 +96,7 @@ class Conclusion:
 
 
 def solver_miss(by_target: Iterable[Sequence[Finding]], threat: Threat) -> str:
-    """How the solver failed its stopping rule in any fit of a run, or "". One miss voids all claims about it."""
+    """Say how the solver missed its stopping rule in any fit of a run, or "". One miss voids all claims about it."""
     misses = set()
     for findings in by_target:
         misses |= {finding.refits.miss for finding in findings}

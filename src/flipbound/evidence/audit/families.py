@@ -140,7 +140,7 @@ class ConvexProblem(AuditProblem):
         return replace(tolerance, most_changes=min(tolerance.most_changes, by_encoders, self.rescaling.most_changes))
 
     def meets_rule(self, hyperplanes: np.ndarray, y: np.ndarray) -> bool:
-        """Whether a fit of the classes ``y`` passes the tests that every fit within the stopping rule passes."""
+        """Say whether a fit of the classes ``y`` passes the tests that every fit within the stopping rule passes."""
         objective, tolerance, rows = self.objective, self.tolerance(1), np.flatnonzero(y != self.y)
         if (changes := self.threat.count(rows)) > tolerance.most_changes:
             return True  # no certificate speaks of so many
@@ -164,7 +164,7 @@ class TwoClasses(ConvexProblem):
 
 
 class AgainstRest(ConvexProblem):
-    """Each of many classes is fitted against the rest. A flip is at most a flip in each of those problems."""
+    """A model that fits each of many classes against the rest. A flip is at most a flip in each such problem."""
 
     @cached_property
     def parts(self) -> tuple[ConvexProblem, ...]:
@@ -181,12 +181,12 @@ class AgainstRest(ConvexProblem):
         return all(part.meets_rule(hyperplanes[[label]], y == label) for label, part in enumerate(self.parts))
 
     def _under(self, rule: StoppingRule) -> Tolerance:
-        """A solver that loses any one class no longer fits these parts."""
+        """Return the rule's tolerance, for too few changes to empty a class: the solver would then fit other parts."""
         return replace(super()._under(rule), most_changes=min(part.most_covered(1) for part in self.parts))
 
 
 class Softmax(ConvexProblem):
-    """All classes are fitted together. A hyperplane is all of theirs, end to end."""
+    """A model that fits all classes together. A hyperplane is all of theirs, end to end."""
 
     @property
     def rounding(self) -> float:
@@ -208,10 +208,10 @@ class Softmax(ConvexProblem):
 
     @cached_property
     def _most_with_every_class(self) -> int:
-        """Without one class, a softmax fits the others differently."""
+        """The most changes that leave every class a row. Without one class, a softmax fits the others differently."""
         return self.most_while_kept(range(self.n_classes))
 
     def _under(self, rule: StoppingRule) -> Tolerance:
-        """Its sums, curvature and loss at 0 are within these factors of one class's."""
+        """Scale up one class's tolerance: a softmax's sums, curvature and loss at 0 are within these factors of it."""
         n = self.n_classes
         return super()._under(replace(rule, roundoff=4 * n * rule.roundoff, stall=2 * n * rule.stall))

@@ -32,7 +32,7 @@ UNCONVERGED, STOPPED_SHORT = "unconverged", "stopped short"
 
 @dataclass(frozen=True)
 class Reached:
-    """Where any class will do: the one that an attack gave the target, and how it stood in the clean fit."""
+    """The class that an attack gave the target where any would do, and how it stood in the clean fit."""
 
     label: int
     score: float
@@ -107,7 +107,7 @@ def _renamed(value: Any) -> Any:
 
 
 def _from_format_1(data: Any, loss: str | None) -> dict[str, Any]:
-    """Its proofs are about the exact minimiser alone."""
+    """Rewrite a file of format 1, whose proofs are about the exact minimiser alone."""
     lemma = {"kind": "boxes", "coverage": 0, "hyperplane": data["plane"], "boxes": data["boxes"]}
     findings = [_format_1_finding(finding, loss) for finding in data["findings"]]
     return {"complete": data["complete"], "findings": findings, "lemmas": [lemma] if data["boxes"] else []}

@@ -37,7 +37,7 @@ class Influences:
 
     @classmethod
     def of(cls, problem: ConvexProblem, halfspace: Halfspace, direction: np.ndarray) -> Influences:
-        """Holds for any ``direction`` v, and is tight for v = H⁻¹t."""
+        """Compute the influences along ``direction``. Any v is valid, and v = H⁻¹t is tight."""
         objective, metric = problem.objective, problem.constant_metric
         if metric is None:
             raise VerificationError("the objective is not provably convex")
@@ -55,7 +55,7 @@ class Influences:
         return cls(problem, halfspace, direction, start, each, float(error) * (1 + SLACK), float(residual))
 
     def solver_error(self, tol_multiple: float, k: int) -> float:
-        """How much more lead a covered fit can have than the exact minimiser, after k flips or fewer."""
+        """Bound how much more lead a covered fit can have than the exact minimiser, after k flips or fewer."""
         tolerance, metric = self.problem.tolerance(tol_multiple), self.problem.constant_metric
         assert metric is not None
         # The fit moves by H⁻¹ρ, and t·H⁻¹ρ = v·ρ + (t - Hv)·H⁻¹ρ.
@@ -63,7 +63,7 @@ class Influences:
         return float(moved) + tolerance.prediction_error(self.halfspace)
 
     def fewest(self, margin: float) -> int:
-        """No fewer flips bring the lead within ``margin`` of 0. One more than can be made, if none do."""
+        """Count the flips needed to bring the lead within ``margin`` of 0; one more than can be made, if none do."""
         return int((self.start + self.problem.threat.worst_sums(self.each) + self.error + margin < 0).sum())
 
     def tips(self, rows: np.ndarray) -> bool:
@@ -72,7 +72,7 @@ class Influences:
 
 @dataclass(frozen=True, eq=False)
 class InfluenceCertificate(Certificate[Halfspace]):
-    """The finding's direction is all that it needs."""
+    """A certificate for ridge under flips, which needs only the finding's direction."""
 
     kind = "influence"
     family = TwoClasses
@@ -100,7 +100,7 @@ class Leads:
         return cls(problem, [Influences.of(part, Halfspace(contest.normal, 0.0), direction) for part in problem.parts])
 
     def between(self, challenger: int, keeper: int) -> tuple[Influences, np.ndarray]:
-        """The influences on the challenger's lead over the keeper, and the new label that gives each row's."""
+        """Return the influences on the challenger's lead over the keeper, and the new label that gives each row's."""
         ours, theirs, y = self.by_class[challenger], self.by_class[keeper], self.problem.y
         leaving = (y == challenger) * ours.each - (y == keeper) * theirs.each
         to_challenger, to_keeper = (y != challenger) * ours.each, (y != keeper) * -theirs.each

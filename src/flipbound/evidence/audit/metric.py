@@ -34,7 +34,7 @@ class Metric:
 
     @classmethod
     def full(cls, objective: Objective, curvature: np.ndarray) -> Metric | None:
-        """An inverse Cholesky factor, enlarged by its defect."""
+        """Return an inverse Cholesky factor, enlarged by its defect."""
         H = objective.hessian(curvature)
         try:
             T = linalg.solve_triangular(linalg.cholesky(H), np.eye(len(H)))
@@ -47,7 +47,7 @@ class Metric:
 
     @classmethod
     def diagonal(cls, objective: Objective, curvature: np.ndarray) -> Metric | None:
-        """From the penalty alone, and for the intercept from the rows' weighted mean."""
+        """Build a metric from the penalty alone, and for the intercept from the rows' weighted mean."""
         diagonal, total = objective.penalty.copy(), curvature.sum()
         if objective.has_intercept and total > 0:
             sums = np.abs(curvature @ objective.X) + objective.rounding * (curvature @ objective.magnitudes)
@@ -72,20 +72,20 @@ class Metric:
         return abs(self.T @ self.T.T)
 
     def _times_products(self, sizes: np.ndarray) -> np.ndarray:
-        """An upper bound on |T Tᵀ| times these sizes."""
+        """Return an upper bound on |T Tᵀ| times these sizes."""
         return (self._products @ sizes + self.rounding * self.lengths * (self.lengths @ sizes)) * (1 + SLACK)
 
     def box_norm(self, sides: np.ndarray) -> float:
-        """A bound on the norm of any v with |v| <= sides, cell by cell."""
+        """Return a bound on the norm of any v with |v| <= sides, cell by cell."""
         return float(np.sqrt(sides @ self._times_products(sides)))
 
     def ball_norm(self, axes: np.ndarray) -> float:
-        """A bound on the norm of ``axes * z`` for any z of length 1, by Gershgorin's theorem or by the trace."""
+        """Return a bound on the norm of ``axes * z`` for any z of length 1, by Gershgorin's theorem or by the trace."""
         gershgorin = (axes * self._times_products(axes)).max()
         return float(np.minimum(np.sqrt(gershgorin), np.linalg.norm(axes * self.lengths)))
 
     def whitened(self, rows: Matrix, errors: np.ndarray | None = None) -> tuple[Matrix, np.ndarray, np.ndarray]:
-        """The rows times T, a bound on each product's error, and a bound on each row's norm.
+        """Return the rows times T, a bound on each product's error, and a bound on each row's norm.
 
         ``errors`` bounds the rows' own errors, cell by cell.
         """
@@ -95,7 +95,7 @@ class Metric:
         return images, image_errors, np.sqrt(row_squares(images)) * (1 + SLACK) + image_errors
 
     def directions(self, rows: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray]:
-        """As `whitened`, but with each product divided by its norm, and in single precision."""
+        """Return what `whitened` does, but with each product divided by its norm, and in single precision."""
         units, (errors, norms) = [], np.empty((2, rows.shape[0]))
         for part in blocks(rows):
             images, errors[part], norms[part] = self.whitened(rows[part])

@@ -26,7 +26,7 @@ def verdicts(
     hyperplanes: np.ndarray,
     tol_multiple: float,
 ) -> np.ndarray:
-    """For each set of changes: TIPS or STAYS if every covered fit is shown to do so, and else UNDECIDED."""
+    """Judge each set of changes: TIPS or STAYS if every covered fit is shown to do so, and else UNDECIDED."""
     objective, tolerance = problem.objective, problem.tolerance(tol_multiple)
     found, step = np.zeros(len(sets), np.int8), max(1, CELLS_AT_ONCE // len(objective.y))
     # Sets that are decided together share the least curvature, which has none of the rows that one of them removes.

@@ -67,7 +67,7 @@ def is_standard(columns: np.ndarray) -> np.ndarray:
 
 
 def class_sizes(labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Of the labels -1 and +1, along a new first axis."""
+    """Add up the masses of the labels -1 and +1, along a new first axis."""
     return np.array([(masses * (labels == label)).sum(axis=-1) for label in (-1, 1)])
 
 
@@ -92,7 +92,7 @@ class Objective:
 
     @classmethod
     def of(cls, form: Formulation, X: Matrix, positive: np.ndarray, sample_weights: np.ndarray) -> Objective:
-        """``positive`` marks the rows whose label is +1."""
+        """Build the objective in which the ``positive`` rows have the label +1."""
         if not set(form.standardised) <= set(range(X.shape[1])):
             raise VerificationError("a standardised column does not exist")
         penalty, l1_penalty = (np.full(X.shape[1], float(value)) for value in (form.penalty, form.l1_penalty))
@@ -114,7 +114,7 @@ class Objective:
         return other
 
     def weights_under(self, labels: np.ndarray) -> np.ndarray:
-        """The rows' weights if they had these labels, and the class weights stayed as they are."""
+        """Return the weights that the rows would have with these labels, if the class weights stayed as they are."""
         return self.sample_weights * np.where(labels > 0, self.class_weights[1], self.class_weights[0])
 
     @cached_property
@@ -139,7 +139,7 @@ class Objective:
         return (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
     def penalties(self, kept: np.ndarray) -> np.ndarray:
-        """The L2 penalty once only these rows are kept, for each of n choices. See `Rescaling`."""
+        """Return the L2 penalty once only these rows are kept, for each of n choices. See `Rescaling`."""
         penalties = np.tile(self.penalty, (len(kept), 1))
         if self.standardised:
             shares, z = kept / kept.sum(axis=1, keepdims=True), self.standard_scores
@@ -153,7 +153,7 @@ class Objective:
 
     @cached_property
     def column_lengths(self) -> np.ndarray:
-        """Weighted, and with the penalty."""
+        """The columns' weighted lengths, with the penalty included."""
         return np.sqrt(column_squares(self.X, self.weights) + self.penalty)
 
     @property
@@ -162,14 +162,14 @@ class Objective:
         return (sum(self.X.shape) + 100) * EPSILON
 
     def scores(self, hyperplanes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For hyperplanes of shape (n, d), the rows' scores and a bound on their errors, both (n, m)."""
+        """Return the rows' scores under n hyperplanes, and a bound on their errors, both of shape (n, m)."""
         errors = (self.X.shape[1] + 3) * EPSILON * (np.abs(hyperplanes) @ self.magnitudes.T)
         return hyperplanes @ self.X.T, errors
 
     def gradients(
         self, labelling: Labelling, hyperplanes: np.ndarray, scores: np.ndarray, score_errors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The least subgradient at each hyperplane, and a bound on its error, both (n, d)."""
+        """Return the least subgradient at each hyperplane, and a bound on its error, both (n, d)."""
         slopes, shrinkage = self.loss.slope(labelling.labels, scores), labelling.penalty * hyperplanes
         slope_errors = self.rounding * np.abs(slopes) + self.loss.slope_error(slopes, score_errors)
         errors = (labelling.weights * slope_errors) @ self.magnitudes
@@ -178,16 +178,16 @@ class Objective:
         return smooth + self.l1_slopes(hyperplanes, smooth), errors
 
     def l1_slopes(self, hyperplanes: np.ndarray, smooth_gradients: np.ndarray) -> np.ndarray:
-        """The L1 penalty's slopes. At a coefficient of 0, the one that best cancels the rest of the gradient."""
+        """Return the L1 penalty's slopes. At a coefficient of 0, take the one that best cancels the other gradient."""
         cancelling = np.clip(-smooth_gradients, -self.l1_penalty, self.l1_penalty)
         return np.where(hyperplanes == 0, cancelling, self.l1_penalty * np.sign(hyperplanes))
 
     def curvature(self, scores: np.ndarray) -> np.ndarray:
-        """Each row's weight in the Hessian, for the clean labels."""
+        """Return each row's weight in the Hessian, for the clean labels."""
         return self.weights * self.loss.curvature(self.y, scores)
 
     def hessian(self, curvature: np.ndarray) -> np.ndarray:
-        """Σ curvature·x xᵀ plus the penalty."""
+        """Return Σ curvature·x xᵀ plus the penalty."""
         H, roots = np.diag(self.penalty), np.sqrt(curvature)
         for rows in blocks(self.X):
             scaled = self.X[rows] * roots[rows, None]

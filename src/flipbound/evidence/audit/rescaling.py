@@ -30,13 +30,13 @@ class Rescaling:
 
     @cached_property
     def _shares(self) -> np.ndarray:
-        """(rows, standardised columns). With n rows left, v - 1 = Σ (1 - z²)/n - (Σ z/n)² over the removed ones."""
+        """Each row's share in |v - 1|, by column. With n left, v - 1 = Σ (1 - z²)/n - (Σ z/n)² over removed rows."""
         squares = self.objective.standard_scores**2
         return (np.abs(1 - squares) + GREATEST_SHIFT**2 * squares) / (LEAST_KEPT * len(squares)) + SLACK
 
     @cached_property
     def most_changes(self) -> int:
-        """That the proofs cover."""
+        """The most removals that the proofs cover."""
         threat, m = self.threat, len(self.objective.y)
         if not self.objective.standardised:
             return m
@@ -44,7 +44,7 @@ class Rescaling:
         return int(((drifts < 1 - LEAST_SCALE**2) & (m - threat.most_rows[1:] >= LEAST_KEPT * m)).sum())
 
     def pulls(self, moves: np.ndarray, coefficients: np.ndarray) -> np.ndarray | float:
-        """For each row, how much its removal can add to the penalty's slope along any vector within ``moves``.
+        """Bound how much each row's removal can add to the penalty's slope along any vector within ``moves``.
 
         ``coefficients`` bounds the new fit's. The last axis of both may hold many classes' hyperplanes, end to end.
         """
@@ -57,7 +57,7 @@ class Rescaling:
         return sizes[..., objective.standardised] @ self._shares.T * (1 + SLACK)
 
     def enlarged(self, objective: Objective) -> Objective:
-        """With cells at least as large as any that the solver can be given."""
+        """Return the objective with cells at least as large as any that the solver can be given."""
         if not objective.standardised:
             return objective
         shifts = sparse.csr_array(np.ones((len(objective.y), 1))) @ sparse.csr_array(
@@ -67,7 +67,7 @@ class Rescaling:
         return replace(objective, X=sparse.csr_array(X) if sparse.issparse(X) else X)
 
     def in_clean_units(self, tolerance: Tolerance) -> Tolerance:
-        """From a tolerance in the solver's units, in which a cell x is (x - shift)/scale."""
+        """Convert a tolerance from the solver's units, in which a cell x is (x - shift)/scale."""
         if not self.objective.standardised:
             return tolerance
         scales, shifts = self._where(GREATEST_SCALE, 1), self._where(GREATEST_SHIFT, 0)

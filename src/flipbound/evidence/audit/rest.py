@@ -28,7 +28,7 @@ from flipbound.evidence.records import Numbers
 
 
 def barrier_halfspace(contest: Contest, barrier: float, is_keeper: bool) -> Halfspace:
-    """The fits of one class against the rest in which its score is on the wrong side of the barrier."""
+    """Return the fits of one class against the rest in which its score is on the wrong side of the barrier."""
     sign = -1 if is_keeper else 1
     return Halfspace(sign * contest.normal, sign * barrier)
 

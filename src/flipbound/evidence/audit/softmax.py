@@ -35,7 +35,7 @@ MOST_CELLS = 50_000_000  # rows x classes x columns
 
 
 def divergences(logs: np.ndarray, probabilities: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's Bregman divergence and its gradient, from the clean probabilities and their logarithms.
+    """Return each row's Bregman divergence and its gradient, from the clean probabilities and their logarithms.
 
     Classes are on the last axis but one, and rows on the last.
     """
@@ -49,18 +49,18 @@ def divergences(logs: np.ndarray, probabilities: np.ndarray, moves: np.ndarray) 
 
 
 def class_moves(X: Matrix, steps: np.ndarray) -> np.ndarray:
-    """Each class's change in each row's score, for each step: (steps, classes, rows)."""
+    """Return each class's change in each row's score, for each step: (steps, classes, rows)."""
     return (steps.reshape(-1, X.shape[1]) @ X.T).reshape(len(steps), -1, X.shape[0])
 
 
 def row_sums(X: Matrix, slopes: np.ndarray) -> np.ndarray:
-    """Σ slope·x for each class, end to end: the reverse of `class_moves`."""
+    """Return Σ slope·x for each class, end to end: the reverse of `class_moves`."""
     return (slopes.reshape(-1, X.shape[0]) @ X).reshape(len(slopes), -1)
 
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxTerms(Terms):
-    """``merged`` has the terms' vectors, class by class, and ``scores`` the classes' leads over each row's own."""
+    """A softmax's terms. ``merged`` has their vectors by class, and ``scores`` the leads over each row's class."""
 
     rows: Objective  # for the training rows and their weights
     labels: np.ndarray
@@ -106,7 +106,7 @@ class SoftmaxTerms(Terms):
         return terms, replace(self.merged, X=X, y=np.ones(m + 1), sample_weights=np.ones(m + 1)), curvatures
 
     def metric(self, sides: np.ndarray) -> Metric:
-        """A row's divergence is at least that of any two of its classes, whose curvature falls at most as exp(-|u|)."""
+        """Bound a row's divergence from below by that of two classes, whose curvature falls at most as exp(-|u|)."""
         terms, objective, curvatures = self._closest
         widths = sides[:, terms].max(axis=0)
         secants = curvatures * (widths + np.expm1(-widths)) / widths**2 * (1 - SLACK)
@@ -117,7 +117,7 @@ class SoftmaxTerms(Terms):
 
 @dataclass(frozen=True, eq=False)
 class Tangents:
-    """The energy is convex, so its tangents lie under it everywhere."""
+    """The tangents of a softmax's energy, which is convex and so lies above them everywhere."""
 
     terms: SoftmaxTerms
 
@@ -154,7 +154,7 @@ class SoftmaxLevel(Level):
 
 
 def duel_halfspace(problem: ConvexProblem, contest: Contest, challenger: int, keeper: int) -> Halfspace:
-    """The fits in which the challenger is ahead of the keeper."""
+    """Return the fits in which the challenger is ahead of the keeper."""
     classes = np.eye(problem.n_classes)
     return Halfspace(np.kron(classes[challenger] - classes[keeper], contest.normal), 0.0)
 

@@ -46,7 +46,7 @@ class StoppingRule:
             raise VerificationError("a stopping rule's limits must be finite and not negative")
 
     def tolerance(self, objective: Objective, threat: Threat, metric: Metric | None, rescaling: Rescaling) -> Tolerance:
-        """``metric`` is for the Hessian of a squared loss, and None for any other."""
+        """Bound the gradient at which the solver may stop. ``metric`` is a squared loss's Hessian's, or else None."""
         if isinstance(objective.loss, Squared) == (self.test in DESCENT_TESTS):
             raise VerificationError(f"the stopping rule {self.test!r} is not one of this loss")
         heavy, steady = at_heaviest(objective, threat), int((threat.weight_drifts(objective) <= 0.5).sum()) - 1
@@ -67,7 +67,7 @@ class StoppingRule:
 
 
 def at_heaviest(objective: Objective, threat: Threat) -> Objective:
-    """Changes may make a row heavier. Balanced weights are followed until they have drifted by a half."""
+    """Give each row the most weight that changes can. Balanced weights are followed until they drift by a half."""
     heaviest = np.maximum(objective.weights, threat.changed_weights(objective))
     heaviest *= 1 if objective.masses is None else 1.5
     return replace(objective, sample_weights=heaviest, class_weights=np.ones(2), masses=None)
@@ -112,7 +112,7 @@ class Sizes:
 
     @cached_property
     def coefficients(self) -> float:
-        """The coefficients' length. The penalty on a fit is less than the loss at 0."""
+        """A bound on the coefficients' length. The penalty on a fit is less than the loss at 0."""
         objective = self.objective
         if self.rule.longest is not None:
             return self.rule.longest
@@ -148,7 +148,7 @@ def _accumulated(first_order: float) -> float:
 
 
 def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray, side: float = 0.0) -> Tolerance:
-    """A descent ends with no entry of the gradient over ``side``, or on a stall. Either has rounding added."""
+    """Allow for a descent that ends with no entry of the gradient over ``side``, or on a stall; and for rounding."""
     objective, rule, loss = sizes.objective, sizes.rule, sizes.objective.loss
     score_errors = tolerance.score_rounding * sizes.rows + tolerance.drift[-1]
     box = (objective.weights * loss.greatest_curvature * score_errors) @ objective.magnitudes
@@ -166,12 +166,12 @@ def _descent(sizes: Sizes, tolerance: Tolerance, axes: np.ndarray, side: float =
 
 
 def _largest_entry(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """lbfgs and the Newton solvers: no entry of the mean objective's gradient is over tol."""
+    """Allow for lbfgs and the Newton solvers, which leave no entry of the mean objective's gradient over tol."""
     return _descent(sizes, tolerance, np.ones_like(sizes.columns), sizes.rule.tol * sizes.total_weight)
 
 
 def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """liblinear: the gradient is at most tol times the smaller class's share of its length at 0."""
+    """Allow for liblinear, whose gradient is at most tol times the smaller class's share of its length at 0."""
     objective, threat = sizes.clean, sizes.threat
     axes = np.sqrt(objective.penalty / objective.penalty[0])  # its intercept is a coefficient on a scaled column
     tolerance, kept = _descent(sizes, tolerance, axes), objective.weights > 0
@@ -199,18 +199,18 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _after_changes(sizes: Sizes, vector: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """For each k, a bound on the vector's length after k changes, each of which moves it by its row's ``moves``."""
+    """Bound the vector's length after k changes, for each k. Each change moves it by its row's ``moves``."""
     return np.linalg.norm(vector) + _worst_sums(sizes, moves) + sizes.objective.rounding * moves.sum()
 
 
 def _worst_sums(sizes: Sizes, values: np.ndarray) -> np.ndarray:
-    """For each k up to the number of rows, as a tolerance's radii are."""
+    """Return the greatest sum of the values over k changes, for each k up to the number of rows."""
     sums = sizes.threat.worst_sums(values)
     return np.pad(sums, (0, len(values) + 1 - len(sums)), "edge")
 
 
 def _normal_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """Rounding in XᵀX w = Xᵀy: entry (i, j) is off by a small share of the product of two columns' lengths."""
+    """Allow for rounding in XᵀX w = Xᵀy: entry (i, j) is off by a small share of two columns' lengths' product."""
     columns, root_weight = sizes.columns, np.sqrt(sizes.total_weight)
     by_penalty = 2 * np.linalg.norm(columns[: sizes.n_features]) * sizes.coefficients + root_weight
     weighted_size = by_penalty  # Σ column length·|coefficient|, the intercept included
@@ -220,7 +220,7 @@ def _normal_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _kernel_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """Rounding in (X Xᵀ + alpha) c = y, which acts like noise on the labels, and then in w = Xᵀc."""
+    """Allow for rounding in (X Xᵀ + alpha) c = y, which acts like noise on the labels, and then in w = Xᵀc."""
     alpha = sizes.objective.penalty[0]
     dual_error = sizes.sum_rounding * np.sqrt(sizes.total_weight) / alpha
     trace = np.sum(sizes.columns**2) + len(sizes.rows) * alpha
@@ -228,7 +228,7 @@ def _kernel_equations(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Tolerance:
-    """With these errors in the coefficients, and in the intercept that is computed from them."""
+    """Add these errors in the coefficients, and that of the intercept which is computed from them."""
     objective = sizes.objective
     if objective.has_intercept:
         means = objective.weights @ objective.magnitudes / sizes.total_weight
@@ -239,7 +239,7 @@ def _drifting(sizes: Sizes, tolerance: Tolerance, drift: np.ndarray) -> Toleranc
 
 
 def _most_while_tall(sizes: Sizes) -> int:
-    """The most changes that leave as many rows as columns, if there are so many now. Solvers choose by that."""
+    """Count the changes that leave as many rows as columns, if there are so many now. Solvers choose by that."""
     spare_rows = len(sizes.rows) - sizes.n_features
     if spare_rows < 0 or not isinstance(sizes.threat, Removal):
         return len(sizes.rows)
@@ -247,7 +247,7 @@ def _most_while_tall(sizes: Sizes) -> int:
 
 
 def _smaller_system(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """scikit-learn solves the smaller of the two systems."""
+    """Allow for rounding in the smaller of the two systems, which is the one that scikit-learn solves."""
     if sizes.n_features <= len(sizes.rows):
         return _normal_equations(sizes, replace(tolerance, most_changes=_most_while_tall(sizes)))
     if isinstance(sizes.threat, Removal):  # columns may vanish with the rows, until either system is the smaller
@@ -256,7 +256,7 @@ def _smaller_system(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """If XᵀX + Λ cannot be factored, svd takes over.
+    """Allow for the cholesky solver, and for svd, which takes over if XᵀX + Λ cannot be factored.
 
     For X Xᵀ + alpha it is lstsq. That needs no allowance: by then the label noise is longer than the labels.
     """
@@ -265,7 +265,7 @@ def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """The exact fit for rows that are off by a small share of their total length."""
+    """Allow for svd, whose fit is exact for rows that are off by a small share of their total length."""
     error, root_weight = sizes.sum_rounding * np.linalg.norm(sizes.columns), np.sqrt(sizes.total_weight)
     tolerance = replace(
         tolerance,
@@ -277,7 +277,7 @@ def _svd(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _eigen(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """RidgeClassifierCV decomposes X, XXᵀ or XᵀX. The last is off by a share of its trace, and its inverse by more."""
+    """Allow for RidgeClassifierCV's decomposition of X, XXᵀ or XᵀX. The last is off by a share of its trace."""
     if sizes.n_features >= len(sizes.rows):
         tolerance = _kernel_equations(sizes, tolerance)
     else:  # it turns to XXᵀ once that is no larger
@@ -289,7 +289,7 @@ def _eigen(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
 
 
 def _relative_residual(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
-    """Conjugate gradients on the same two systems: the residual is at most tol times the right-hand side."""
+    """Allow for conjugate gradients on either system, whose residual is at most tol times the right-hand side."""
     objective, tol, tolerance = sizes.objective, sizes.rule.tol, _smaller_system(sizes, tolerance)
     if sizes.n_features > len(sizes.rows):
         tolerance = replace(tolerance, label_noise=tolerance.label_noise + tol * np.sqrt(sizes.total_weight))

@@ -23,7 +23,7 @@ BLOCK_CELLS = 1 << 22  # products of targets and rows that are held at once
 
 
 def exact_bits(n_rows: int, n_features: int) -> int:
-    """Features up to 2 to this power have products that doubles hold exactly, and sums of those that fit in int64."""
+    """Count the bits that features may have, for doubles to hold their products and int64 the sums of those."""
     return (min(53, 60 - n_rows.bit_length()) - n_features.bit_length()) // 2
 
 
@@ -33,14 +33,14 @@ def require_exact(rows: np.ndarray, shape: tuple[int, ...]) -> None:
 
 
 def products(targets: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Of each target with all the rows. They are exact, so the other targets of a block cannot change them."""
+    """Yield each target's products with all rows. They are exact, so its block's other targets cannot alter them."""
     size = max(1, BLOCK_CELLS // len(rows))
     for start in range(0, len(targets), size):
         yield from targets[start : start + size] @ rows.T
 
 
 def greatest(values: np.ndarray, count: int) -> np.ndarray:
-    """The positions of the ``count`` greatest values, and of all that tie with them."""
+    """Return the positions of the ``count`` greatest values, and of all that tie with them."""
     return np.flatnonzero(values >= np.partition(values, -count)[-count])
 
 
@@ -61,7 +61,7 @@ class VoteRule:
             raise ValueError("a vote's rule needs a positive count, and shares from 0 to 1")
 
     def weighed(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that vote, and their weights."""
+        """Return the rows that vote, and their weights."""
         if self.nearest is not None:
             rows = greatest(products, min(self.nearest, len(products)))
             return rows, np.ones(len(rows), np.int64)
@@ -75,7 +75,7 @@ class VoteRule:
         return np.arange(len(weights)), weights
 
     def scores(self, sums: np.ndarray) -> np.ndarray:
-        """From the weight that each class has, along the last axis."""
+        """Compute the scores from the weight that each class has, along the last axis."""
         if self.prior is None:
             return sums
         return sums - np.rint(sums.sum(axis=-1, keepdims=True) * np.array(self.prior)).astype(np.int64)
@@ -108,7 +108,7 @@ class Tally:
         return Tally(self.scores, self.voters[kept], self.weights[kept], self.votes[kept], sources)
 
     def by_source(self, gains: np.ndarray) -> np.ndarray:
-        """The voters' gains, which are never negative, summed for each source if there are any."""
+        """Sum the voters' gains, which are never negative, for each source if there are any."""
         if self.sources is None:
             return gains
         sums = np.zeros(self.sources.max(initial=-1) + 1, gains.dtype)
@@ -123,20 +123,20 @@ class Tally:
         return int(self.scores.argmax())
 
     def deficit(self, challenger: int, keeper: int) -> int:
-        """How much the challenger must gain on the keeper to beat it."""
+        """Return how much the challenger must gain on the keeper to beat it."""
         return int(self.scores[keeper] - self.scores[challenger]) + (challenger > keeper)
 
     def gains(self, challenger: int, keeper: int) -> np.ndarray:
-        """Of turning each voter: to the challenger if its weight is positive, and otherwise to the keeper."""
+        """Return the gain from turning each voter: to the challenger if its weight is positive, else to the keeper."""
         sides = (self.votes == challenger).view(np.int8) - (self.votes == keeper).view(np.int8)
         return np.abs(self.weights) - sides * self.weights
 
     def fewest(self, challenger: int, keeper: int) -> float:
-        """How many voters must be turned before the challenger beats the keeper; infinite if all are too few."""
+        """Count the voters that must be turned before the challenger beats the keeper; infinite if all are too few."""
         return _fewest(self._best_sums(self.gains(challenger, keeper)), self.deficit(challenger, keeper))
 
     def closest(self, challengers: Iterable[int] | None = None) -> tuple[float, int]:
-        """The fewest turned voters with which a challenger, by default any class, beats the winner; and which."""
+        """Return the fewest turns with which a challenger, by default any class, beats the winner; and which one."""
         winner = self.winner
         others = set(range(len(self.scores)) if challengers is None else challengers) - {winner}
         first, *later = sorted(others, key=lambda challenger: self.deficit(challenger, winner))
@@ -148,13 +148,13 @@ class Tally:
         return best
 
     def lower_bound(self, challengers: Sequence[int]) -> float:
-        """On the turned voters that make a challenger win. It is exact if all other classes are challengers."""
+        """Bound from below the turned voters that make a challenger win. It is exact if all other classes challenge."""
         if len(challengers) == len(self.scores) - 1 and self.winner not in challengers:
             return self.closest()[0]
         return min(self._fewest_to_win(challenger) for challenger in challengers)
 
     def _fewest_to_win(self, challenger: int) -> float:
-        """It must beat each class that is ahead of it, and so also make up its summed deficits on the leading few."""
+        """Bound the turns that a challenger needs to beat each class ahead of it, and the sums of the leading few."""
         deficits = {keeper: self.deficit(challenger, keeper) for keeper in range(len(self.scores))}
         ahead = sorted((keeper for keeper in deficits if deficits[keeper] > 0), key=lambda keeper: -deficits[keeper])
         groups = [ahead[:size] for size in range(2, min(len(ahead), MOST_KEEPERS) + 1)]
@@ -162,7 +162,7 @@ class Tally:
         return max([0, *singly, *(self._fewest_against(challenger, keepers) for keepers in groups)])
 
     def _fewest_against(self, challenger: int, keepers: Sequence[int]) -> float:
-        """`fewest`, for the sum of the challenger's leads over several keepers."""
+        """Count as `fewest` does, for the sum of the challenger's leads over several keepers."""
         worth = np.zeros(len(self.scores) + 1, np.int64)  # of a vote for each class; the last is for ABSTAINS
         worth[challenger], worth[keepers] = len(keepers), -1
         gains = self.weights * (np.where(self.weights > 0, len(keepers), -1) - worth[self.votes])
@@ -172,7 +172,7 @@ class Tally:
 
     @cached_property
     def _most_for_any(self) -> np.ndarray:
-        """No challenger gains more on the winner: each negative weight outside the winner is taken to be its own."""
+        """A bound on any challenger's gains on the winner, as if it owned each negative weight outside the winner."""
         doubled = np.where(self.votes == self.winner, self.weights, -self.weights.clip(max=0))
         return self._best_sums(np.abs(self.weights) + doubled)
 

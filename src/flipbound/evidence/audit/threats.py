@@ -32,19 +32,19 @@ class Threat(ABC):
 
     @abstractmethod
     def changed(self, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-        """The label that each row has once it is changed, and whether it still counts: 1 or 0."""
+        """Return the label that each row has once it is changed, and whether it still counts: 1 or 0."""
 
     @abstractmethod
     def new_classes(self, wanted: np.ndarray) -> np.ndarray:
-        """What becomes of changed rows, if the attacker would like them to have these classes."""
+        """Return what becomes of changed rows, if the attacker would like them to have these classes."""
 
     def changed_weights(self, objective: Objective) -> np.ndarray:
-        """Of each row once it is changed, apart from their `weight_drifts`."""
+        """Return each row's weight once it is changed, apart from the `weight_drifts`."""
         labels, kept = self.changed(objective)
         return objective.weights_under(labels) * kept
 
     def weight_drifts(self, objective: Objective) -> np.ndarray:
-        """For each k, a bound on how much k changes alter balanced class weights, as a share; 0 for fixed ones."""
+        """Bound the share by which k changes alter balanced class weights, for each k. It is 0 for fixed weights."""
         if objective.masses is None:
             return np.zeros(self.size + 1)
         moved, smaller = self.worst_sums(objective.masses), class_sizes(objective.y, objective.masses).min()
@@ -52,7 +52,7 @@ class Threat(ABC):
         return np.divide(moved, smaller - moved, out=np.full_like(moved, np.inf), where=followed) + objective.rounding
 
     def applied(self, objective: Objective, sets: Sequence[np.ndarray]) -> Labelling:
-        """The training set after each of these sets of rows is changed."""
+        """Return the training set after each of these sets of rows is changed."""
         chosen = np.zeros((len(sets), len(objective.y)), bool)
         for mask, rows in zip(chosen, sets, strict=True):
             mask[rows] = True
@@ -65,14 +65,14 @@ class Threat(ABC):
         return Labelling(labels, weights, objective.penalties(kept))
 
     def slope_drops(self, objective: Objective, scores: np.ndarray | None = None) -> np.ndarray:
-        """δ: by how much a change lowers each row's weighted slope, at these scores or else at 0."""
+        """Return δ, by which a change lowers each row's weighted slope, at these scores or else at 0."""
         labels, weights = self.changed(objective)[0], self.changed_weights(objective)
         scores = np.zeros(len(labels)) if scores is None else scores
         slope = objective.loss.slope
         return objective.weights * slope(objective.y, scores) - weights * slope(labels, scores)
 
     def count(self, rows: np.ndarray) -> int:
-        """How many changes these rows take."""
+        """Count the changes that these rows take."""
         return len(rows if self.sources is None else np.unique(self.sources[rows]))
 
     @cached_property
@@ -82,7 +82,7 @@ class Threat(ABC):
 
     @cached_property
     def most_rows(self) -> np.ndarray:
-        """That k changes can touch, for each k from 0."""
+        """The most rows that k changes can touch, for each k from 0."""
         return self.worst_sums(np.ones(len(self.editable)))
 
     def require_allowed(self, rows: np.ndarray) -> None:
@@ -91,13 +91,13 @@ class Threat(ABC):
             raise VerificationError("a row does not exist, may not be edited or is named twice")
 
     def random_set(self, rng: np.random.Generator, k: int) -> np.ndarray:
-        """The rows of k changes that are drawn at random. A source takes all of its rows that may be changed."""
+        """Draw k changes at random, and return their rows. A source takes all of its rows that may be changed."""
         rows = np.flatnonzero(self.editable)
         changes = rows if self.sources is None else self.sources[rows]
         return rows[np.isin(changes, rng.choice(np.unique(changes), k, replace=False))]
 
     def ranking(self, values: np.ndarray) -> np.ndarray:
-        """The rows that may be changed, from the greatest value down. A source's follow each other, if positive."""
+        """Sort the editable rows from the greatest value down. A source's rows follow each other, if positive."""
         rows = np.flatnonzero(self.editable)
         rows = rows[np.argsort(-values[rows], kind="stable")]
         if self.sources is None:
@@ -107,24 +107,24 @@ class Threat(ABC):
         return rows[np.lexsort((sources, -np.bincount(sources, values[rows])[sources]))]
 
     def prefixes(self, ranking: np.ndarray) -> np.ndarray:
-        """How many rows of a `ranking` belong to its first change, its first two, and so on."""
+        """Count the rows of a `ranking` that belong to its first change, its first two, and so on."""
         return np.flatnonzero(np.diff(ranking if self.sources is None else self.sources[ranking], append=-1)) + 1
 
     def worst_set(self, values: np.ndarray, k: int) -> np.ndarray:
-        """The rows whose values make up `worst_sum`."""
+        """Return the rows whose values make up `worst_sum`."""
         rows = self.ranking(values)[: (self.editable & (values > 0)).sum()]
         return rows[: self.prefixes(rows)[:k].max(initial=0)]
 
     def worst_sum(self, values: np.ndarray, k: int) -> np.ndarray:
-        """The greatest sum of the rows' values, along the last axis, over k changes or fewer."""
+        """Return the greatest sum of the rows' values, along the last axis, over k changes or fewer."""
         return self.ranked(values.compress(self.editable, axis=-1))[..., :k].sum(axis=-1)
 
     def worst_sums(self, values: np.ndarray) -> np.ndarray:
-        """`worst_sum` of one vector, for each k from 0."""
+        """Return the `worst_sum` of one vector for each k from 0."""
         return np.append(0, self.ranked(values[self.editable]).cumsum())
 
     def ranked(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """The most that each change can add, from the greatest down. A NaN comes first, and so spoils every sum.
+        """List the most that each change can add, from the greatest down. A NaN comes first, and spoils every sum.
 
         The last axis of ``values`` is for these rows; by default, the editable ones.
         """
@@ -134,7 +134,7 @@ class Threat(ABC):
 
     @cached_property
     def _membership(self) -> sparse.csr_array:
-        """Of the editable rows in their sources: (rows, changes)."""
+        """A matrix that marks each editable row's source: (rows, changes)."""
         assert self.sources is not None
         rows = np.flatnonzero(self.editable)
         changes = np.unique(self.sources[rows], return_inverse=True)[1]
@@ -178,7 +178,7 @@ class Drops:
 
     @classmethod
     def between(cls, objective: Objective, threat: Threat, ends: np.ndarray) -> Drops:
-        """``ends`` has each row's lowest score, and its highest."""
+        """Bound δ over a range of scores. ``ends`` has each row's lowest score, and its highest."""
         scores = np.array([*ends, *(np.clip(kink, *ends) for kink in objective.loss.kinks)])
         new_weights = threat.changed_weights(objective)
         old = objective.weights * objective.loss.derivatives(objective.y, scores)[0]
@@ -188,5 +188,5 @@ class Drops:
         return cls((old - new).min(axis=0) - error, (old - new).max(axis=0) + error, sizes)
 
     def times(self, factors: np.ndarray) -> np.ndarray:
-        """A bound on each factor times δ."""
+        """Return a bound on each factor times δ."""
         return np.maximum(factors * self.least, factors * self.greatest)

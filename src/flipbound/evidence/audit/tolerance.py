@@ -18,7 +18,7 @@ from flipbound.evidence.audit.questions import Halfspace
 
 @dataclass(frozen=True, eq=False)
 class Tolerance:
-    """ρ is a sum of three parts, and the prediction has errors of its own. Each field is an upper bound."""
+    """Upper bounds on the three parts that add up to ρ, and on the errors of the prediction itself."""
 
     objective: Objective
     box: np.ndarray  # on each entry of the first part
@@ -32,7 +32,7 @@ class Tolerance:
 
     @classmethod
     def exact(cls, objective: Objective) -> Tolerance:
-        """The exact minimiser alone."""
+        """Return the tolerance that covers the exact minimiser alone."""
         m, zeros = len(objective.y), np.zeros_like(objective.penalty)
         return cls(objective, zeros, zeros, np.zeros(m + 1), 0.0, zeros, 0.0, 0.0, m)
 
@@ -40,13 +40,13 @@ class Tolerance:
         return replace(self, box=factor * self.box, radii=factor * self.radii, label_noise=factor * self.label_noise)
 
     def repeated(self, times: int) -> Tolerance:
-        """For as many hyperplanes, end to end."""
+        """Return the tolerance for this many hyperplanes, end to end."""
         return replace(
             self, box=np.tile(self.box, times), axes=np.tile(self.axes, times), drift=np.tile(self.drift, times)
         )
 
     def along(self, directions: np.ndarray, k: int) -> np.ndarray:
-        """A bound on ρ·v for each direction v."""
+        """Return a bound on ρ·v for each direction v."""
         total = np.abs(directions) @ self.box + self.radii[k] * np.linalg.norm(directions * self.axes, axis=-1)
         if self.label_noise:
             scores, errors = self.objective.scores(directions)
@@ -54,19 +54,19 @@ class Tolerance:
         return total * (1 + SLACK)
 
     def norm(self, metric: Metric, k: int) -> float:
-        """A bound on ρ's norm. Only the squared loss has label noise, and its Hessian keeps that norm under z's."""
+        """Bound ρ's norm. Only the squared loss has label noise, and its Hessian keeps that norm under z's."""
         box = metric.box_norm(self.box) if self.box.any() else 0.0
         ball = self.radii[k] * metric.ball_norm(self.axes) if self.radii[k] else 0.0
         return (box + ball + self.label_noise) * (1 + SLACK)
 
     def prediction_error(self, halfspace: Halfspace) -> float:
-        """How far short of the threshold a hyperplane must stay, for the model's own prediction to stay too."""
+        """Return how far short of the threshold a hyperplane must stay, for the model's own prediction to stay too."""
         normal = halfspace.normal
         error = np.abs(normal) @ self.drift + self.score_rounding * np.linalg.norm(normal) + self.threshold_error
         return float(error) * (1 + SLACK)
 
     def covers(self, gradient: np.ndarray, k: int) -> bool:
-        """Whether a fit with this gradient passes the tests that every covered fit passes."""
+        """Say whether a fit with this gradient passes the tests that every covered fit passes."""
         objective = self.objective
         columns = np.resize(objective.column_lengths, len(gradient))
         box = self.box + columns * (columns @ self.drift)  # the drift moves the gradient too

@@ -44,7 +44,7 @@ def require_overturned(problem: Vote, contest: Contest, rows: np.ndarray, labels
 
 
 def counted_vote(problem: Vote, contest: Contest, y: np.ndarray | None = None) -> Tally:
-    """Its voters are the editable rows, or the parts that have one. ``y`` replaces the clean labels."""
+    """Count the vote. The attacker turns editable rows, or parts that have one. ``y`` replaces the clean labels."""
     rule, X, editable, sources = problem.rule, problem.X, problem.threat.editable, problem.threat.sources
     if rule.by_parts:
         if ((X != 0).sum(axis=1) != 1).any() or not np.isin(contest.normal, range(ABSTAINS, problem.n_classes)).all():

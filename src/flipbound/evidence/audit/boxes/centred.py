@@ -26,13 +26,13 @@ MOST_COLUMNS = 300
 
 
 def owned_rows(threat: Threat) -> list[np.ndarray]:
-    """For each source that has editable rows, a mask of those."""
+    """Return a mask of the editable rows of each source that has any."""
     sources = np.zeros(len(threat.editable), int) if threat.sources is None else threat.sources
     return [threat.editable & (sources == source) for source in np.unique(sources[threat.editable])]
 
 
 def centred_bound(threat: Threat) -> int:
-    """What it shows that no one source suffices."""
+    """Return the bound that follows once no single source suffices."""
     return threat.size + 1 if threat.sources is None else 2
 
 

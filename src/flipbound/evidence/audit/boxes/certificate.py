@@ -30,7 +30,7 @@ class Sieve:
 
     @classmethod
     def open(cls, threat: Threat, k: int) -> Sieve:
-        """Without boxes, every set passes."""
+        """Return a sieve that every set passes, for use where there are no boxes."""
         return cls(threat, k, np.zeros(len(threat.editable)), 0.0)
 
     @classmethod
@@ -43,7 +43,7 @@ class Sieve:
         return cls(threat, k, terms, need)
 
     def survivors(self, most: int) -> list[np.ndarray] | None:
-        """Every set that passes, with its rows in rising order; None if there are over ``most``."""
+        """Return every set that passes, with its rows in rising order; None if there are over ``most``."""
         if not np.isfinite(self.need):
             return None
         if self.threat.sources is not None:  # a source has too many subsets to list
@@ -129,5 +129,5 @@ class BoxLemma(Lemma):
 
     @classmethod
     def regions(cls, lemmas: Established, tol_multiple: float) -> dict[int, Region]:
-        """Those that are established, by budget."""
+        """Return the regions that the lemmas establish, by budget."""
         return cast(dict[int, Region], lemmas.get((cls.kind, tol_multiple), {}))

@@ -27,7 +27,7 @@ class GramBounds:
 
 
 def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: int, longest: int) -> GramBounds:
-    """Products with the ``longest`` moves δ·x are computed; any other is at most the product of the norms.
+    """Bound g from exact products with the ``longest`` moves δ·x, and from the norms for all other moves.
 
     Where the rows have sources, all are computed.
     """
@@ -66,7 +66,7 @@ def gram_bounds(reference: ReferenceFit, drops: Drops, metric: Metric, budget: i
 
 
 def _moves(threat: Threat, drops: Drops) -> tuple[np.ndarray, np.ndarray]:
-    """Each editable row with its most extreme δ; and again with the opposite extreme, if δ can have either sign.
+    """List each editable row with its most extreme δ, and again with the opposite one if δ can have either sign.
 
     Of a row's two moves only one has a positive product with any vector, so a sum of the largest counts no row twice.
     """
@@ -77,7 +77,7 @@ def _moves(threat: Threat, drops: Drops) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _extremes(threat: Threat, products: np.ndarray, owners: np.ndarray, budget: int) -> np.ndarray:
-    """For each row, the most that each of the strongest changes adds to x·g and to -x·g: (2, rows, budget)."""
+    """Return the most that each of the strongest changes adds to each row's x·g and -x·g: (2, rows, budget)."""
     if threat.sources is not None:
         return np.array([threat.ranked(signed, owners)[:, :budget] for signed in (products, -products)])
     products = np.sort(products, axis=1)  # once for both signs, as this takes most of the time
@@ -85,7 +85,7 @@ def _extremes(threat: Threat, products: np.ndarray, owners: np.ndarray, budget: 
 
 
 def _longest_sum(metric: Metric, X: Matrix, drops: Drops, rows: np.ndarray) -> float:
-    """A bound on ‖g‖ with every one of these rows' δ anywhere in its range, which must include 0.
+    """Return a bound on ‖g‖ with every one of these rows' δ anywhere in its range, which must include 0.
 
     For any weights w, no sum of ±a is longer than the root of Σw times the largest eigenvalue of Σ a aᵀ/w.
     """
@@ -101,7 +101,7 @@ def _longest_sum(metric: Metric, X: Matrix, drops: Drops, rows: np.ndarray) -> f
 
 
 def _power(matrix: np.ndarray, squarings: int) -> tuple[np.ndarray, float]:
-    """A symmetric matrix squared so many times, and scaled; and the bound on its eigenvalues that this gives."""
+    """Square a symmetric matrix so many times. Return it scaled, and the bound that it gives on the eigenvalues."""
     logarithm = 0.0
     for step in range(squarings + 1):
         matrix = matrix @ matrix if step else matrix

@@ -21,7 +21,7 @@ from flipbound.evidence.audit.tolerance import Tolerance
 
 @dataclass(frozen=True, eq=False)
 class ReferenceFit:
-    """Any hyperplane will do: ``residual`` bounds the objective's gradient there, cell by cell."""
+    """The fit that a box proof starts from. Any will do: ``residual`` bounds its gradient, cell by cell."""
 
     objective: Objective
     threat: Threat
@@ -45,7 +45,7 @@ class ReferenceFit:
         return cls(objective, problem.threat, problem.rescaling, tolerance, hyperplane, scores[0], errors[0], residual)
 
     def centred(self, rows: np.ndarray) -> ReferenceFit:
-        """For any changes to these rows alone, seen from halfway: each row is then half a change away, either way."""
+        """View changes to these rows alone from halfway, so that each row is half a change away in either direction."""
         objective, threat = self.objective, replace(self.threat, editable=rows, sources=None)
         offsets = rows * threat.slope_drops(objective, self.scores) / 2
         gradient, errors = objective.gradients(
@@ -64,7 +64,7 @@ class ReferenceFit:
         return cast(SmoothLoss, self.objective.loss)  # boxes accept no other
 
     def drops(self, sides: np.ndarray) -> Drops:
-        """While no score rises by ``sides[0]`` or falls by ``sides[1]``."""
+        """Bound each row's δ while no score rises by ``sides[0]`` or falls by ``sides[1]``."""
         ends = self.scores + (sides[::-1] + self.score_errors) * [[-1], [1]]
         drops = Drops.between(self.objective, self.threat, ends)
         if self.offsets is None:
@@ -74,7 +74,7 @@ class ReferenceFit:
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        """Roughly H⁻¹. No bound depends on its accuracy."""
+        """An approximation of H⁻¹. No bound depends on its accuracy."""
         metric = Metric.full(self.objective, self.curvature)
         if metric is None:
             raise VerificationError("the hyperplane's Hessian is too near singular to invert")
@@ -85,7 +85,7 @@ class ReferenceFit:
         return self.objective.X @ self.inverse
 
     def distance(self, halfspace: Halfspace) -> float:
-        """The target's score must rise by at least this much before its decision can change."""
+        """Return a lower bound on how far the target's score must rise before its decision can change."""
         normal, threshold = halfspace.normal, halfspace.threshold
         error = self.objective.rounding * (np.abs(normal) @ np.abs(self.hyperplane) + abs(threshold))
         return float(threshold - normal @ self.hyperplane - error - self.tolerance.prediction_error(halfspace))

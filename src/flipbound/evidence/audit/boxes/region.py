@@ -49,7 +49,7 @@ class Movement:
     energies: np.ndarray  # and the most energy that it can hold there
 
     def variants(self, multipliers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Two pairs (constant, terms), each with t·Δ <= constant + the sum of the terms over the changed rows.
+        """Return two pairs (constant, terms), each with t·Δ <= constant + the sum of the changed rows' terms.
 
         The first bounds the energy by the square of Δ's length, and the second by what the changed rows supply.
         """
@@ -79,7 +79,7 @@ class Region:
 
     @classmethod
     def assuming(cls, reference: ReferenceFit, boxes: Boxes) -> tuple[Region, np.ndarray]:
-        """Also returns the sides that the ellipsoid ΔᵀHΔ <= (g + ρ)·Δ then implies."""
+        """Assume the boxes. Return their region, and the sides that the ellipsoid ΔᵀHΔ <= (g + ρ)·Δ then implies."""
         objective, (up, down) = reference.objective, boxes.sides
         if not 1 <= boxes.budget <= min(boxes.longest, reference.threat.size):
             raise VerificationError("the budget is not between 1 and the number of rows that it draws on")
@@ -111,13 +111,13 @@ class Region:
         return region.closed(implied)
 
     def closed(self, implied: np.ndarray) -> Region:
-        """Scores start at the reference and move continuously, so they cannot leave boxes that imply smaller ones."""
+        """Require the implied boxes to be smaller. Scores move continuously, so they then cannot leave the boxes."""
         if not (inside := (implied < self.sides).all(axis=0)).all():
             raise VerificationError(f"row {np.argmin(inside)} is not shown to stay in its box")
         return replace(self, sides=np.maximum(implied, NARROWEST))
 
     def row_totals(self, multipliers: np.ndarray) -> np.ndarray:
-        """Bounds on each score's rise and fall, for each of several choices of multipliers: (choices, 2, m)."""
+        """Bound each score's rise and fall, for each of several choices of multipliers: (choices, 2, m)."""
         X, directions = self.reference.objective.X, self.reference.row_directions
         totals, step = np.empty_like(multipliers), max(8, CELLS_AT_ONCE // X.shape[0])
         for start in range(0, X.shape[0], step):
@@ -128,7 +128,7 @@ class Region:
         return totals
 
     def movement(self, normals: np.ndarray, directions: np.ndarray, k: int) -> Movement:
-        """Holds for any directions v, and is tight for v = H⁻¹t."""
+        """Bound the targets' movement under k changes. Any directions v are valid, and v = H⁻¹t is tight."""
         reference, objective = self.reference, self.reference.objective
         projections, projection_errors = objective.scores(directions)
         terms, shrinkage = reference.curvature * projections, objective.penalty * directions
@@ -180,7 +180,7 @@ class Region:
 
 
 def _rescaled_norm(reference: ReferenceFit, metric: Metric, budget: int, length: float) -> float:
-    """What a refitted scaler adds to this bound on Δ's norm. Its pull grows with Δ, and must do so more slowly."""
+    """Return what a refitted scaler adds to this bound on Δ's norm. Its pull must grow more slowly than Δ."""
     fixed, growing = (
         reference.threat.worst_sum(np.asarray(reference.rescaling.pulls(metric.lengths, coefficients)), budget)
         for coefficients in (np.abs(reference.hyperplane), metric.lengths)

@@ -28,7 +28,7 @@ MULTIPLIERS = (0.0, 1.0, 2.0)
 
 
 def distance(problem: ConvexProblem, hyperplane: np.ndarray, halfspace: Halfspace, tol_multiple: float) -> float:
-    """The target's score must rise by at least this much from the hyperplane's, before its decision can change."""
+    """Return a lower bound on how far the target's score must rise from the hyperplane's to change its decision."""
     normal, threshold = halfspace.normal, halfspace.threshold
     error = problem.rounding * (np.abs(normal) @ np.abs(hyperplane) + abs(threshold))
     return float(threshold - normal @ hyperplane - error - problem.tolerance(tol_multiple).prediction_error(halfspace))
@@ -49,14 +49,14 @@ class TiltedCut:
 
     @classmethod
     def of(cls, reach: Reach, lines: Lines, tilt: np.ndarray, normal: np.ndarray, point: np.ndarray) -> TiltedCut:
-        """``lines`` are the reach's minorants for this tilt."""
+        """Draw the cut at this point. ``lines`` are the reach's minorants for this tilt."""
         cuts, terms = lines.cuts(normal[None], point[None]), reach.terms
         shifts, errors = (part[0, terms.group] for part in terms.merged.scores(tilt[None]))
         line = cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0]
         return cls(reach.energy, tilt, shifts if tilt.any() else None, errors, *line)
 
     def most_excluded(self, level: Level, k: int, tol_multiple: float, distance: float, multiplier: float) -> int:
-        """The most changes, up to k, after which no fit on the level has the target's score risen by ``distance``."""
+        """Count the changes, up to k, after which no fit on the level can have raised the score by ``distance``."""
         if not (self.scale > 0 and level.energy <= self.energy):
             return -1
         fixed = self.offset + self.residual * np.sqrt(level.energy)
@@ -70,7 +70,7 @@ class TiltedCut:
         return int((totals < self.scale * distance).sum()) - 1  # the totals' slack covers this product too
 
     def _worst_sums(self, level: Level, multiplier: float) -> np.ndarray:
-        """Of c·δ plus that multiple of the supply, over the changed rows. A search asks for them many times."""
+        """Return the worst sums of c·δ plus this multiple of the supply. They are kept, as a search asks often."""
         if (level, multiplier) not in self._sums:
             each = multiplier * level.supplies
             if self.shifts is not None:
@@ -98,7 +98,7 @@ class Withstood:
         k: int,
         tol_multiple: float,
     ) -> Withstood:
-        """Up to k. Each level must be either beyond the cap or excluded, so they are taken from the top down."""
+        """Count up to k changes, from the top level down. Each level must be beyond the cap or excluded."""
         caps = np.maximum.accumulate([-1, *(level.most_capped(k, tol_multiple) for level in levels)])
         changes, limit, used = int(caps[-1]) if distance > 0 else -1, None, set[int]()
         for level, capped_below in zip(levels[::-1], caps[-2::-1].tolist(), strict=True):
@@ -132,7 +132,7 @@ class EnergyBounds:
         return self.reaches[0].terms.hyperplane
 
     def holding(self, energy: float) -> Reach | None:
-        """The narrowest reach that does: of the smallest shell, or of one of the two just inside that."""
+        """Return the narrowest reach that holds this energy: the smallest such shell's, or one of two just inside."""
         reach = next((reach for reach in self.reaches if energy <= reach.energy), None)
         for _ in range(2):
             reach = reach.inner if reach and energy <= reach.energy / INNER_RATIO else reach

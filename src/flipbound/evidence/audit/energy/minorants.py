@@ -39,7 +39,7 @@ class Cuts:
     def of(
         cls, normals: np.ndarray, points: np.ndarray, totals: np.ndarray, errors: np.ndarray, offsets: np.ndarray
     ) -> Cuts:
-        """From Σ slope·x over the lines at each point, a bound on its errors, and the sum of the lines' offsets."""
+        """Build the cuts from Σ slope·x over each point's lines, a bound on its errors, and their summed offsets."""
         scales = np.vecdot(totals, points) / np.vecdot(normals, points)
         wanted = scales[:, None] * normals
         return cls(scales, offsets, wanted - totals, errors + 2 * EPSILON * (np.abs(wanted) + np.abs(totals)))
@@ -63,7 +63,7 @@ class Lines(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Minorants:
-    """Valid while every u is within ``sides``."""
+    """Lines under the terms' tilted energies, valid while every u is within ``sides``."""
 
     terms: Terms
     sides: np.ndarray
@@ -77,11 +77,11 @@ class Minorants:
 
     @cached_property
     def shifts(self) -> np.ndarray:
-        """c for each row."""
+        """Each row's c: its product with the tilt."""
         return self.terms.merged.X @ self.tilt
 
     def row_energy(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """f and its derivative, for a weight of 1."""
+        """Return f and its derivative, for a weight of 1."""
         merged, lever = self.terms.merged, u + self.shifts
         slopes, curvatures = merged.loss.derivatives(merged.y, self.terms.scores + u)
         rises = slopes - self.terms.slopes
@@ -112,7 +112,7 @@ class Minorants:
         return inner
 
     def row_lines(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The slope and the offset of a line under each row's f: f(u) >= slope·u - offset, for a weight of 1.
+        """Return the slope and offset of a line under each row's f, for a weight of 1: f(u) >= slope·u - offset.
 
         A tangent lies under f where that is convex. Elsewhere f is concave, so the line only has to be lowered to f at
         the box's ends.
@@ -126,7 +126,7 @@ class Minorants:
         return slopes, slopes * low - at_low
 
     def penalty_lines(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same for the penalty on each coefficient."""
+        """Return the slope and the offset of a line under the tilted energy of each coefficient's penalty."""
         terms, tilt = self.terms, self.tilt
         slopes, offsets = terms.merged.penalty * (2 * steps + tilt), terms.merged.penalty * steps**2
         if not terms.merged.l1_penalty.any():
@@ -148,7 +148,7 @@ class Minorants:
 
     @cached_property
     def _formula_error(self) -> float:
-        """Of the total offset. It also covers the rounding of c, and of the weights of merged rows."""
+        """A bound on the total offset's error. It also covers the rounding of c, and of merged rows' weights."""
         terms, merged, widths = self.terms, self.terms.merged, self.sides.max(axis=0)
         largest = 1 + np.abs(terms.scores) + np.maximum(widths[: terms.n_rows], np.abs(self.knees).max(axis=0))
         largest += merged.magnitudes @ np.abs(self.tilt)
@@ -158,7 +158,7 @@ class Minorants:
         return float(of_rows + FORMULA_ERROR * (merged.l1_penalty @ reaches))
 
     def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts:
-        """Holds for any points, and is tight where a point has the least tilted energy for its score."""
+        """Draw a cut at each point. Any point is valid, and that of least tilted energy for its score is tight."""
         merged, step = self.terms.merged, max(1, CELLS_AT_ONCE // self.terms.n_rows)
         totals, penalty_offsets = self.penalty_lines(points)
         sizes = np.abs(totals) + merged.penalty * np.abs(self.tilt)

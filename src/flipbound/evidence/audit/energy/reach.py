@@ -46,7 +46,7 @@ class Reach:
 
     @classmethod
     def by_ellipsoid(cls, terms: Terms, energy: float, widths: np.ndarray, smaller: Reach | None) -> Self:
-        """Scores move continuously, so they cannot leave widths that imply smaller ones."""
+        """Bound the reach by an ellipsoid. Scores move continuously, so cannot leave widths that imply smaller ones."""
         if widths.shape != terms.widest.shape or not ((widths > NARROWEST) & (widths <= terms.widest)).all():
             raise VerificationError(f"each term needs a width over {NARROWEST:g}, and within what a proof follows")
         metric, none = terms.metric(np.array([widths, widths])), np.zeros((0, len(terms.hyperplane)))
@@ -70,11 +70,11 @@ class Reach:
         return reach.with_cuts(shell.ends, cuts, shell.partners)
 
     def lasting_minorants(self) -> Lines:
-        """Without a tilt, and on the widest boxes, so that their cuts hold in every shell."""
+        """Return untilted lines on the widest boxes, whose cuts hold in every shell."""
         return self._minorants(np.array([self.terms.widest] * 2), np.zeros_like(self.terms.hyperplane))
 
     def minorants(self, tilt: np.ndarray) -> Lines:
-        """On this shell's boxes."""
+        """Return the lines for this tilt on this shell's boxes."""
         return self._minorants(self.sides(self.energy), tilt)
 
     def _minorants(self, sides: np.ndarray, tilt: np.ndarray) -> Lines:
@@ -94,11 +94,11 @@ class Reach:
 
     @cached_property
     def inner(self) -> Self:
-        """The same for a somewhat smaller energy, with the better metric that its narrower boxes give."""
+        """The reach for a somewhat smaller energy, with the better metric that its narrower boxes give."""
         return replace(self, energy=self.energy / INNER_RATIO)._remeasured()
 
     def _remeasured(self) -> Self:
-        """Narrower boxes give a better metric."""
+        """Take the metric again, since narrower boxes give a better one."""
         metric = self.terms.metric(self.sides(self.energy))
         return replace(self, metric=metric, norms=np.minimum(self.norms, self.terms.norms(metric)))
 
@@ -131,7 +131,7 @@ class Reach:
         return sides
 
     def sides(self, energy: float) -> np.ndarray:
-        """How far each term's score can rise and fall, for an energy no greater than this shell's."""
+        """Return how far each term's score can rise and fall, for an energy no greater than this shell's."""
         sides, (ends, partners, shares, rests) = self._own_sides(energy), self._by_partner
         sides[ends] = np.minimum(sides[ends], shares * sides[partners] + rests * np.sqrt(energy))
         return np.maximum(sides * (1 + SLACK), NARROWEST).reshape(2, -1)

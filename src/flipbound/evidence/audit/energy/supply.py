@@ -41,11 +41,11 @@ class Level:
         return self.reach.sides(self.energy)[:, self.reach.terms.n_rows :].max(axis=0)
 
     def pulls(self, moves: np.ndarray) -> np.ndarray | float:
-        """What each row's removal can add through a scaler, along any vector within ``moves``."""
+        """Return what each row's removal can add through a scaler, along any vector within ``moves``."""
         return self.problem.rescaling.pulls(moves, np.abs(self.reach.terms.hyperplane) + self._coefficient_sides)
 
     def _drops(self, low: np.ndarray, high: np.ndarray) -> Drops:
-        """While each term's u is in this range."""
+        """Bound each row's δ while each term's u is between ``low`` and ``high``."""
         terms = self.reach.terms
         ends = (terms.scores + np.array([low, high]))[:, terms.group]
         return Drops.between(self.problem.objective, self.problem.threat, ends)
@@ -58,7 +58,7 @@ class Level:
         return self._drops(-down, up)
 
     def supplies_by_side(self) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds on each training row's u·δ(u) at each box end that it has, and those ends: both (ends, rows)."""
+        """Return bounds on each training row's u·δ(u) at each box end that it has, and those ends: (ends, rows)."""
         group, supplies = self.reach.terms.group, np.zeros((2, len(self.problem.y)))
         for side, end in enumerate(self._sides * [[1], [-1]]):
             for start, stop in pairwise((0.0, 1.0) if self._constant_drops else PIECES):
@@ -96,7 +96,7 @@ class Level:
         return slopes @ merged.X, self.problem.objective.rounding * (np.abs(slopes) @ merged.magnitudes)
 
     def extra_supply(self, k: int, tol_multiple: float) -> float:
-        """What else can supply energy: the gradient at the reference, the solver's ρ, and a drift in the weights."""
+        """Bound the energy from other causes: the reference's gradient, the solver's ρ, and a drift in the weights."""
         problem, metric = self.problem, self.reach.metric
         norm = self.reach.terms.residual @ metric.lengths + problem.tolerance(tol_multiple).norm(metric, k)
         drifting = 0.0
@@ -106,7 +106,7 @@ class Level:
         return float(norm * np.sqrt(self.energy) + drifting) * (1 + SLACK)
 
     def extra_influence(self, tilt: np.ndarray, shifts: np.ndarray, k: int, tol_multiple: float) -> float:
-        """What the same can add to the changed rows' Σ c·δ. ``shifts`` has c for each training row."""
+        """Bound what the causes in `extra_supply` add to Σ c·δ. ``shifts`` has c for each training row."""
         problem = self.problem
         total = np.abs(tilt) @ self.reach.terms.residual + problem.tolerance(tol_multiple).along(tilt[None], k)[0]
         if drift := problem.weight_drift(k):
@@ -118,13 +118,13 @@ class Level:
         return float(total) * (1 + SLACK)
 
     def most_capped(self, k: int, tol_multiple: float) -> int:
-        """The most changes, up to k, that supply less than this energy. They cannot take a fit there, nor beyond."""
+        """Count the changes, up to k, that supply less than this energy, and so cannot take a fit there or beyond."""
         # Both supplies have their own slack, which covers these sums.
         return int((self.supply_sums[: k + 1] + self.extra_supply(k, tol_multiple) < self.energy).sum()) - 1
 
 
 def levels(problem: ConvexProblem, reaches: Sequence[Reach], kind: type[Level] = Level) -> list[Level]:
-    """From no energy up to the greatest shell's, each with the smallest shell that holds it."""
+    """Cut the energies up to the greatest shell's into levels, each with the smallest shell that holds it."""
     found, below = [], 0.0
     for reach in reaches:
         start = below or reach.energy * LOWEST_SHARE

@@ -24,7 +24,7 @@ WIDEST = 1000.0  # no proof follows a score that moves further
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Around a reference hyperplane. Any will do: ``residual`` bounds the gradient there, cell by cell."""
+    """The terms around a reference hyperplane. Any will do: ``residual`` bounds its gradient, cell by cell."""
 
     merged: Objective  # in which identical rows are one, with their total weight
     group: np.ndarray  # each training row's position in it
@@ -76,7 +76,7 @@ class Terms:
         return normals
 
     def metric(self, sides: np.ndarray) -> Metric:
-        """One in which the square of Δ's length is at most its energy, while each u is within ``sides``.
+        """Return a metric in which Δ's squared length is at most its energy, while each u is within ``sides``.
 
         ``sides[0]`` is how far each term's score may rise, and ``sides[1]`` how far it may fall.
         """
