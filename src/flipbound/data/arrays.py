@@ -25,7 +25,7 @@ def from_memory(X: Any, y: Any, targets: Any = None, desired: Any = None) -> Dat
 
 
 def encode_memory(X: Any, y: Any, targets: Any, desired: Any, many: bool) -> Dataset[Matrix]:
-    """With each class as its position, and with ``many``, any number of them.
+    """Encode rows with each class as its position. With ``many``, allow any number of classes.
 
     Two frames are matched by column name, anything else by position.
     """
@@ -35,7 +35,7 @@ def encode_memory(X: Any, y: Any, targets: Any, desired: Any, many: bool) -> Dat
 
 
 def as_tables(X: Any, targets: Any) -> tuple[Table, Table]:
-    """Training rows and targets, ready to be encoded."""
+    """Turn training rows and targets into tables that are ready to be encoded."""
     X = _feature_rows(X)
     return _tables(X, targets_like(targets, X))
 
@@ -80,7 +80,7 @@ def read_memory(X: Any, y: Any, targets: Any, desired: Any, for_model: bool = Fa
 
 
 def as_table(rows: Any, columns: list[str]) -> Table:
-    """A frame under its own column names, or anything else under these."""
+    """Make a table of a frame under its own column names, or of anything else under these."""
     rows = as_rows(rows, "X")
     if isinstance(rows, pd.DataFrame):
         return _table(rows, "X")

@@ -18,7 +18,7 @@ GAPS = NOT_AVAILABLE | {"", "none", "nat"}  # among numbers and times; in a text
 
 
 def text(value: object) -> str:
-    """A cell as a CSV file would spell it, so that a table reads the same in every format."""
+    """Spell a cell as a CSV file would, so that a table reads the same in every format."""
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
@@ -38,7 +38,7 @@ def is_gap(value: object) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """A label or an id as a Python string, number or boolean, or a tuple of these."""
+    """Convert a label or an id to a Python string, number or boolean, or a tuple of these."""
     if isinstance(value, tuple):
         return tuple(map(plain, value))
     if isinstance(value, np.number | np.bool_ | np.str_):
@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
 
 
 def meaning(cell: str) -> Decimal | str:
-    """What stays of a value however a program writes it: 1 is 1.0, and true is TRUE."""
+    """Return what stays of a value however a program writes it: 1 is 1.0, and true is TRUE."""
     if cell.lower() in ("true", "false"):
         return cell.lower()
     try:
@@ -58,6 +58,6 @@ def meaning(cell: str) -> Decimal | str:
 
 
 def sort_key(cell: str) -> tuple[bool, Decimal | str, str]:
-    """Numbers by value, then other text."""
+    """Return a key that sorts numbers by value, and then other text."""
     meant = meaning(cell)
     return (False, meant, cell) if isinstance(meant, Decimal) else (True, cell, cell)

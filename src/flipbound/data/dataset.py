@@ -29,22 +29,22 @@ class Dataset(Generic[Rows]):
     roles: dict[str, np.ndarray] = field(default_factory=dict)  # the columns given for the roles in `roles.ROLES`
 
     def holding(self, X: Held, targets: Held) -> "Dataset[Held]":
-        """The same rows in another form."""
+        """Return the dataset with the same rows in another form."""
         kept = {entry.name: getattr(self, entry.name) for entry in fields(Dataset)}
         kept.update(X=X, targets=targets)
         return Dataset(**kept)
 
     def signed(self) -> Self:
-        """For a caller that needs two classes: with -1 for the first and +1 for the second."""
+        """Relabel two classes as -1 for the first and +1 for the second."""
         return replace(self, y=(2 * self.y - 1).astype(np.int8), desired=(2 * self.desired - 1).astype(np.int8))
 
 
 def width(column: dict[str, Any]) -> int:
-    """The number of features of one column of an encoding."""
+    """Count the features of one column of an encoding."""
     return len(column["levels"]) + len(column.get("unseen", ())) if "levels" in column else column.get("width", 1)
 
 
 def numeric_columns(encoding: Encoding) -> np.ndarray:
-    """The positions of the features that can take any value: numbers and embeddings."""
+    """Return the positions of the features that can take any value: numbers and embeddings."""
     columns = encoding.values()
     return np.flatnonzero(np.repeat(["levels" not in column for column in columns], list(map(width, columns))))

@@ -130,14 +130,14 @@ def ids_in(table: Table, positions: np.ndarray, name: str | None) -> tuple[str |
 
 
 def _named_columns(options: TableOptions) -> list[tuple[str, str]]:
-    """Each column that an option names, behind that option."""
+    """Return each column that an option names, behind that option."""
     single = [(flag, getattr(options, flag)) for flag in ("label", "id", "split", *ROLES)]
     several = [(flag, name) for flag in ("ignore", "categorical", "text") for name in getattr(options, flag)]
     return [(flag, name) for flag, name in single + several if name is not None]
 
 
 def _feature_columns(table: Table, options: TableOptions) -> tuple[list[str], Encoding, list[str]]:
-    """Their names, the kinds that options declare for some of them, and notes on the other columns."""
+    """Return the feature columns' names, the kinds that options declare for some, and notes on the other columns."""
     flags: dict[str, str] = {}
     for flag, name in _named_columns(options):
         if flag in ROLES and ROLES[flag].per_target and table.find(name) is None:
@@ -178,7 +178,7 @@ def _role(flag: str, rows: Table, targets: Table, name: str, notes: list[str]) -
 def _parts(
     whole: Table, train: File, targets: File | None, options: TableOptions, notes: list[str]
 ) -> tuple[Table, np.ndarray, np.ndarray]:
-    """The table that holds the targets, and the positions of the training rows and of the targets."""
+    """Return the table that holds the targets, and the positions of the training rows and of the targets."""
     everything = np.arange(len(whole))
     if options.split is None:
         if targets is None and not train.has_test_part():

@@ -33,7 +33,7 @@ class Classes:
         return OTHER if self.rest is None else self.code(self.rest)
 
     def codes(self, labels: Cells, required: bool) -> np.ndarray:
-        """Each row's class, OTHER if --classes leaves it out, or MISSING if its label is not required."""
+        """Return each row's class, OTHER if --classes leaves it out, or MISSING if its label is not required."""
         codes = [self.code(label) for label in labels.values]
         for value, (label, code) in enumerate(zip(labels.values, codes, strict=True)):
             twins = [name for name in self.names if _look_alike(label, name)]
@@ -46,7 +46,7 @@ class Classes:
         return np.array(codes, np.int64)[labels.codes]
 
     def desired(self, table: Table, positions: np.ndarray, label: str, optional: bool) -> np.ndarray:
-        """For each target the class desired, OTHER if --classes leaves it out, or MISSING if none is asked for."""
+        """Return each target's desired class, OTHER if --classes leaves it out, or MISSING if none is asked for."""
         asked, names = self.options.desired, listing(self.names)
         wanted = MISSING if asked is None else self.code(text(asked))
         if asked is not None and (wanted < 0 or meaning(text(asked)) not in map(meaning, self.names + self.found)):
@@ -64,7 +64,7 @@ class Classes:
         return np.where(own == OTHER, OTHER, 1 - own if opposite else wanted)
 
     def known(self, table: Table, label: str) -> tuple[np.ndarray | None, list[str]]:
-        """Each row's class or MISSING, if any has a class; and a note. Such labels are optional, so none is refused."""
+        """Return each row's class or MISSING, if any has one; and a note. Being optional, no label is refused."""
         column = table.find(LABEL if table.reading["format"] == "npz" else label)
         if column is None:
             return None, []
@@ -78,14 +78,14 @@ class Classes:
         return (None, []) if unknown == len(codes) else (codes, [note] if unknown else [])
 
     def of_test_rows(self, table: Table, positions: np.ndarray, label: str) -> np.ndarray:
-        """Each one's own class, or OTHER if --classes leaves it out."""
+        """Return each test row's own class, or OTHER if --classes leaves it out."""
         column = table.find(LABEL if table.reading["format"] == "npz" else label)
         if column is None:
             raise InputError(f"{table.name} has no label column {quoted(label)}. Give test rows with their labels.")
         return self.codes(table.take(positions, [column]).texts(column), required=True)
 
     def donors(self, labels: Cells) -> list[int]:
-        """For each class, the row whose label cell a flip into that class copies."""
+        """Return, for each class, the row whose label cell a flip into that class copies."""
         return [labels.first_row(labels.values.index(self._members(name)[0])) for name in self.names]
 
     def notes(self, y: np.ndarray, desired: np.ndarray) -> list[str]:
@@ -104,7 +104,7 @@ class Classes:
 
 
 def choose_classes(labels: Cells, options: TableOptions, many: bool) -> Classes:
-    """Two classes or, with ``many``, any number that does not look like a misspelling."""
+    """Choose two classes or, with ``many``, any number that does not look like a misspelling."""
     table = labels.table
     asked = [text(label) for label in options.classes or ([] if options.positive is None else [options.positive])]
     spelled: dict[Decimal | str, str] = {}  # each label's first spelling, by what it means
@@ -151,5 +151,5 @@ def _missing(labels: Cells, code: int) -> InputError:
 
 
 def _look_alike(label: str, name: str) -> bool:
-    """'Yes' and 'yes.' are slips for 'yes'; single letters may well differ in case alone."""
+    """Say whether a label is a slip, as 'Yes' and 'yes.' are for 'yes'. Single letters may differ in case alone."""
     return len(label) > 1 and label.casefold().rstrip(".") == name.casefold().rstrip(".")

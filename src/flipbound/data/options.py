@@ -26,7 +26,7 @@ class Embedding:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Each field is the command-line flag of the same name; docs/reference/input.md describes them."""
+    """Options for reading a table. Each is the flag of the same name, as docs/reference/input.md describes it."""
 
     label: str | None = None
     id: str | None = None
@@ -52,7 +52,7 @@ class TableOptions:
     exact: tuple[str, ...] = ()
 
     def checked(self) -> "TableOptions":
-        """With one spelling for the separator and the encoding."""
+        """Check the options, and return them with one spelling for the separator and the encoding."""
         if self.classes and self.positive is not None:
             raise InputError("Pass either --classes A,B or --positive A, not both.")
         if self.embedding and not self.text:

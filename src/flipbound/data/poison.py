@@ -146,7 +146,7 @@ def _same_cells(table: Table, copy: Table, but: str | None = None) -> bool:
 
 
 def _are_equal(ours: Column, theirs: Column) -> bool:
-    """Also where they hold NaN, lists or records, or where one lost its last gap and so has another type."""
+    """Compare columns, which may hold NaN, lists or records, or differ in type because one lost its last gap."""
     if sparse.issparse(ours):  # its width is that of its last feature, which may have gone
         return all(np.array_equal(getattr(ours, p), getattr(theirs, p), True) for p in ("indptr", "indices", "data"))
     a, b = np.asarray(ours), np.asarray(theirs)

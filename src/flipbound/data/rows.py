@@ -13,7 +13,7 @@ from flipbound.errors import InputError, counted, listing, quoted
 
 
 def as_rows(given: Any, name: str) -> Any:
-    """A frame, a series, a sparse matrix or an array."""
+    """Return the rows as a frame, a series, a sparse matrix or an array."""
     if hasattr(given, "to_pandas"):  # Polars and Arrow
         given = given.to_pandas()
     if isinstance(given, pd.DataFrame | pd.Series) or sparse.issparse(given):
@@ -89,7 +89,7 @@ def one_each(given: Any, name: str, rows: Any, rows_name: str, noun: str) -> lis
 
 
 def labels_of(given: Any, name: str, rows: Any, rows_name: str) -> list[Any]:
-    """One plain label for each row."""
+    """Return one plain label for each row."""
     values = one_each(given, name, rows, rows_name, "label")
     for i, value in enumerate(values):
         if text(value) == "" or value in (np.inf, -np.inf):

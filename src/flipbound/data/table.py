@@ -41,7 +41,7 @@ class Table:
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)))
 
     def find(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs from it in letter case alone."""
+        """Return the column of this name, or else the only one that differs from it in letter case alone."""
         if name in self.columns:
             return name
         alike = [other for other in self.columns if other.casefold() == text(name).casefold()]
@@ -99,7 +99,7 @@ class Cells:
     codes: np.ndarray
 
     def as_text(self) -> "Cells":
-        """The same cells as distinct texts; a missing cell is the empty text."""
+        """Return the same cells as distinct texts; a missing cell is the empty text."""
         values, codes = _factorized(list(map(text, self.values)))
         return replace(self, values=values, codes=codes[self.codes])
 
@@ -140,7 +140,7 @@ def frame_columns(source: str, frame: pd.DataFrame) -> dict[str, Column]:
 
 
 def by_position(targets: Table, names: Sequence[str], label: str) -> Table:
-    """A table without a header under the training file's names, all of them or all but the label's."""
+    """Give a table without a header the training file's names, all of them or all but the label's."""
     for these in (names, [name for name in names if name != label]):
         if len(these) == len(targets.columns):
             return targets.renamed(these)
@@ -153,7 +153,7 @@ def by_position(targets: Table, names: Sequence[str], label: str) -> Table:
 def align(
     targets: Table, names: Collection[str], others: Collection[str] = (), fitted: bool = False
 ) -> tuple[Table, list[str]]:
-    """The targets with exactly these columns, in this order, and the names of the columns left over.
+    """Return the targets with exactly these columns, in this order, and the names of the columns left over.
 
     ``others`` holds, in lower case, names that have another use and so are neither matched nor left over.
     The columns of a model that is ``fitted`` can no longer be left out.

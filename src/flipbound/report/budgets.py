@@ -7,7 +7,7 @@ from flipbound.utils.phrases import percent
 
 
 def share_columns(shares: Callable[[int], tuple[float, float]], nouns: Nouns, total: int) -> list[BudgetColumn]:
-    """The columns that every question has. ``total`` is the number of training rows, or of their sources."""
+    """Return the columns that every question has. ``total`` counts the training rows, or their sources."""
     return [
         BudgetColumn(f"of the {nouns.unit}s", lambda k: f"{100 * k / total:.2g}%" if k < total * 0.995 else "all"),
         BudgetColumn("proven safe", lambda k: percent(shares(k)[0])),
@@ -16,6 +16,6 @@ def share_columns(shares: Callable[[int], tuple[float, float]], nouns: Nouns, to
 
 
 def budget_table(budgets: Sequence[int], nouns: Nouns, columns: Sequence[BudgetColumn]) -> list[tuple[str, ...]]:
-    """The header, then a row for each budget."""
+    """Return the header, then a row for each budget."""
     header = nouns.heading, *(column.heading for column in columns)
     return [header, *((f"{k:,}", *(column.cell(k) for column in columns)) for k in budgets)]

@@ -25,7 +25,7 @@ GIVEN_DIGITS = 7  # as many as float32 has; a value that was worked out gets one
 
 
 def bare(feature: str) -> str:
-    """A feature's name without the prefixes of a pipeline's steps."""
+    """Return a feature's name without the prefixes of a pipeline's steps."""
     return feature.rpartition("__")[2]
 
 
@@ -45,7 +45,7 @@ class OwnColumns:
     given: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the training rows and the targets, while in memory
 
     def features(self, rows: Matrix, positions: Sequence[int] | slice = slice(None)) -> np.ndarray:
-        """With a model's scaling undone. A zero comes back as a rounding error, and is made zero again."""
+        """Return these rows with a model's scaling undone. A zero that comes back as a rounding error is zeroed."""
         if self.units is None:
             return dense(rows[:, positions])
         factor, offset = self.units[positions].T
@@ -57,13 +57,13 @@ class OwnColumns:
         return list(self._origins if self.given is None else map(str, self.given[0].columns))
 
     def of_targets(self, name: str) -> list[str]:
-        """Each target's cell in one of `names`."""
+        """Return each target's cell in one of `names`."""
         if self.given is not None:
             return [spelled(cell, GIVEN_DIGITS) for cell in self.given[1].iloc[:, self.names.index(name)]]
         return self._decoded(name, self.features(self.data.targets, self._origins[name]))
 
     def side_by_side(self, target: list[int], rows: np.ndarray, most: int) -> tuple[list[tuple[str, list[str]]], int]:
-        """Up to ``most`` columns, each with the cell of any target and then the rows'; and how many are left out."""
+        """Return up to ``most`` columns, each with any target's cell and then the rows'; and how many are left out."""
         if self.given is not None:
             train, targets = self.given
             cells = zip(self.names[:most], targets.iloc[target].items(), train.iloc[rows].items(), strict=False)
@@ -96,7 +96,7 @@ class OwnColumns:
         return origins
 
     def _decoded(self, name: str, values: np.ndarray) -> list[str]:
-        """``values`` has a column for each of this column's features."""
+        """Turn one column's features back into its cells. ``values`` has a column for each feature."""
         from flipbound.data.encoding.times import spelled_days  # as in `spelled`
 
         kind = self.data.encoding.get(name, {}).get("kind")

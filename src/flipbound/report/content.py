@@ -55,22 +55,22 @@ ItemT = TypeVar("ItemT", bound=Item)
 
 
 def fragility(item: Item) -> tuple[bool, int]:
-    """A sort key: the items with the smallest sets come first, then those without a set to show."""
+    """Return a sort key that puts the items with the smallest sets first, and those without a set last."""
     return not item.upper, item.upper or item.lower
 
 
 def least_needed(item: Item) -> float:
-    """The lower end, or infinity if no number of changes will do."""
+    """Return the lower end, or infinity if no number of changes will do."""
     return math.inf if item.status == "impossible" else item.lower
 
 
 def most_needed(item: Item) -> float:
-    """The upper end, or infinity if no set was found."""
+    """Return the upper end, or infinity if no set was found."""
     return math.inf if item.upper is None else item.upper
 
 
 def interval(item: Item) -> str:
-    """For a table's cell. It is empty where the status says all that is known."""
+    """Write an interval for a table's cell. It is empty where the status says all that is known."""
     return "" if item.status in ("impossible", "not reproduced") else brief(item.lower, item.upper)
 
 

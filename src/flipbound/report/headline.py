@@ -10,7 +10,7 @@ from flipbound.utils.phrases import span
 
 
 def headline(items: Sequence[Item], nouns: Nouns, subject: str, verb: str, if_none_needed: str) -> str:
-    """The main result, as in "Flipping 3 labels can <verb> the most fragile of 20 <subject>s."
+    """State the main result, as in "Flipping 3 labels can <verb> the most fragile of 20 <subject>s."
 
     Work that is unfinished is mentioned in its place. ``if_none_needed`` says why, where every upper bound is 0.
     """

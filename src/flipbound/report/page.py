@@ -24,7 +24,7 @@ LISTED, FOLDED = 60, 20_000  # items in an open table, and in a folded one
 
 
 def report_path(path: Path) -> Path:
-    """``path`` is a file, or a folder for report.html. Only an earlier report may be written over."""
+    """Resolve a file, or a folder for report.html. Only an earlier report may be written over."""
     with failing_to_write(path):
         path = path / REPORT if path.is_dir() or not path.suffix else path
         if path.exists():
@@ -74,7 +74,7 @@ def _head(words: str) -> str:
 
 
 def _inline(figure: Picture) -> Markup:
-    """Matplotlib escapes the text that it writes."""
+    """Return the figure as markup, which is safe because Matplotlib escapes the text that it writes."""
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         text = rendered(figure, "svg").decode()
     return Markup(text[text.index("<svg") :])

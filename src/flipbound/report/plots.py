@@ -20,7 +20,7 @@ def printable(value: object, most: int = 60) -> str:
 
 
 def _count_axis(axis: Axes, nouns: Nouns, top: float, values: np.ndarray) -> None:
-    """Logarithmic where the bounds span orders of magnitude."""
+    """Set up an axis of counts, logarithmic where the bounds span orders of magnitude."""
     is_logarithmic = top > 40 and top > 15 * max(np.min(values), 1)
     axis.set_xlabel(nouns.heading + (" (logarithmic scale)" if is_logarithmic else ""))
     if is_logarithmic:

@@ -11,7 +11,7 @@ Shape = tuple[int, int] | str
 
 
 def picture_shape(given: Any, columns: int) -> Shape:
-    """From "pen", "28x28" or (28, 28). A pen's path is x, y, x, y, and so on."""
+    """Read a shape from "pen", "28x28" or (28, 28). A pen's path is x, y, x, y, and so on."""
     if isinstance(given, str) and given == "pen":
         if columns % 2:
             raise InputError(f"A pen's path has an x and a y for each point, but there are {columns} features.")

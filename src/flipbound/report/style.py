@@ -45,7 +45,7 @@ def picture(width: float, height: float) -> Iterator[Picture]:
 
 
 def plain_log(axis: Any) -> None:
-    """Ticks such as 1, 10 and 100 on a logarithmic axis; the usual ones are typeset as mathematics."""
+    """Put ticks such as 1, 10 and 100 on a logarithmic axis; the usual ones are typeset as mathematics."""
     from matplotlib import ticker
 
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,g}"))

@@ -27,7 +27,7 @@ UNREAD = re.compile(  # 5 kg, 2.5cm, XAU 5, 5 marca 2024, Mar-24
 
 
 class CategoryEncoder(ColumnEncoder):
-    """In its state, ``exact`` says that spellings are not merged: the user asked so, or the model is of format 2."""
+    """An encoder of categories. ``exact`` in its state keeps spellings apart, as the user or format 2 asks."""
 
     @cached_property
     def written(self) -> list[Cells]:
@@ -110,7 +110,7 @@ class CategoryEncoder(ColumnEncoder):
 
 
 def _respelled(levels: list[str], known: list[str]) -> list[str]:
-    """Spelled as the known ones: another program may have written 1.0 for 1, or TRUE for True."""
+    """Spell the levels as the known ones: another program may have written 1.0 for 1, or TRUE for True."""
     meanings = Counter(map(meaning, known))
     spellings = {meaning(level): level for level in known if meanings[meaning(level)] == 1}
     return [spellings.get(meaning(level), level) for level in levels]
@@ -142,7 +142,7 @@ def _refuse_unread_dates(ours: Cells, theirs: Cells, seen: list[str], unseen: li
 
 
 def _refuse_garbled(ours: Cells, theirs: Cells, unseen: list[str]) -> None:
-    """With one file's code page assumed, a category that looks new may be a known one, misread."""
+    """Refuse a new category that may be a known one, misread under the code page assumed for one file."""
     one_assumed = ours.table.reading.get("assumed") != theirs.table.reading.get("assumed")
     foreign = [level for level in unseen if not level.isascii()]
     if one_assumed and foreign and not all(level.isascii() for level in ours.values):

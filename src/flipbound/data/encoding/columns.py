@@ -30,21 +30,21 @@ class ColumnEncoder(ABC):
 
     @abstractmethod
     def transform(self) -> Matrix:
-        """The features of the rows of all the readers, one below the other."""
+        """Return the features of the rows of all the readers, one below the other."""
 
     @abstractmethod
     def feature_names(self) -> list[str]: ...
 
     @abstractmethod
     def is_sound(self) -> bool:
-        """Whether the state, read from a file, can be used."""
+        """Say whether the state, read from a file, can be used."""
 
     def filled(self) -> list[int]:
-        """For each reader, the missing cells that get a value."""
+        """Count each reader's missing cells that get a value."""
         return [0] * len(self.readers)
 
     def remarks(self) -> list[str]:
-        """Notes on new rows that are unlike the training rows."""
+        """Return notes on new rows that are unlike the training rows."""
         return []
 
 
@@ -108,7 +108,7 @@ class QuantityEncoder(ColumnEncoder):
             )
 
     def _refuse_bare_percentages(self) -> None:
-        """Beside 12%, a bare 0.15 is 15%, but a bare 15 has probably lost its sign."""
+        """Refuse bare numbers that seem to have lost a percent sign. Beside 12%, 0.15 is 15%, but 15 is suspect."""
         written = [reader for reader in self.readers if not reader.is_typed(self.name)]
         percentages = [size for reader in written for size in reader.numerals(self.name).percentages(reader.mark)]
         for reader, values in zip(self.readers, self.values, strict=True) if percentages else ():

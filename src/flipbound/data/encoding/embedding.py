@@ -24,7 +24,7 @@ WORD = re.compile(r"\w+(?:'\w+)?")
 
 
 def _memory() -> Memory:
-    """A cache that only its owner can enter, or none if that cannot be had."""
+    """Return a cache that only its owner can enter, or none if that cannot be had."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flipbound"
     folder = Path(os.environ.get("FLIPBOUND_CACHE") or default) / "embeddings"
     with suppress(OSError):
@@ -35,12 +35,12 @@ def _memory() -> Memory:
 
 
 def _computed(digest: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """joblib writes a call's arguments beside its result, so it is shown a digest and not the texts."""
+    """Call ``compute`` under a digest. joblib writes a call's arguments to disk, so it must not see the texts."""
     return compute().astype(np.float32)
 
 
 def embed(texts: Sequence[str], embedding: Embedding, more: Sequence[str] = ()) -> np.ndarray:
-    """A row for each of ``texts`` and then of ``more``. Equal texts get equal rows, to the last bit."""
+    """Return a vector for each of ``texts`` and then of ``more``. Equal texts get equal ones, to the last bit."""
     first = sorted(set(texts), key=lambda text: (len(text), text))  # an encoder pads a batch to its longest
     rest = sorted(set(more) - set(texts), key=lambda text: (len(text), text))
     source = Path(embedding.vectors or embedding.encoder or "")
@@ -70,7 +70,7 @@ def _words(text: str) -> list[str]:
 
 
 def _word_vectors(path: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
-    """From the text format of GloVe, word2vec and fastText. A word's first spelling in any case stands for it."""
+    """Read the text format of GloVe, word2vec and fastText. A word's first spelling in any case stands for it."""
     found: dict[str, np.ndarray] = {}
     size = number = 0
     try:

@@ -33,14 +33,14 @@ MEDIAN = "the training column's lower median"
 
 @dataclass
 class Encoder:
-    """``encoding`` is all that fitting learns, and what a saved model keeps. ``notes`` are on the last rows seen."""
+    """An encoder of tables. ``encoding`` is all that it learns and saves. ``notes`` are on the last rows seen."""
 
     encoding: Encoding = field(default_factory=dict)
     feature_names: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
     def fit_transform(self, train: Table, targets: Table) -> tuple[Matrix, Matrix]:
-        """The training rows decide kinds and fill values. The targets only add features for their own categories."""
+        """Encode both. Training rows decide kinds and fill values; targets only add features for their categories."""
         if FEATURES in train.columns:
             X, T, self.encoding = fit_sparse(train, targets)
             self.feature_names = tuple(self.encoding)
@@ -69,7 +69,7 @@ class Encoder:
         return _join(parts, len(train), keep_sparse=bool(stored_sparse or self._of_kind("text")))
 
     def transform(self, table: Table) -> Matrix:
-        """New rows, matched by column name. A category that fitting did not see has no feature."""
+        """Encode new rows, matched by column name. A category that fitting did not see has no feature."""
         self.notes = []
         if FEATURES in table.columns:
             return new_sparse_rows(table, self.encoding)
@@ -83,7 +83,7 @@ class Encoder:
         return _join(parts, len(table), keep_sparse=any(map(sparse.issparse, parts)))[0]
 
     def checked_width(self) -> int:
-        """The number of features. Raises ValueError, KeyError or TypeError if a saved encoding cannot be used."""
+        """Count the features. Raises ValueError, KeyError or TypeError if a saved encoding cannot be used."""
         for name, state in self.encoding.items():
             if state["kind"] not in KINDS:
                 raise ValueError(f"unknown kind of column {quoted(state['kind'])}")
@@ -110,7 +110,7 @@ class Encoder:
 
 
 def encoded(data: Dataset[Table]) -> Dataset[Matrix]:
-    """With numbers for dates, categories one-hot and gaps filled."""
+    """Encode a dataset, with numbers for dates, categories one-hot and gaps filled."""
     encoder = Encoder()
     held = data.holding(*encoder.fit_transform(data.X, data.targets))
     notes = (*data.notes, *encoder.notes)
@@ -124,7 +124,7 @@ def _fill_note(filled: list[int], rule: str) -> list[str]:
 
 
 def _join(parts: list[Matrix], m: int, keep_sparse: bool) -> tuple[Matrix, Matrix]:
-    """The columns' features side by side: their first m rows, and the rest."""
+    """Put the columns' features side by side, and return their first m rows and the rest."""
     n, d, stored = parts[0].shape[0], sum(part.shape[1] for part in parts), sum(part.size for part in parts)
     what = f"A table of {n:,} rows and {d:,} features"
     if keep_sparse or not is_worth_dense(m * d, stored / max(n * d, 1)):
@@ -145,7 +145,7 @@ def _join(parts: list[Matrix], m: int, keep_sparse: bool) -> tuple[Matrix, Matri
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:
-    """A column may itself be called ``city=Oslo``; the later of two such names gets a prime."""
+    """Add a prime to the later of two equal names, since a column may itself be called ``city=Oslo``."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:

@@ -13,7 +13,7 @@ INFINITE = "is not finite. Replace it with a number, or leave it missing to have
 
 
 def checked(values: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
-    """A vector as floats, narrow ones kept narrow. ``place`` names an entry for a message."""
+    """Check a vector and return it as floats, narrow ones kept narrow. ``place`` names an entry for a message."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         for i in np.flatnonzero(np.abs(values.astype(float)) >= EXACT_INTEGERS).tolist():
             if float(values[i]) != int(values[i]):
@@ -26,7 +26,7 @@ def checked(values: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
 
 
 def widen(sides: Sequence[np.ndarray], columns: Sequence[np.ndarray] = ()) -> Sequence[np.ndarray]:
-    """As float64 in which float32's 0.1 is 0.1, in columns whose cells on the first side are all that short.
+    """Convert to float64 so that float32's 0.1 is 0.1, in columns whose first side's cells are all that short.
 
     The sides, training cells and any target cells, are one column unless ``columns`` gives each entry's column.
     A copy of a training cell among the targets gets that cell's value even if only one of the two sides is narrow.
@@ -53,7 +53,7 @@ def widen(sides: Sequence[np.ndarray], columns: Sequence[np.ndarray] = ()) -> Se
 
 
 def lower_median(values: np.ndarray) -> float:
-    """An actual value, so that short decimals stay short; NaN if there is none."""
+    """Return a median that is an actual value, so that short decimals stay short; NaN if there is none."""
     present = np.sort(values[~np.isnan(values)])
     return float(present[(len(present) - 1) // 2]) if len(present) else np.nan
 
@@ -63,12 +63,12 @@ def _is_narrow(values: np.ndarray) -> bool:
 
 
 def _limit(dtype: np.dtype) -> float:
-    """Below this, neighbouring whole numbers stay apart in the type whatever power of ten divides them."""
+    """Return the size below which neighbouring whole numbers stay apart, whatever power of ten divides them."""
     return 2.0 ** (np.finfo(dtype).nmant - 1)
 
 
 def _scale(size: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The greatest power of ten that keeps a number of this size below the limit once rounded."""
+    """Return the greatest power of ten that keeps a number of this size below the limit once rounded."""
     ceilings = (_limit(dtype) - 0.5) / POWERS[:0:-1]
     return POWERS[::-1][np.searchsorted(ceilings, size, side="right")]
 

@@ -20,7 +20,7 @@ NUMBERS = ("integer", "floating", "decimal", "boolean")
 
 
 def as_frames(train: Table, targets: Table) -> list[pd.DataFrame]:
-    """A file with dtypes keeps them. From others numbers come as numbers, text as it stands, and gaps as NaN."""
+    """Convert tables to frames. Stored dtypes are kept; otherwise numbers are parsed, text stays, and gaps are NaN."""
     if FEATURES in train.columns:
         *matrices, indices = lined_up(train, targets)
         names = [f"x{j}" for j in indices]
@@ -42,7 +42,7 @@ def _stored_frame(table: Table) -> pd.DataFrame:
 
 
 def _stored_like(stored: pd.Series, written: pd.Series, table: Table) -> Any:
-    """A column from a text file or a sheet, in the dtype of the training column where that loses nothing."""
+    """Give a column from a text file or a sheet the dtype of the training column, where that loses nothing."""
     dtype = stored.dtype
     if kind := typed_kind(stored.array):
         return _as_typed(days_of(table, stored.name, kind), dtype)
@@ -59,7 +59,7 @@ def _stored_like(stored: pd.Series, written: pd.Series, table: Table) -> Any:
 
 
 def _as_typed(days: np.ndarray, dtype: Any) -> pd.Index:
-    """Days in a pandas dtype for dates or durations, to the microsecond."""
+    """Convert days to a pandas dtype for dates or durations, to the microsecond."""
     lengths = np.rint(days * (DAY // 1000)).astype("m8[us]")
     if dtype.kind == "m":
         return pd.TimedeltaIndex(lengths).astype(dtype)

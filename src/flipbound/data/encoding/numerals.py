@@ -65,7 +65,7 @@ class Numerals:
         return cls(cells, {".": point, ",": comma}, gap, currencies)
 
     def is_numeric(self) -> bool:
-        """Whether numbers make up half of the column, so that any other cell is a mistake, not a category."""
+        """Say whether numbers make up half of the column, so that any other cell is a mistake, not a category."""
         if self.gap.all():
             return len({text(value) for value in self.cells.values} - {""}) < 2
         number = ~(np.isnan(self.read["."]) & np.isnan(self.read[","]))
@@ -75,7 +75,7 @@ class Numerals:
         return bool(counts[number].sum() >= counts[other].sum() or number.sum() > other.sum())
 
     def values(self, mark: str, training: bool) -> np.ndarray:
-        """Each row's number, NaN for a gap."""
+        """Return each row's number, NaN for a gap."""
         read = self.read[mark]
         for code in np.flatnonzero(~(np.abs(read) < EXACT_INTEGERS) & ~self.gap).tolist():
             cell = text(self.cells.values[code])
@@ -91,7 +91,7 @@ class Numerals:
         return read[self.cells.codes]
 
     def currency(self, known: str | None) -> str | None:
-        """The column's one currency, which must be any that is ``known`` from other rows."""
+        """Return the column's one currency, which must be any that is ``known`` from other rows."""
         for currency, code in self.currencies.items():
             if currency != (known := known or currency):
                 fault = f"is in {currency}, but other amounts of this column are in {known}."
@@ -124,14 +124,14 @@ def is_number(cell: str) -> bool:
 
 
 def evident_mark(columns: Sequence[Numerals]) -> str | None:
-    """The decimal mark that more of the values need, if any value needs one."""
+    """Return the decimal mark that more of the values need, if any value needs one."""
     point = sum(int((np.isnan(c.read[","]) & ~np.isnan(c.read["."])).sum()) for c in columns)
     comma = sum(int((np.isnan(c.read["."]) & ~np.isnan(c.read[","])).sum()) for c in columns)
     return "," if comma > point else "." if point else None
 
 
 def default_mark(table: Table, columns: Sequence[Numerals]) -> str:
-    """The point, for a table in which no value tells, unless a value such as 1,234 would depend on it."""
+    """Choose the point for a table in which no value tells, unless a value such as 1,234 would depend on it."""
     # Programs that write decimal commas separate fields with something else.
     point_is_usual = table.reading.get("separator", ",") == ","
     for column in columns:
@@ -147,7 +147,7 @@ def default_mark(table: Table, columns: Sequence[Numerals]) -> str:
 
 
 def _amount(value: object) -> tuple[str, str] | None:
-    """The number and the currency of an amount of money. Accountants write ($5) for -5, and $- for nothing."""
+    """Split an amount of money into number and currency. Accountants write ($5) for -5, and $- for nothing."""
     if not isinstance(value, str) or not (parts := AMOUNT.fullmatch(text(value))):
         return None
     sign, before, digits, leading_digits, after, bracket = parts.groups("")

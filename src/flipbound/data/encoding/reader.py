@@ -13,7 +13,7 @@ from flipbound.data.table import Table
 
 
 class ColumnReader:
-    """Parses a column's text once, though it is needed for the column's kind, the decimal mark and the values."""
+    """A reader that parses a column's text once, for the column's kind, the decimal mark and the values."""
 
     def __init__(self, table: Table, training: bool = False) -> None:
         self.table, self.training, self.mark = table, training, "."
@@ -24,7 +24,7 @@ class ColumnReader:
         return self.table.columns[name].dtype.kind in "biuf"
 
     def kind(self, name: str) -> str:
-        """One of "numeric", "date", "duration" and "categorical"."""
+        """Classify a column as "numeric", "date", "duration" or "categorical"."""
         column = self.table.columns[name]
         if isinstance(column.dtype, pd.CategoricalDtype):
             return "categorical"
@@ -34,7 +34,7 @@ class ColumnReader:
         return times or ("numeric" if self.numerals(name).is_numeric() else "categorical")
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column that must be numeric, with NaN for a gap."""
+        """Read a column that must be numeric, with NaN for a gap."""
         if not self.is_typed(name):
             return self.numerals(name).values(self.mark, self.training)
         column = self.table.columns[name]
@@ -47,7 +47,7 @@ class ColumnReader:
 
 
 def shared_currency(readers: Sequence[ColumnReader], name: str, known: str | None = None) -> str | None:
-    """The one currency that a numeric column names in these tables, if it names any."""
+    """Return the one currency that a numeric column names in these tables, if it names any."""
     for reader in readers:
         known = known if reader.is_typed(name) else reader.numerals(name).currency(known)
     return known

@@ -13,7 +13,7 @@ from flipbound.utils.storage import SMALLER, SPARSE_BYTES
 
 
 def fit_sparse(train: Table, targets: Table) -> tuple[sparse.csr_array, sparse.csr_array, Encoding]:
-    """Both as floats, still with their gaps, and an encoding with a fill value for each column that has one."""
+    """Return both as floats, with their gaps, and an encoding with a fill value for each column that has one."""
     X, T, indices = lined_up(train, targets)
     m, d = X.shape
     require_memory(SPARSE_BYTES * (X.size + T.size) + NAME_BYTES * d, f"A sparse matrix of {m:,} x {d:,}", SMALLER)
@@ -40,7 +40,7 @@ def new_sparse_rows(table: Table, encoding: Encoding) -> sparse.csr_array:
 
 
 def fill_gaps(X: sparse.csr_array, encoding: Encoding) -> int:
-    """In place. Returns how many there were."""
+    """Fill the gaps in place, and return how many there were."""
     gaps, columns = np.isnan(X.data), list(encoding.values())
     X.data[gaps] = [columns[j].get("fill", 0) for j in X.indices[gaps].tolist()]
     X.eliminate_zeros()
@@ -48,7 +48,7 @@ def fill_gaps(X: sparse.csr_array, encoding: Encoding) -> int:
 
 
 def lined_up(train: Table, targets: Table) -> tuple[Matrix, Matrix, range]:
-    """The two matrices with the same columns, and the indices that name these."""
+    """Return the two matrices with the same columns, and the indices that name these."""
     if not train.reading:
         return train.columns[FEATURES], targets.columns[FEATURES], range(train.columns[FEATURES].shape[1])
     indices = _common_indices(train.reading["indices"], targets)
@@ -68,14 +68,14 @@ def _common_indices(trained: range, targets: Table) -> range:
 
 
 def _features(table: Table, indices: range) -> sparse.csr_array:
-    """A file need not mention an index whose values are all zero."""
+    """Return a table's matrix with these indices. A file need not mention one whose values are all zero."""
     X: sparse.csr_array = table.columns[FEATURES]
     wide = sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], max(X.shape[1], indices.stop)))
     return wide[:, indices.start : indices.stop]
 
 
 def _canonical(given: Matrix, name: str, indices: range) -> sparse.csr_array:
-    """A copy of floats, with sorted indices and no repeats."""
+    """Copy a matrix as floats, with sorted indices and no repeats."""
     if given.dtype.kind not in "biuf":
         raise InputError(f"{name} has dtype {given.dtype}. With a sparse X, every cell must be a real number.")
     if given.dtype == np.float16:  # scipy.sparse cannot compute in it

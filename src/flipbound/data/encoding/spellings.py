@@ -51,7 +51,7 @@ class Spellings:
         return cls(name, name, "give them in pandas' category dtype", codes_differ=declared)
 
     def chosen(self, counts: Mapping[str, int], known: Sequence[str] = ()) -> dict[str, str]:
-        """For each spelling, the one that stands for its value: a ``known`` one, or else the commonest."""
+        """Map each spelling to the one that stands for its value: a ``known`` one, or else the commonest."""
         if self.exact:
             return {spelling: spelling for spelling in counts}
         alike: dict[Decimal | str, list[str]] = defaultdict(list)
@@ -80,13 +80,13 @@ class Spellings:
         return chosen
 
     def notes(self, chosen: Mapping[str, str]) -> list[str]:
-        """They count the spellings and do not name them, since a report shows no cell."""
+        """Write notes that count the merged spellings. They do not name them, since a report shows no cell."""
         count = sum(spelling != value for spelling, value in chosen.items())
         how = "in spacing, letter case, Unicode form or the way a number is written"
         return [f"{self.subject}: merged {counted(count, 'spelling')} that differed only {how}."] if count else []
 
     def merged(self, cells: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
-        """The cells, of any type, with one spelling for each value; and notes."""
+        """Return the cells, of any type, with one spelling for each value; and notes."""
         texts = {cell: text(cell) for cell in dict.fromkeys(cells)}
         chosen = self.chosen(Counter(map(texts.__getitem__, cells)))
         first = {spelling: cell for cell, spelling in reversed(texts.items())}
@@ -94,7 +94,7 @@ class Spellings:
 
 
 def position_among(name: str, values: Sequence[Any]) -> int | None:
-    """Of the value that a user names: the one that is spelled so, or else the only one that is spelled alike."""
+    """Find the value that a user names: the one that is spelled so, or else the only one that is spelled alike."""
     for reduced in (str, _form, likeness):
         found = [i for i, value in enumerate(values) if reduced(text(value)) == reduced(text(name))]
         if len(found) == 1:
@@ -112,12 +112,12 @@ def _tidy(spelling: str) -> str:
 
 
 def _form(spelling: str) -> str:
-    """What stays of a spelling without its spacing and its choice of Unicode characters."""
+    """Return what stays of a spelling without its spacing and its choice of Unicode characters."""
     return SPACE.sub("", _tidy(spelling))
 
 
 def likeness(spelling: str) -> Decimal | str:
-    """What all the spellings of a value share."""
+    """Return what all the spellings of a value share."""
     form = _form(spelling).casefold().replace("i\u0307", "i")  # the capital of a Turkish i keeps its dot
     for mark, other in (".,", ",."):
         if NUMBER[mark].fullmatch(form) and not re.search(r"e[+-]?\d{4}", form):  # 12e4567 is a hexadecimal code
@@ -126,7 +126,7 @@ def likeness(spelling: str) -> Decimal | str:
 
 
 def _case_may_matter(first: str, second: str) -> bool:
-    """Whether two spellings that differ in case could be two values, as the codes mW and MW are."""
+    """Say whether two spellings that differ in case could be two values, as the codes mW and MW are."""
     pair = _tidy(first), _tidy(second)
     words = [word for spelling in pair for word in WORD.findall(spelling) if len(set(word.casefold())) > 1]
     mixed = sum(map(_has_mixed_case, pair))

@@ -24,7 +24,7 @@ def typed_kind(column: Column) -> str | None:
 
 
 def written_kind(cells: Cells) -> str | None:
-    """The kind of time that makes up half of the column, so that any other cell is a mistake."""
+    """Return the kind of time that makes up half of the column, so that any other cell is a mistake."""
     if not any(read_times(cells.values[:GLANCE])["kind"]):
         return None
     filled = [code for code, value in enumerate(cells.values[:SAMPLE]) if not is_gap(value)]
@@ -42,7 +42,7 @@ def written_kind(cells: Cells) -> str | None:
 
 
 def days_of(table: Table, name: str, kind: str) -> np.ndarray:
-    """Each row's days, since 1970 in UTC for a date; NaN for a gap."""
+    """Return each row's days, since 1970 in UTC for a date; NaN for a gap."""
     if typed_kind(table.columns[name]) == kind:
         return in_days((pd.DatetimeIndex if kind == "date" else pd.TimedeltaIndex)(table.columns[name]))
     cells = table.cells(name)
@@ -63,7 +63,7 @@ def days_of(table: Table, name: str, kind: str) -> np.ndarray:
 
 
 def level_kind(cells: Cells) -> str | None:
-    """The kind of time that declared categories are, if they cannot just as well be codes."""
+    """Return the kind of time that declared categories are, if they cannot just as well be codes."""
     kind = written_kind(cells)
     if kind is None:
         return None
@@ -73,7 +73,7 @@ def level_kind(cells: Cells) -> str | None:
 
 
 def levels_of(cells: Cells, kind: str | None) -> Cells:
-    """A column as distinct texts, in which each time of this kind has one spelling."""
+    """Return a column as distinct texts, in which each time of this kind has one spelling."""
     if kind is None:
         return cells.as_text()
     days = _in_order(cells, read_times(cells.values), kind).tolist()
@@ -92,12 +92,12 @@ def spelled_days(days: float, kind: str) -> str:
 
 
 def _readings(times: np.ndarray, kind: str) -> np.ndarray:
-    """A row for each value and a column for each of ORDERS."""
+    """Return the days that the times stand for, with a row for each value and a column for each of ORDERS."""
     return np.where((times["kind"] == kind)[:, None], times["days"], np.nan)
 
 
 def _orders(readings: np.ndarray, given: str | None = None) -> set[int]:
-    """The positions in ORDERS under which every time exists."""
+    """Return the positions in ORDERS under which every time exists."""
     readings = readings[~np.isnan(readings).all(axis=1)]
     orders = set(np.flatnonzero(~np.isnan(readings).any(axis=0)).tolist())
     # Most dates like 15/03/24 could start with their year, but few do; those then lie closer together.
@@ -109,7 +109,7 @@ def _orders(readings: np.ndarray, given: str | None = None) -> set[int]:
 
 
 def _in_order(cells: Cells, times: np.ndarray, kind: str) -> np.ndarray:
-    """Each value's days, under the order that the column shows, or else its file, or else the user."""
+    """Return each value's days, under the order that the column shows, or else its file, or else the user."""
     table = cells.table
     readings, given = _readings(times, kind), table.reading.get("date_order")
     convert = "Convert the column with pandas.to_datetime and its format"

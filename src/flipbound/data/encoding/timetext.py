@@ -94,7 +94,7 @@ TIMES = np.dtype([("kind", object), ("days", float, 3), ("weak", bool), ("maybe_
 
 
 def read_times(values: list[object]) -> np.ndarray:
-    """A record with the fields of `Time` for each value. Its kind is empty if it has the shape of no time."""
+    """Read each value into a record with the fields of `Time`. Its kind is empty if it is shaped like no time."""
     times = np.zeros(len(values), TIMES)
     times["kind"], times["days"] = "date", _timestamps(values)
     others = np.flatnonzero(np.isnan(times["days"]).all(axis=1))
@@ -109,7 +109,7 @@ def in_days(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> np.ndarray:
 
 
 def _timestamps(values: list[object]) -> np.ndarray:
-    """Days under each of ORDERS for the values in the format of the first timestamp, and NaN for the others."""
+    """Return the days under each of ORDERS for values in the first timestamp's format, and NaN for the others."""
     stamps = [value if isinstance(value, str) and STAMP.fullmatch(value) else None for value in values]
     first = STAMP.fullmatch(next(filter(None, stamps), ""))
     if first is None:
@@ -125,7 +125,7 @@ def _timestamps(values: list[object]) -> np.ndarray:
 
 
 def read_time(cell: str) -> Time | None:
-    """None if the cell has the shape of neither."""
+    """Read a date or a duration, or return None if the cell has the shape of neither."""
     if len(cell) > 80:
         return None
     cell = " ".join(cell.lower().split())
@@ -214,7 +214,7 @@ def _duration(cell: str) -> Time | None:
 
 @lru_cache(maxsize=1 << 16)
 def _length(terms: str) -> int | None:
-    """Of a text such as "2 days" or "1h 30m"."""
+    """Return the length of a duration such as "2 days" or "1h 30m"."""
     if not TERMS.fullmatch(terms):
         return None
     total = 0

@@ -56,7 +56,7 @@ def compression_of(raw: bytes) -> Compression | None:
 
 
 def expanded(name: str, raw: bytes, size: int = CHUNK) -> Iterator[bytes]:
-    """The content in pieces of this size, whether it is compressed or not."""
+    """Yield the content in pieces of this size, whether it is compressed or not."""
     compression = compression_of(raw)
     try:
         with compression.open(io.BytesIO(raw)) if compression else io.BytesIO(raw) as stream:

@@ -43,7 +43,7 @@ def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str]
 
 
 def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> bytes:
-    """The unzipped bytes, with the label of each row in ``donors`` replaced by that of its donor row."""
+    """Return the unzipped bytes, with the label of each row in ``donors`` replaced by that of its donor row."""
     codec, separator, quoting = (table.reading[key] for key in ("encoding", "separator", "quoting"))
     data = unzip(table.name, raw)
     content = data.decode(codec)
@@ -72,7 +72,7 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
 
 
 def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
-    """The unzipped bytes without these rows, of which one with a quoted line break takes several lines."""
+    """Return the unzipped bytes without these rows, of which one with a quoted line break takes several lines."""
     data, codec = unzip(table.name, raw), table.reading["encoding"]
     lines = list(io.StringIO(data.decode(codec).removeprefix(BOM), newline=""))
     ends = dict(pairwise([*(line for line, _ in _records(table.name, lines, table.reading)), len(lines) + 1]))
@@ -81,7 +81,7 @@ def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
 
 
 def _is_spaced(sample: str, separator: str, expected: Collection[str]) -> bool:
-    """Spaces are in most text, so they separate cells only if they split the header, or if nothing else splits rows."""
+    """Say whether spaces separate cells: only if they split the header, or if nothing else splits rows."""
     lines = [line.strip() for line in sample.splitlines() if line.strip()]
     wanted = {name.casefold() for name in expected}
     if not lines or wanted & {line.strip('"').casefold() for line in lines}:

@@ -102,11 +102,11 @@ class File:
 
     @property
     def module(self) -> ModuleType:
-        """It is imported on demand, as each loads its own libraries."""
+        """The module that reads this format. It is imported on demand, as each loads its own libraries."""
         return import_module(f"flipbound.data.formats.{MODULES.get(self.format, self.format)}")
 
     def table(self, options: TableOptions, expected: Collection[str], part: str = "train") -> Table:
-        """``expected`` names columns that help to find the header; ``part`` chooses among an npz's arrays."""
+        """Read the table. ``expected`` names columns that help to find the header; ``part`` picks an npz's arrays."""
         extra = {"part": part} if self.format == "npz" else {}
         with self._parsing():
             table = self.module.read(self.name, self.raw, options, expected, **extra)

@@ -25,7 +25,7 @@ def to_table(
     how: str,
     reading: dict[str, Any],
 ) -> Table:
-    """A sheet's rows may end at their last value; a text file's must be of one length."""
+    """Make a table of rows of cells. A sheet's may end at their last value; a text file's must be of one length."""
     filled = [row for row in rows if not all(map(is_blank, row[1]))]
     if not filled:
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
@@ -72,14 +72,14 @@ def to_table(
 
 
 def _data_width(body: list[Row], is_sheet: bool) -> int:
-    """Without a header: the usual length of a line, or up to a sheet's last column with more than one value."""
+    """Return the width without a header: a line's usual length, or to a sheet's last column with several values."""
     lengths = [len(cells) for _, cells in body]
     width = sorted(lengths)[-2:][0] if is_sheet else Counter(lengths).most_common(1)[0][0]
     return width - all(all(map(is_blank, cells[width - 1 :])) for _, cells in body)  # a separator may end each line
 
 
 def _has_row_names(body: list[Row], header_length: int) -> bool:
-    """R's write.table starts each row with its own name, often a whole number, for which the header has no cell."""
+    """Say whether each row starts with a name for which the header has no cell, as in R's write.table."""
     longer = [cells for _, cells in body if len(cells) == header_length + 1 and not is_blank(cells[-1])]
     if 2 * len(longer) <= len(body):
         return False

@@ -21,7 +21,7 @@ def is_blank(cell: object) -> bool:
 
 
 def best_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
-    """The first row with the most expected names and then the most cells, and how many names it has."""
+    """Return the first row with the most expected names and then the most cells, and how many names it has."""
     wanted = {text(name).casefold() for name in expected}
     scores = [
         # The first cell does not count, as a header leaves it empty above row names.
@@ -33,7 +33,7 @@ def best_row(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
 
 
 def find_header(name: str, rows: Sequence[Row], expected: Collection[str], unit: str, stated: bool) -> int:
-    """Only if the user has ``stated`` that there is a header may it look like the data below it."""
+    """Find the header's row. It may look like the data below it only if the user has ``stated`` that there is one."""
     wanted = {text(name).casefold() for name in expected}
     top, matches = best_row(rows, expected)
     first = next((i for i in range(top + 1) if _is_data(rows, i, wanted)), None)
@@ -64,7 +64,7 @@ def refuse_header(name: str, rows: Sequence[Row], unit: str) -> None:
 
 
 class NoHeader(InputError):
-    """``where`` is the message's first part, for a caller who knows a better cure."""
+    """No row is a header. ``where`` is the message's first part, for a caller who knows a better cure."""
 
     def __init__(self, message: str, where: str = "") -> None:
         super().__init__(message)
@@ -80,7 +80,7 @@ def _end(cells: Sequence[Any]) -> int:
 
 
 def _sort(cell: object) -> str | None:
-    """What a cell is: "number", "date", "duration" or "word", or None for a gap."""
+    """Classify a cell as "number", "date", "duration" or "word", or None for a gap."""
     if is_gap(cell):
         return None
     spelled = text(cell).lower()
@@ -91,7 +91,7 @@ def _sort(cell: object) -> str | None:
 
 
 def _is_data(rows: Sequence[Row], i: int, wanted: set[str]) -> bool:
-    """Whether more of a row's cells are like those below them than are words above numbers or times."""
+    """Say whether more of a row's cells are like those below them than are words above numbers or times."""
     cells, below = rows[i][1], [cells for _, cells in rows[i + 1 : i + 1 + SAMPLE_ROWS]]
     width = max(map(_end, below), default=0)
     if not below or (_end(cells) < width and _filled(cells) <= max(2, width / 2)):

@@ -20,7 +20,7 @@ def has_test_part(raw: bytes) -> bool:
 
 
 def read(name: str, raw: bytes, options: TableOptions, expected: Collection[str], part: str = "train") -> Table:
-    """Columns x0, x1, ... and y, from X_<part> and y_<part> or else from X and y."""
+    """Read the columns x0, x1, ... and y, from X_<part> and y_<part> or else from X and y."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         wanted = {f"{array}{suffix}.npy" for array in "Xy" for suffix in ("", f"_{part}", "_test")}
         needed = sum(_memory_for(archive, member) for member in archive.namelist() if member in wanted)
@@ -60,7 +60,7 @@ def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
 
 
 def _with_rows(raw: bytes, keys: list[str], rows: np.ndarray) -> bytes:
-    """A copy in which these arrays have these of their rows."""
+    """Return a copy in which these arrays have these of their rows."""
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(raw)) as archive, zipfile.ZipFile(out, "w") as copy:
         for member in archive.infolist():
@@ -74,7 +74,7 @@ def _with_rows(raw: bytes, keys: list[str], rows: np.ndarray) -> bytes:
 
 
 def _memory_for(archive: zipfile.ZipFile, member: str) -> int:
-    """From the shape that the array's header states: as stored, among the chosen rows, and encoded."""
+    """Estimate an array's memory from the shape in its header: as stored, among the chosen rows, and encoded."""
     with archive.open(member) as stream:
         old = np.lib.format.read_magic(stream) == (1, 0)
         shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)

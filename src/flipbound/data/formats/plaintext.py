@@ -25,7 +25,7 @@ def memory_for(data: bytes) -> int:
 
 
 def unzip(name: str, raw: bytes) -> bytes:
-    """Stops as soon as the text cannot fit. The size that gzip states wraps round at 4 GB, so it is no guide."""
+    """Decompress, but stop once the text cannot fit. The size that gzip states wraps at 4 GB, so it is no guide."""
     if not compression_of(raw):
         return raw
     chunks, needed = [], 0
@@ -37,7 +37,7 @@ def unzip(name: str, raw: bytes) -> bytes:
 
 
 def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str, Any], str]:
-    """The text, the entries on it for ``Table.reading``, and words for a note."""
+    """Return the text, the entries on it for ``Table.reading``, and words for a note."""
     data = unzip(name, raw)
     if not data.strip():
         raise InputError(f"{name} is empty. Save the table again, with a header and its rows.")
@@ -53,7 +53,7 @@ def decode(name: str, raw: bytes, code_page: str | None) -> tuple[str, dict[str,
 
 
 def _codec(name: str, data: bytes, code_page: str | None) -> str:
-    """A codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
+    """Return a codec that keeps any byte-order mark in the text, so that characters map back to bytes."""
     offered = [code_page] if code_page and code_page.startswith("utf") else ["utf_8", "utf_16", code_page or CODE_PAGE]
     # With no sample to score, the first encoding that decodes wins. Scores take some valid UTF-8 for Windows text.
     best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=offered, preemptive_behaviour=False).best()
@@ -68,7 +68,7 @@ def _codec(name: str, data: bytes, code_page: str | None) -> str:
 
 
 def without_lines(data: bytes, codec: str, dropped: Collection[int]) -> bytes:
-    """Lines count from 1. Splicing bytes keeps characters that have two spellings in a code page."""
+    """Drop these lines, counted from 1. Splicing bytes keeps characters that have two spellings in a code page."""
     lines = io.StringIO(data.decode(codec), newline="")
     spans = pairwise(accumulate((len(line.encode(codec)) for line in lines), initial=0))
     kept = b"".join(data[start:end] for number, (start, end) in enumerate(spans, 1) if number not in dropped)

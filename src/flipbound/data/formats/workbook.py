@@ -79,7 +79,7 @@ def relabel(raw: bytes, table: Table, label: str, donors: Mapping[int, int]) -> 
 
 
 def remove(raw: bytes, table: Table, rows: np.ndarray) -> bytes:
-    """The later rows move up, as other programs would read an empty row as one with missing cells."""
+    """Remove rows and move the later ones up, as other programs would read an empty row as one with gaps."""
     xml, dropped = _sheet(raw, table), np.sort(table.places[rows])
     if FORMULA.search(xml):
         raise InputError(
@@ -187,7 +187,7 @@ def _value(cell: Any) -> Any:
 
 
 def _refuse_uncomputed(name: str, xml: bytes) -> None:
-    """A formula that no spreadsheet has computed would read as a missing cell."""
+    """Refuse a formula that no spreadsheet has computed, which would read as a missing cell."""
     for cell in CELL.finditer(xml) if FORMULA.search(xml) else ():
         body = cell["body"] or b""
         if FORMULA.search(body) and not RESULT.search(body) and b't="str"' not in cell["attributes"]:
