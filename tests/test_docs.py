@@ -40,7 +40,7 @@ def test_the_manuals_examples(page):
 
 def test_the_readmes_examples(capsys, monkeypatch):
     assert run(["demo"]) == 0
-    assert capsys.readouterr().out.splitlines()[-1].endswith(str(Path("flipbound-demo/run/report.html")))
+    assert capsys.readouterr().out.splitlines()[-1].endswith(str(Path("flipbound-demo/audit/report.html")))
     monkeypatch.chdir("flipbound-demo")
     refresh.run_page(PAGES[0].read_text("utf-8"))
     assert Path("poisoned.csv").exists()

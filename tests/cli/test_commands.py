@@ -140,3 +140,10 @@ def test_a_table_goes_to_an_output_that_takes_only_text(flip):
     with redirect_stdout(io.StringIO()) as printed:
         assert flip("predict model.json targets.csv")[0] == 0
     assert printed.getvalue().startswith("id,prediction,score\nt0,")
+
+
+@pytest.mark.parametrize("train", ["train.csv", "train.dta"])
+def test_poison_is_suggested_only_for_a_file_that_can_be_written(flip, train):
+    pd.read_csv("train.csv").to_stata("train.dta", write_index=False)
+    status, out, _ = flip(f"audit {train} targets.csv --label y --id key --model ridge --effort quick --out run")
+    assert (status, "flipbound poison" in out) == (0, train == "train.csv")

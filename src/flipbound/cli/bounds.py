@@ -1,7 +1,6 @@
 """``flipbound bounds``."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -54,23 +53,12 @@ def bounds(
     How many training labels must be flipped before some plane fits every label and gives the target its
     desired class? Writes an interval for each target, with its evidence, to the folder RUN.
     """
-    bound_files(train, targets, replace(table, desired=desired, limit=limit), settings, out, method)
-
-
-def bound_files(
-    train: Path,
-    targets: Path | None,
-    options: TableOptions,
-    settings: Settings,
-    out: Path,
-    method: RobustRange | None = None,
-) -> None:
     deadline = Deadline.after(settings.time_limit)
     from flipbound.data.files import from_files
     from flipbound.runs.claim import require_run_folder
 
     require_run_folder(out)
-    dataset = from_files(train, targets, options)
+    dataset = from_files(train, targets, replace(table, desired=desired, limit=limit))
     require_targets(dataset.target_ids, targets or train)
     from flipbound._bounds.schedule import run_bounds
 

@@ -1,27 +1,26 @@
 """``flipbound demo``."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Option
 
-from flipbound.cli.bounds import bound_files
-from flipbound.cli.review import report, verify
-from flipbound.cli.terminal import show, tell
-from flipbound.data.options import TableOptions
+from flipbound.cli.terminal import tell
 from flipbound.errors import InputError
-from flipbound.runs.settings import Settings
 from flipbound.utils.output import failing_to_write, require_writable, write_whole
 
 EVERY = 10  # every tenth row is a target
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="FOLDER", help="Folder for the two tables and the run.")] = Path(
+    context: typer.Context,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Folder for the two tables and the runs.")] = Path(
         "flipbound-demo"
     ),
 ) -> None:
-    """Run bounds, verify and report on Fisher's iris measurements."""
+    """Run bounds and an audit on Fisher's iris measurements, and write their reports."""
     require_writable(out / "train.csv")
     from sklearn.datasets import load_iris
 
@@ -32,12 +31,21 @@ def demo(
     for path, rows in ((train, table[~is_target]), (targets, table[is_target])):
         _write_once(path, rows.to_csv(index_label="flower", lineterminator="\n").encode())
 
+    def run(*words: str | Path) -> None:
+        arguments = list(map(str, words))
+        tell(f"\n  flipbound {shlex.join(arguments)}\n")
+        if status := context.find_root().command.main(arguments, standalone_mode=False):
+            raise typer.Exit(status)
+
+    tables = train, targets, "--label", "species", "--id", "flower"
     tell("Two species of iris, four measurements each. How many wrong labels would change a flower's species?")
-    tell(f"  flipbound bounds {train} {targets} --label species --id flower --out {out / 'run'}\n")
-    bound_files(train, targets, TableOptions(label="species", id="flower"), Settings(), out / "run")
-    show("")
-    verify(out / "run")
-    report(out / "run")
+    tell("First, for any linear classifier:")
+    run("bounds", *tables, "--out", out / "run")
+    run("verify", out / "run")
+    run("report", out / "run")
+    tell("\nNow for one model, a logistic regression:")
+    run("audit", *tables, "--model", "logistic", "--out", out / "audit")
+    run("report", out / "audit")
 
 
 def _write_once(path: Path, content: bytes) -> None:

@@ -37,10 +37,12 @@ def seen_from(folder: Path, file: Path) -> str:
 
 def conclude(results: Results, train: Path, out: Path) -> None:
     """Show the summary and the commands to go on with."""
+    from flipbound.data.formats.file import format_of
+
     folder, example = shlex.quote(str(out)), min(results, key=lambda item: (not item.upper, item.upper or 0))
     target = f"--target {shlex.quote(str(example.id))}"
     commands = [f"report {folder}", f"verify {folder}", f"explain {folder} {target}"]
-    if example.upper:
+    if example.upper and format_of(train) != "stata":  # which is read but not written
         commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
     show(f"{results}\n\nEvery {results._nouns.item} is in {out / 'results.csv'}. Next:")
     show("\n".join(f"  flipbound {command}" for command in commands))
