@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from flipbound._audit.ledger import AuditRun, JointRun
@@ -12,6 +13,7 @@ from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.run import BoundsRun
 from flipbound.errors import VerificationError, counted, quoted
 from flipbound.runs.folder import RunFolder
+from flipbound.runs.note import CheckNote
 from flipbound.runs.reading import Presentation
 from flipbound.runs.results import Results
 from flipbound.runs.run import Run
@@ -85,22 +87,35 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
     return load(folder).verification()
 
 
-def open_checked(path: Path) -> Results:
+def open_checked(path: Path, recall: bool = False) -> Results:
+    """With ``recall``, evidence that this user's flipbound has passed before is not checked again."""
     folder = RunFolder(path)
-    run = folder.read_run(RUNS)
+    manifest = folder.read_manifest()
+    run = folder.read_run(manifest, RUNS)
     if not folder.results_path.is_file():
         raise VerificationError("results.csv: it is missing. If the run was killed, repeat its command to finish it")
-    results = RESULTS[run.question](folder.read_ledger(run))
+    evidence = folder.read_evidence()
+    note = CheckNote.of(path, manifest, evidence)
+    if recall and (day := note.read()):
+        run = replace(run, ledger={name: run.recalled(content) for name, content in evidence.items()}, checked_on=day)
+    else:
+        try:
+            run = folder.checked_ledger(run, evidence)
+        except VerificationError:
+            note.remove()  # a full check overrules it
+            raise
+        note.write()
+    results = RESULTS[run.question](run)
     _compare(folder.results_path, results)
     results.reading = Presentation.read(folder, len(results))
     return results
 
 
 def open_upper_bounds(path: Path) -> Results:
-    """Far quicker, for a caller that needs only the flips: the lower bounds are left out."""
+    """Open a run without its lower bounds, which is far quicker, for a caller that needs only the flips."""
     folder = RunFolder(path)
-    run = folder.read_run(RUNS)
-    return RESULTS[run.question](folder.read_ledger(run, proofs=False))
+    run = folder.read_run(folder.read_manifest(), RUNS)
+    return RESULTS[run.question](folder.checked_ledger(run, folder.read_evidence(), proofs=False))
 
 
 def _compare(path: Path, results: Results) -> None:

@@ -25,11 +25,15 @@ def report(
         int | None, Option(metavar="K", min=0, help="Give the verdict on needing K changes. Default: as in audit.")
     ] = None,
 ) -> None:
-    """Verify a run, and write one HTML page to hand over."""
+    """Write one HTML page to hand over.
+
+    The run is verified first, unless your flipbound has checked it before and it has not changed since.
+    """
+    from flipbound.loading import open_checked
     from flipbound.report.page import report_path
 
     path = report_path(out) if out else run
-    written = flipbound.load(run).report(path, values=values, images=images, by=by, require=require)
+    written = open_checked(run, recall=True).report(path, values=values, images=images, by=by, require=require)
     show(f"Wrote the report: {written}")
 
 
@@ -39,7 +43,9 @@ def explain(
     rows: Annotated[bool, Option("--rows", help="Print only the rows to change, all of them, as CSV.")] = False,
 ) -> None:
     """Put one target's result in words, or list its rows to change."""
-    results = flipbound.load(run)
+    from flipbound.loading import open_checked
+
+    results = open_checked(run, recall=True)
     if not rows:
         show(results.explain(target))
         return

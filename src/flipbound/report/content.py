@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -180,6 +181,7 @@ class ReportContent(Generic[ItemT]):
     verdict: Verdict | None
     recurring: Sequence[tuple[Any, int]]  # the id of a training row or a source, and the number of its sets
     verification: str
-    from_folder: bool  # whether the evidence was read and checked again, or only checked when it was found
+    from_folder: bool  # whether the evidence was read from a folder, or only checked when it was found
+    checked_on: dt.date | None  # the day of the last check, if the folder was not checked again for this page
     manifest: Mapping[str, Any]  # as in run.json
     notes: Sequence[str]

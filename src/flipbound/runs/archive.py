@@ -8,11 +8,12 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -23,14 +24,14 @@ from flipbound.utils.matrices import Matrix, blocks
 
 @dataclass(frozen=True, eq=False)
 class Archive:
-    """Its readers raise ValueError, KeyError or TypeError unless the checker can take the contents."""
+    """A run's arrays and names. Its readers raise ValueError, KeyError or TypeError on what the checker cannot take."""
 
     arrays: dict[str, np.ndarray]
     names: dict[str, Any]
 
     @classmethod
     def of(cls, dataset: EncodedRows, arrays: tuple[str, ...], names: tuple[str, ...]) -> Archive:
-        """The named attributes of a dataset. A sparse matrix becomes its three CSR arrays."""
+        """Take the named attributes of a dataset. A sparse matrix becomes its three CSR arrays."""
         stored = {}
         for name in arrays:
             X = getattr(dataset, name)
@@ -74,14 +75,14 @@ class Archive:
         file.write(json.dumps(self.names).encode())
 
     def write_arrays(self, file: IO[bytes]) -> None:
-        """As numpy.savez_compressed does, but at the fastest level: its own takes many seconds on embeddings."""
+        """Write as numpy.savez_compressed does, but at the fastest level: its own takes many seconds on embeddings."""
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
             for name, values in self.arrays.items():
                 with zipped.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
 
     def digest(self, format: int = 1) -> str:
-        """SHA-256 of everything in the two files, whatever their compression.
+        """Take the SHA-256 of everything in the two files, whatever their compression.
 
         From format 2 on it covers the format too, so that a folder cannot pass for one with fewer checks.
         """
@@ -93,7 +94,7 @@ class Archive:
         return total.hexdigest()
 
     def differences(self, other: Archive) -> Iterator[str]:
-        """The names and arrays that differ, without their values."""
+        """List the names and arrays that differ, without their values."""
         for file, ours, theirs in zip(("names.json", "data.npz"), self._digests(), other._digests(), strict=True):
             if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
                 yield f"{file} ({', '.join(differing)})"
@@ -105,7 +106,7 @@ class Archive:
         )
 
     def matrix(self, name: str, ids: str) -> Matrix:
-        """Rows of finite doubles, one for each of the ids and with a column for each feature name."""
+        """Return rows of finite doubles, one for each of the ids and with a column for each feature name."""
         stored, shape = self.arrays, (len(self.names[ids]), len(self.names["feature_names"]))
         if name in stored:
             X = values = np.ascontiguousarray(stored[name])
@@ -153,6 +154,9 @@ def packed(data: dict[str, Any]) -> bytes:
 
 def unpacked(content: bytes) -> Any:
     try:
-        return json.loads(gzip.decompress(content))
+        text = gzip.decompress(content)
+        with suppress(msgspec.DecodeError):  # it is far quicker on numbers, but refuses a text with a lone surrogate
+            return msgspec.json.decode(text)
+        return json.loads(text)
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise VerificationError(f"it is not gzipped JSON ({error})") from None

@@ -14,6 +14,7 @@ from flipbound.errors import InputError, VerificationError
 from flipbound.runs.archive import Archive
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.manifest import Manifest, differences, manifest_bytes, manifest_of
+from flipbound.runs.note import CheckNote
 from flipbound.runs.run import Run
 from flipbound.utils.output import PARTIAL, failing_to_write, require_writable
 from flipbound.utils.privacy import restrict
@@ -37,26 +38,32 @@ def _is_empty(path: Path) -> bool:
 
 
 def _partials(path: Path) -> list[Path]:
-    """What a killed process left half written."""
+    """List the files that a killed process left half written."""
     return [child for child in path.glob(f".*{PARTIAL[1:]}") if child.name.endswith(PARTIAL) and child.is_file()]
 
 
 @contextmanager
 def claim(folder: RunFolder, run: R) -> Iterator[R]:
-    """The run with the sound evidence that the folder has of it, and the folder locked. Other files are left alone."""
+    """Lock the folder, and yield the run with the sound evidence that it has of it. Other files are left alone.
+
+    A run keeps only checked evidence, so the folder is noted as checked when the block ends.
+    """
     require_run_folder(folder.path)
     with failing_to_write(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(folder.path / LOCK, timeout=0):
-                yield _take(folder, run)
+                manifest, taken = _take(folder, run)
+                yield taken
+                evidence = {name: entry.content for name, entry in taken.ledger.copy().items()}
+                CheckNote.of(folder.path, manifest, evidence).write()
         except Timeout:
             raise InputError(
                 f"Another process is writing {folder.path}. Wait for it, or choose another folder."
             ) from None
 
 
-def _take(folder: RunFolder, run: R) -> R:
+def _take(folder: RunFolder, run: R) -> tuple[Manifest, R]:
     archive = run.archive()
     manifest = manifest_of(run, archive)
     stored = _resumable(folder, run, archive, manifest) if folder.manifest_path.exists() else None
@@ -71,7 +78,9 @@ def _take(folder: RunFolder, run: R) -> R:
         _write_data(folder, archive)
     else:
         _mend_data(folder, stored, archive)
-    return folder.read_ledger(replace(run, format=(stored or manifest)["format"]), on_damage=partial(_discard, folder))
+    manifest = stored or manifest
+    run = replace(run, format=manifest["format"])
+    return manifest, folder.checked_ledger(run, folder.read_evidence(), on_damage=partial(_discard, folder))
 
 
 def _restrict(folder: RunFolder) -> None:

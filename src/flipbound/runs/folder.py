@@ -42,7 +42,7 @@ class RunFolder:
         return self.path / "results.csv"
 
     def contents(self) -> list[Path]:
-        """The run's files apart from run.json, each before those that it rests on."""
+        """List the run's files apart from run.json, each before those that it rests on."""
         derived, data = ([self.path / name for name in names] for names in (DERIVED, ("data.npz", "names.json")))
         return [path for path in (*derived, *self._evidence(), *data) if path.exists()]
 
@@ -57,7 +57,7 @@ class RunFolder:
             file.write(content)
 
     def drop_results(self) -> None:
-        """Before the evidence changes, as they would no longer say what it does."""
+        """Remove the results before the evidence changes, as they would no longer say what it does."""
         for derived in (self.results_path, self.path / REPORT):
             derived.unlink(missing_ok=True)
 
@@ -91,9 +91,8 @@ class RunFolder:
             raise VerificationError("data.npz and names.json: they do not have the hash that run.json records")
         return archive
 
-    def read_run(self, kinds: Mapping[str, type[Run]]) -> Run:
-        """The question, without its evidence. ``kinds`` has the class of run for each question."""
-        manifest = self.read_manifest()
+    def read_run(self, manifest: Manifest, kinds: Mapping[str, type[Run]]) -> Run:
+        """Read the question, without its evidence. ``kinds`` has the class of run for each question."""
         if manifest["question"] not in kinds:
             raise VerificationError("run.json: its question is unknown")
         kind, settings, archive = kinds[manifest["question"]], manifest["settings"], self.read_archive(manifest)
@@ -111,30 +110,44 @@ class RunFolder:
             format=manifest["format"],
         )
 
-    def read_ledger(
-        self, run: R, proofs: bool = True, on_damage: Callable[[Path, VerificationError], None] | None = None
+    def read_evidence(self) -> dict[str, bytes]:
+        """Read each evidence file, unchecked, under the name of its unit."""
+        evidence = {}
+        for path in self._evidence():
+            try:
+                evidence[path.name.removesuffix(SUFFIX)] = path.read_bytes()
+            except OSError as error:
+                raise VerificationError(f"evidence/{path.name}, {error}") from None
+        return evidence
+
+    def checked_ledger(
+        self,
+        run: R,
+        evidence: Mapping[str, bytes],
+        proofs: bool = True,
+        on_damage: Callable[[Path, VerificationError], None] | None = None,
     ) -> R:
-        """The run with this folder's evidence, each file checked. What it keeps from now on is saved here.
+        """Return the run with this folder's evidence, each file checked. What it keeps from now on is saved here.
 
         A file that fails raises, unless there is ``on_damage`` to hand it to. It is then left out.
         """
         stored = replace(run, ledger={}, on_keep=self._write_entry)
 
-        def checked(path: Path) -> Entry | VerificationError:
+        def checked(name: str) -> Entry | VerificationError:
             try:
-                return stored.checked(path.read_bytes(), proofs)
-            except (VerificationError, OSError) as error:
-                failure = VerificationError(f"evidence/{path.name}, {error}")
-                if on_damage is None or isinstance(error, OSError):
+                return stored.checked(evidence[name], proofs)
+            except VerificationError as error:
+                failure = VerificationError(f"evidence/{name}{SUFFIX}, {error}")
+                if on_damage is None:
                     raise failure from None
                 return failure
 
         with threadpool_limits(1), ThreadPoolExecutor(min(CHECKING_THREADS, os.cpu_count() or 1)) as pool:
             for batches in (False, True):  # the shared work first, as a batch may rest on it
-                group = [path for path in self._evidence() if path.name.startswith("batch") == batches]
-                for path, entry in zip(group, list(pool.map(checked, group)), strict=True):
+                group = [name for name in evidence if name.startswith("batch") == batches]
+                for name, entry in zip(group, list(pool.map(checked, group)), strict=True):
                     if on_damage and isinstance(entry, VerificationError):
-                        on_damage(path, entry)
+                        on_damage(self.path / f"evidence/{name}{SUFFIX}", entry)
                     else:
-                        stored.ledger[path.name.removesuffix(SUFFIX)] = entry
+                        stored.ledger[name] = entry
         return stored

@@ -497,6 +497,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             recurring=self._recurring_units(10),
             verification=str(self.verification()),
             from_folder=bool(self.run.versions),
+            checked_on=self.run.checked_on,
             manifest=manifest_of(self.run, self.run.archive()),
             notes=self.notes,
         )

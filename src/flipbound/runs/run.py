@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class Run(ABC, Generic[DataT, EntryT]):
     ledger: dict[str, EntryT] = field(default_factory=dict)
     on_keep: Callable[[str, EntryT], None] | None = None
     format: int = FORMAT  # a run keeps that of the folder which it was begun in
+    checked_on: dt.date | None = None  # the day of an earlier check, if the ledger was recalled on the strength of it
 
     @abstractmethod
     def archive(self) -> Archive: ...

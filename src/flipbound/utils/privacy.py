@@ -23,7 +23,7 @@ def derived_from(inputs: Iterable[Path]) -> Iterator[None]:
 
 
 def mode_in(folder: Path) -> int:
-    """The most permissions that a new file or folder may have in this folder."""
+    """Return the most permissions that a new file or folder may have in this folder."""
     status = folder.stat()
     # A new file gets the folder's group or the process's, depending on the system.
     certain = status.st_mode & stat.S_ISGID or os.name != "posix" or status.st_gid == os.getegid()
@@ -60,3 +60,19 @@ def _admitted(gate: Path, for_others: int, group: int | None) -> int:
     if not status.st_mode & for_others << 3:
         return OWNER
     return EVERYONE if status.st_mode & for_others else GROUP if status.st_gid == group else OWNER
+
+
+def private_cache(name: str) -> Path | None:
+    """Return a folder in the user's cache that only they can enter, or None if that cannot be had."""
+    with suppress(OSError, RuntimeError):  # the second, if there is no home folder
+        chosen = os.environ.get("FLIPBOUND_CACHE")
+        folder = Path(chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flipbound"), name)
+        folder.mkdir(OWNER, parents=True, exist_ok=True)
+        if is_own(folder):  # what someone else has cached must not be believed
+            folder.chmod(OWNER)
+            return folder
+    return None
+
+
+def is_own(path: Path) -> bool:
+    return os.name != "posix" or path.stat().st_uid == os.geteuid()

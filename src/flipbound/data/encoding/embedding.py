@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from joblib import Memory
 from flipbound.data.encoding.transformer import load_encoder
 from flipbound.data.options import Embedding
 from flipbound.errors import InputError
+from flipbound.utils.privacy import private_cache
 
 PIECE = 1024  # texts in one cached file, so that a stopped run loses little
 CACHE_FORMAT = 2  # raised when the same settings give other vectors
@@ -25,12 +25,9 @@ WORD = re.compile(r"\w+(?:'\w+)?")
 
 def _memory() -> Memory:
     """Return a cache that only its owner can enter, or none if that cannot be had."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flipbound"
-    folder = Path(os.environ.get("FLIPBOUND_CACHE") or default) / "embeddings"
     with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)  # fails on someone else's folder, whose pickles must not be loaded
-        return Memory(str(folder), verbose=0)
+        if folder := private_cache("embeddings"):
+            return Memory(str(folder), verbose=0)
     return Memory(None, verbose=0)
 
 
