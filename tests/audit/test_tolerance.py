@@ -6,15 +6,17 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from flint import arb
+from precise import at_most, length, precise
 from scipy import linalg
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
 from sklearn.svm import LinearSVC
-from truth import convex_problem
+from truth import convex_problem, standardised
 
 from flipbound.evidence.audit.families import AuditProblem
 from flipbound.evidence.audit.objective import Formulation
 from flipbound.evidence.audit.questions import Halfspace
-from flipbound.evidence.audit.stopping import StoppingRule
+from flipbound.evidence.audit.rescaling import Rescaling
+from flipbound.evidence.audit.stopping import Sizes, StoppingRule, _drifting
 from flipbound.evidence.audit.threats import THREATS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -176,7 +178,7 @@ def test_a_flip_makes_the_rows_heavier(form, rows):
 
 
 @stopping("tolerance.radii + sizes.rule.tol * shares * start", "tolerance.radii")
-@stopping("min(counts) + touched", "min(counts)")
+@stopping("1) + touched)", "1) + 0 * touched)")
 @stopping(" + _worst_sums(sizes, moves)", " + 0 * _worst_sums(sizes, moves)")
 @stopping("start += drifts * (", "start += 0 * (")
 @pytest.mark.parametrize(
@@ -259,13 +261,146 @@ def test_the_solver_of_ridge_cv(rows, penalty):
     changed.assert_covers(changed.fit(RidgeClassifierCV([penalty])))
 
 
+@stopping("tolerance = _kernel_equations(sizes, tolerance)\n    else", "pass\n    else")
+@stopping("_most_while_tall(sizes) - 1", "_most_while_tall(sizes)")
+@pytest.mark.parametrize("removed", [[], [3]])
+def test_ridge_cv_decomposes_the_kernel_of_square_rows(removed):
+    """The kernel is off by one rounding of its trace, between its two weak directions."""
+    X, y = np.diag([1e7, 3e3, 0, 0])[: 3 + len(removed), :3], np.arange(3 + len(removed)) % 2
+    changed = Changed(problem_of("ridge", X, y, "eigen", threat="remove", rows=removed))
+    kernel = X[:3] @ X[:3].T + np.eye(3)
+    kernel[[1, 2], [2, 1]] += DOUBLE * kernel.trace()
+    changed.assert_covers(np.linalg.solve(kernel, changed.y[:3]) @ X[:3])
+
+
+@stopping("tolerance = _normal_equations(sizes, tolerance)", "pass")
+def test_columns_vanish_until_cholesky_solves_the_other_system():
+    """One entry of XᵀX is off by 30 roundings. That leaves a gradient at right angles to all rows."""
+    X = linalg.block_diag([[200, 200, 200], [1, -1, 0], [0, 0, 0]], [1, 1])
+    changed = Changed(problem_of("ridge", X, [0, 1, 0, 1], "cholesky", threat="remove", rows=[3], roundoff=SINGLE))
+    hessian = X[:3].T @ X[:3] + np.eye(5)
+    hessian[[0, 2], [2, 0]] *= 1 + 30 * SINGLE
+    changed.assert_covers(np.linalg.solve(hessian, changed.y[:3] @ X[:3]))
+
+
+def weakest_fit(changed, share):
+    """Of two columns, with XᵀX off by this share of their lengths' products, so that it curves less along (1, -1)."""
+    X, penalty = changed.problem.X, changed.problem.form.penalty
+    gram = X.T * changed.weights @ X
+    hessian = gram + penalty * np.eye(2) - share * gram[0, 0] * np.array([[1, -1], [-1, 1]])
+    return np.linalg.solve(hessian, changed.weights * changed.y @ X)
+
+
+@stopping("if sizes.stays_definite:", "if True:")
+def test_rounding_takes_half_of_the_weakest_curvature():
+    X, y = [[1, 1]] * 2 + [[8e-4, -8e-4]] * 14, [0] + [1] * 15
+    changed = Changed(problem_of("ridge", X, y, "cholesky", penalty=1e-9, roundoff=SINGLE))
+    changed.assert_covers(weakest_fit(changed, 41 * SINGLE))
+
+
+@stopping("tolerance = _while_definite(sizes, tolerance, by_rows=sizes.n_features <= len(sizes.rows))", "pass")
+@stopping("tolerance = _while_definite(sizes, tolerance, by_rows=False)", "pass")
+@stopping("1 - _worst_sums(sizes, leverages)", "1 - 0 * _worst_sums(sizes, leverages)")
+@stopping("np.minimum(weights, threat.changed_weights(clean))", "weights")
+@pytest.mark.parametrize(
+    ("solver", "options"),
+    [
+        ("cholesky", {}),
+        ("eigen", {}),
+        ("cholesky", {"threat": "remove"}),
+        ("cholesky", {"form": {"class_weights": (1e-12, 1)}}),
+    ],
+)
+def test_rounding_takes_nearly_all_of_the_weakest_curvature(solver, options):
+    """Row 3 props that curvature up until it is changed."""
+    X, y = [[1, 1], [0, 0], [1e-3, -1e-3], [1, -1] if options else [0, 0]], [1, 0, 1, 1]
+    rule = {"penalty": 1e-6, "roundoff": SINGLE, "least_singular": 1e-15}
+    changed = Changed(problem_of("ridge", X, y, solver, rows=[3], weights=[1, 0, 1, 1], **rule, **options))
+    changed.assert_covers(weakest_fit(changed, 1.5e-6 * (1 - 1e-5)))  # 25 roundings, of the 30 that are allowed
+
+
+def test_rows_keep_the_system_definite_where_the_penalty_alone_does_not():
+    rule = {"penalty": 1e-6, "roundoff": SINGLE, "least_singular": 1e-15}
+    problem = problem_of("ridge", *noisy(0, 300), "cholesky", threat="remove", rows=range(300), **rule)
+    assert 20 < problem.most_covered(1) < 100
+
+
+@stopping("np.full_like(sizes.columns, sizes.sum_rounding * sizes.coefficients)", "0 * sizes.columns")
+def test_svd_rounds_its_coefficients():
+    """The decomposition of one cell is exact, so the allowances for that are left out, and only the drift is used."""
+    changed = Changed(problem_of("ridge", [3], [1], "svd", roundoff=SINGLE))
+    theta = np.float32(3) / np.float32(10)
+    assert 0 < abs(exact(theta) - Fraction(3, 10)) <= changed.tolerance.drift[0]
+
+
+@stopping("means[:-1] @ drift[:-1] + ")
+@stopping(" + sizes.sum_rounding * sizes.intercept")
+@stopping("means = largest_cells(objective.X)", "pass")
+@pytest.mark.parametrize("drift", [0.0, 0.25])
+def test_an_intercept_is_computed_in_half_precision_from_a_coefficient_that_has_drifted(drift):
+    problem = problem_of(
+        "ridge",
+        [1] * 3 + [0] * 6,
+        [0, 1, 1] * 3,
+        "svd",
+        intercept=0.0,
+        threat="remove",
+        rows=range(3, 9),
+        roundoff=HALF,
+    )
+    sizes = Sizes(problem.objective, problem.objective, problem.threat, problem.rule, None)
+    allowed = _drifting(sizes, problem.tolerance(0), np.full(2, drift))
+    # Of the three rows that are left, the mean label is 1/3 and the mean cell 1. The true coefficient is 0.
+    assert abs(exact(np.float16(1 / 3) - np.float16(drift)) - Fraction(1, 3)) <= allowed.drift[-1]
+
+
+@stopping("first_order / (1 - first_order)", "first_order")
+@stopping(" if first_order < 0.5 else np.inf")
+@pytest.mark.parametrize("n", [800, 3000])
+def test_the_roundings_of_a_long_sum_compound(n):
+    problem = problem_of("ridge", np.ones(n), [1], "svd", roundoff=HALF)
+    sizes = Sizes(problem.objective, problem.objective, problem.threat, problem.rule, None)
+    assert (1 + Fraction(HALF)) ** n - 1 <= sizes.dot_rounding
+
+
+@tolerance(" + columns * (columns @ self.drift)")
+def test_a_minimiser_that_has_drifted_is_covered():
+    changed = Changed(problem_of("ridge", [3], [1], "svd"))
+    allowed = replace(changed.problem.tolerance(0), drift=np.array([0.01]))
+    assert allowed.covers(changed.gradient([0.3 + 0.0099]).astype(float), 0)
+
+
+@stopping(
+    "rescaling.in_clean_units(TESTS[self.test](sizes, rounded_prediction))",
+    "TESTS[self.test](sizes, rounded_prediction)",
+)
+def test_a_rule_is_met_in_the_units_of_a_scaler_that_was_fitted_again():
+    problem = standardised([0, 0] + [1, -1] * 4, loss="logistic", weights=np.arange(10) > 1, editable=[0, 1])
+    problem = replace(problem, rule=StoppingRule("", "largest entry", 0.01, 0.0, DOUBLE, 0.0))
+    # The solver's cells are the clean ones divided by the new scale, and so is its gradient.
+    assert 0.01 * 8 * problem.X[2:, 0].std() <= problem.tolerance(1).along(np.eye(1, 2), 2)[0]
+
+
+@stopping("rescaling.enlarged(heavy)", "heavy")
+def test_conjugate_gradients_get_larger_cells_from_a_scaler_that_was_fitted_again(monkeypatch):
+    """The tolerance is left in the solver's units."""
+    monkeypatch.setattr(Rescaling, "in_clean_units", lambda _, tolerance: tolerance)
+    problem = standardised([3, -3] + [1, -1] * 4, copies=6, weights=np.arange(10) > 1, editable=[0, 1])
+    allowed = replace(problem, rule=StoppingRule("", "relative residual", 1.001, 0.0, DOUBLE, 0.0)).tolerance(1)
+    X = problem.X[2:] / problem.X[2:].std(axis=0)
+    changed = Changed(problem_of("ridge", X, problem.y[2:], "relative residual", intercept=0.0))
+    gradient = changed.gradient(changed.fit(RidgeClassifier(solver="sparse_cg", tol=1.001)))
+    assert allowed.most_changes >= 2
+    assert gradient @ gradient <= allowed.along(gradient.astype(float)[None], 2)[0]
+
+
 @stopping("(error + sizes.rule.least_singular)", "error")
 @stopping("_svd(sizes, tolerance) if sizes", "tolerance if sizes")
 @pytest.mark.parametrize("solver", ["svd", "cholesky"])
 def test_svd_drops_small_singular_values(solver):
     y, model = np.arange(16) % 2, RidgeClassifier(1e-58, solver=solver)
     X = np.outer(2 * y - 1, [2.0**-66] * 2)
-    changed = Changed(problem_of("ridge", X, y, solver, penalty=model.alpha, least_singular=1e-15))
+    changed = Changed(problem_of("ridge", X, y, solver, penalty=model.alpha, least_singular=1e-15, longest=4e29))
     changed.assert_covers(changed.fit(model))
     assert model.solver_ == "svd"
 
@@ -341,3 +476,31 @@ def test_label_noise_along_a_direction_whose_score_cancels():
 def test_the_errors_of_a_prediction_add_up():
     allowed = replace(problem_of("ridge", [1], [1], "svd").tolerance(0), score_rounding=1e-17, threshold_error=1.0)
     assert exact([1e-17, 1.0]).sum() <= allowed.prediction_error(Halfspace(np.ones(1), 0.0))
+
+
+def softmax_at(problem, scores):
+    """The objective without a penalty and its gradient, from precise scores of shape (classes, rows)."""
+    own, totals = np.eye(len(scores))[:, problem.y], np.exp(scores).sum(axis=0)
+    value = (np.log(totals) - (own * scores).sum(axis=0)) @ problem.weights
+    return value, ((np.exp(scores) / totals - own) * problem.weights @ problem.X).ravel()
+
+
+@pytest.mark.allowance("audit/families.py", "2 * n * rule.stall", "rule.stall")
+def test_a_softmax_stalls_on_a_step_to_its_minimum():
+    """lbfgs takes a gain relative to the mean loss, which is over 1 here."""
+    x, y, options = [1, 1] + [0] * 8, [0, 1, *range(8)], {"penalty": 0.0, "form": {"softmax": True}, "longest": 999.0}
+    problem = problem_of("logistic", x, y, "largest entry", **options)
+    (before, gradient), (after, _) = (softmax_at(problem, precise(np.outer([a, -a] + [-99] * 6, x))) for a in (0.01, 0))
+    problem = replace(problem, rule=replace(problem.rule, stall=float(1 - after / before)))
+    assert at_most(length(gradient) ** 2, problem.tolerance(1).along(gradient.astype(float)[None], 0))
+
+
+@pytest.mark.allowance("audit/families.py", "4 * n * rule.roundoff", "rule.roundoff")
+def test_the_scores_of_two_classes_are_rounded_in_opposite_directions():
+    """Each is off by all that a sum of 100 terms may lose. The terms cancel, so both scores are 0."""
+    options = {"penalty": 0.0, "form": {"softmax": True}, "longest": 1000.0, "roundoff": SINGLE}
+    problem = problem_of("logistic", np.ones((3, 100)), range(3), "largest entry", **options)
+    hyperplanes = np.array([[70, -70] * 50, [70, -70] * 50, [-1] * 100])
+    scores, errors = precise(hyperplanes @ problem.X.T), 100 * SINGLE * abs(hyperplanes) @ problem.X.T
+    true, computed = (softmax_at(problem, scores + off * errors)[1] for off in (0, np.array([[1], [-1], [0]])))
+    assert at_most(abs(computed - true), problem.tolerance(1).box)

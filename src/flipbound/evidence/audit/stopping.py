@@ -17,7 +17,7 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.losses import Squared
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import Objective
-from flipbound.evidence.audit.rescaling import Rescaling
+from flipbound.evidence.audit.rescaling import GREATEST_SCALE, LEAST_SCALE, Rescaling
 from flipbound.evidence.audit.threats import Removal, Threat
 from flipbound.evidence.audit.tolerance import Tolerance
 from flipbound.utils.matrices import largest_cells, row_squares
@@ -177,7 +177,8 @@ def _relative_gradient(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     tolerance, kept = _descent(sizes, tolerance, axes), objective.weights > 0
     counts = [int((kept & (objective.y == label)).sum()) for label in (-1, 1)]
     touched = _worst_sums(sizes, np.ones(len(kept)))
-    shares = np.minimum(np.maximum(min(counts) + touched, 1) / np.maximum(sum(counts) - touched, 1), 0.5)
+    # This covers removals too: c/(n - t) is at most (c + t)/n, unless that is over 1.
+    shares = np.minimum((max(min(counts), 1) + touched) / max(sum(counts), 1), 0.5)
     slopes = objective.weights * objective.loss.slope(objective.y, np.zeros(len(kept)))
     scaled_rows = np.sqrt((objective.X * objective.X) @ axes**-2)
     start = _after_changes(sizes, slopes @ objective.X / axes, np.abs(threat.slope_drops(objective)) * scaled_rows)
@@ -255,12 +256,35 @@ def _smaller_system(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     return _kernel_equations(sizes, tolerance)
 
 
+def _while_definite(sizes: Sizes, tolerance: Tolerance, by_rows: bool) -> Tolerance:
+    """Cover only changes after which rounding takes under a quarter from the system's matrix, in any direction.
+
+    Beyond them it may be nearly singular, and the fit of any length. The penalty may show this alone, or ``by_rows``.
+    """
+    clean, threat, rule = sizes.clean, sizes.threat, sizes.rule
+    if rule.longest is not None or not rule.least_singular:  # a length is assumed, as it is in formats 1 and 2
+        return tolerance
+    if sizes.sum_rounding * np.sum(sizes.columns[: sizes.n_features] ** 2) < clean.penalty[0] / 4:
+        return tolerance
+    weights, removes = clean.weights, isinstance(threat, Removal)
+    weights = weights if removes else np.minimum(weights, threat.changed_weights(clean))
+    weights = weights * (1 if clean.masses is None else 0.5)
+    least, greatest = (LEAST_SCALE, GREATEST_SCALE) if clean.standardised else (1, 1)
+    if not by_rows or (metric := Metric.best(clean.with_penalty(least**2 * clean.penalty), weights)) is None:
+        return replace(tolerance, most_changes=-1)
+    leverages = removes * weights * metric.norms(clean.X) ** 2  # the share of the matrix that a removal can take
+    lost = sizes.sum_rounding * (greatest * metric.box_norm(sizes.columns)) ** 2
+    most = int((lost < (1 - _worst_sums(sizes, leverages)) / 4).sum()) - 1
+    return replace(tolerance, most_changes=min(tolerance.most_changes, most))
+
+
 def _cholesky(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
     """Allow for the cholesky solver, and for svd, which takes over if XᵀX + Λ cannot be factored.
 
     For X Xᵀ + alpha it is lstsq. That needs no allowance: by then the label noise is longer than the labels.
     """
     tolerance = _smaller_system(sizes, tolerance)
+    tolerance = _while_definite(sizes, tolerance, by_rows=sizes.n_features <= len(sizes.rows))
     return _svd(sizes, tolerance) if sizes.rule.least_singular and not sizes.stays_definite else tolerance
 
 
@@ -282,6 +306,7 @@ def _eigen(sizes: Sizes, tolerance: Tolerance) -> Tolerance:
         tolerance = _kernel_equations(sizes, tolerance)
     else:  # it turns to XXᵀ once that is no larger
         tolerance = replace(tolerance, most_changes=_most_while_tall(sizes) - 1)
+    tolerance = _while_definite(sizes, tolerance, by_rows=False)
     tolerance, length = _svd(sizes, tolerance), np.linalg.norm(sizes.columns)
     tolerance = replace(tolerance, radii=tolerance.radii + sizes.sum_rounding * length**2 * sizes.coefficients)
     by_inverse = sizes.sum_rounding * length * np.sqrt(sizes.total_weight) / sizes.objective.penalty[0]
