@@ -1,22 +1,11 @@
 """The markers that `remove_allowances.py` reads.
 
-These allowances have none, since we know no input on which one is needed while the others are in place:
+These allowances have none:
 
-- witness: the intercept's size, and the limit near overflow.
-- conflict: the rounding of I - RA and of the wide residual, and both underflows.
-- whitening: the rows' errors in the Gram matrix, the longest row, the displacement and the imbalance. The margin in
-  LARGEST_DEFECT covers them.
-- shares: the slack on each share, which that on their totals covers.
-- stopping: the kernel equations in `_eigen`.
-- objective: the 100 in `rounding`.
-- problem: the factors on a softmax's rounding, roundoff and stall.
-- minimiser: the slack on the curvature and on `near`, and the scores' errors in the curvature's range.
-- lead: the factor 2 on the errors.
-- rescaling: the slack on the shift, the shares and the pulls.
-- minorants: the tilt's part in the sizes of the slopes.
-- supply: the errors of the classes' gradients, in both places. The residual is larger.
-- region: the slack on the length, the underflow, and the rows' part in the errors of a direction's residual.
-- softmax: the formula's error in the slopes, and the slack on the secants.
+- minimiser: `step = 1` under label noise. A shared Hessian is under each fit's own, so no verdict is false without it.
+  It stays because it decides more sets, and stored certificates rely on that.
+- stopping: in `_while_definite`, the factors for balanced weights and for a scaler. The margins in its quarter and in
+  the enlarged columns cover them on every input that we know.
 """
 
 import subprocess

@@ -18,9 +18,11 @@ from truth import (
     problem_of,
     random_problem,
     scaled_problem,
+    standardised,
 )
 
 from flipbound import VerificationError
+from flipbound.evidence.audit import metric
 from flipbound.evidence.audit.boxes import gram, region
 from flipbound.evidence.audit.boxes.certificate import Sieve
 from flipbound.evidence.audit.boxes.gram import gram_bounds
@@ -161,6 +163,49 @@ def test_a_movement_allows_for_the_remainder_of_a_logistic_fit():
 def test_boxes_allow_for_the_pull_of_a_scaler(from_zero):
     problem = scaled_problem(np.random.default_rng(0), penalty=100.0)
     assert_fits_bounded(problem, clean_fit(problem) * (not from_zero))
+
+
+@in_region("not growing < 0.9", "False")
+def test_boxes_are_refused_where_the_pull_of_a_scaler_may_grow_faster_than_the_fit_moves():
+    problem = standardised([3] + [1, -1] * 5, copies=3, editable=[0], penalty=100.0)
+    with pytest.raises(VerificationError, match="weaken the penalty"):
+        assert_fits_bounded(problem, clean_fit(problem))
+
+
+@in_region(" + np.sqrt(UNDERFLOW)", "")
+def test_a_movement_allows_for_influences_that_underflow(monkeypatch):
+    """The metric's own allowance for underflow is switched off."""
+    problem, normal = problem_of([1], [0], weights=1e-30), np.full((1, 1), 1e-300)
+    boxes = Region.assuming(ReferenceFit.of(problem, clean_fit(problem), 0), Boxes(1, np.ones((2, 1)), 1))[0]
+    monkeypatch.setattr(metric, "UNDERFLOW", 0.0)
+    step = Truth(problem, [0]).fit() - clean_fit(problem)
+    assert at_most(normal @ step, boxes.movement(normal, normal, 1).total(np.zeros(1)))
+
+
+@in_region("self.k] * (1 + SLACK)", "self.k]")
+def test_slack_covers_the_last_digits_of_the_energy_in_a_movement(monkeypatch):
+    """For a target of 0 and a multiplier of 1, each constant is the bound on the energy alone."""
+    keep_only(monkeypatch, region, "SLACK")
+    for penalty, off in np.random.default_rng(0).uniform(1, 2, (20, 2)):
+        fit = ReferenceFit.of(problem_of([1], [1], weights=0.0, penalty=penalty), off * ONE, 0)
+        movement = Region.assuming(fit, Boxes(1, np.ones((2, 1)), 1))[0].movement(*np.zeros((2, 1, 1)), 1)
+        assert at_most(penalty * precise(off) ** 2, [constant for constant, _ in movement.variants(ONE)])
+
+
+@in_region("objective.rounding + 2 * reference.score_errors", "objective.rounding")
+@in_region("objective.rounding + 2 * reference.score_errors", "2 * reference.score_errors")
+@pytest.mark.parametrize("blur", [0.0, 5e-8])
+def test_a_movement_allows_for_the_errors_of_the_rows_in_the_residual_of_its_direction(monkeypatch, blur):
+    """All other errors are switched off. For a target of 0 and a step of length 1, the error then bounds |Hv|."""
+    keep_only(monkeypatch, region, "rounding")
+    rng = np.random.default_rng(0)
+    for score, direction in rng.uniform(1, 2, (10, 2, 1)):
+        fit = ReferenceFit.of(problem_of([1], [1], "logistic", penalty=0.0), score, 0)
+        fit = replace(fit, scores=score + blur, score_errors=blur * ONE, residual=0 * ONE)
+        boxes = Region(fit, 1, np.ones((2, 1)), Metric(np.eye(1), 0.0), np.ones(2))
+        vars(boxes)["_slope_changes"] = 0 * ONE
+        odds = np.exp(precise(score))
+        assert at_most(odds / (1 + odds) ** 2 * direction, boxes.movement(0 * ONE[None], direction[None], 1).error)
 
 
 @in_region("projection_errors @ self._slope_changes", "0")

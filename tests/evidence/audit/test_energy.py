@@ -21,6 +21,7 @@ from truth import (
     slope,
 )
 
+from flipbound import VerificationError
 from flipbound.evidence.audit.energy import certificate, minorants, reach, supply, terms
 from flipbound.evidence.audit.energy.certificate import MULTIPLIERS, TiltedCut, distance
 from flipbound.evidence.audit.energy.minorants import Cuts, Minorants
@@ -177,6 +178,22 @@ def test_a_cut_allows_for_the_rounding_of_the_sum_of_its_lines(monkeypatch, pena
         assert at_most(offsets @ merged.weights + precise(point) ** 2 * penalty, cut.offsets)
 
 
+@in_minorants(" + merged.penalty * np.abs(self.tilt)", "")
+def test_a_cut_allows_for_slopes_of_the_two_penalties_that_cancel():
+    point = np.full((1, 1), 1e-9)
+    for penalty in np.random.default_rng(0).uniform(1, 2, 5):
+        tilt, sides = -ONE / penalty, np.full((2, 2), 10.0)
+        l1_alone, both = (
+            Minorants(terms_of(problem_of([0], [1], penalty=l2, l1_penalty=1.0), ZERO), sides, tilt, 1e-9 * ONE)
+            for l2 in (0.0, penalty)
+        )
+        cut, total = (
+            both.cuts(ONE[None], point),
+            l1_alone.penalty_lines(point)[0] + penalty * (2 * precise(point) + tilt),
+        )
+        assert at_most(abs(precise(cut.scales) - cut.residuals - total), cut.residual_errors)
+
+
 @in_minorants(" + 2 * EPSILON * (np.abs(wanted) + np.abs(totals))", "")
 def test_the_residual_of_a_cut_allows_for_its_own_rounding():
     normals, points, totals = np.random.default_rng(0).random((3, 5, 2))
@@ -222,6 +239,16 @@ def test_a_reach_allows_for_the_errors_of_the_products_with_partners(monkeypatch
 def test_slack_covers_the_last_digits_of_a_reach(monkeypatch):
     keep_only(monkeypatch, reach, "SLACK")
     assert_reach_holds(random_problem(np.random.default_rng(0), 20), np.arange(21), lambda best: best, np.full(42, -1))
+
+
+@in_reach("else UNDERFLOW", "else 0")
+def test_a_shell_is_refused_whose_energy_is_so_small_that_the_supplies_underflow():
+    problem = problem_of(np.full(40, 1e150), np.arange(40) < 20, weights=5e-322, penalty=2.2e-17)
+    around, energy = terms_of(problem, ZERO), 1e-323
+    assert at_most(energy, true_energy(problem, ZERO, Truth(problem, range(20)).fit()))
+    shell = Shell(energy, around.widest, np.arange(0), np.zeros((0, 1)), np.arange(0))
+    with pytest.raises(VerificationError, match="energies must be positive"):
+        assert Level(problem, Reach.checked(around, shell, None), 0.0, energy).most_capped(20, 0) < 20
 
 
 def assert_supplies_bounded(problem, hyperplane, step, k=1):
@@ -270,6 +297,18 @@ def test_supplies_allow_for_the_pull_of_a_scaler(step):
 def test_supplies_allow_for_a_drift_in_balanced_weights(threat, x, step):
     problem = problem_of(x, np.arange(8) < 3, threat=threat, editable=[0], balance="rows", penalty=0.01)
     assert_supplies_bounded(problem, clean_fit(problem), step * ONE)
+
+
+@in_supply("metric.norms(*self._class_gradients)", "metric.norms(self._class_gradients[0])")
+@in_supply(" + (errors @ np.abs(tilt)).sum()", "")
+def test_a_drift_allows_for_the_gradient_of_a_class_that_is_rounded_to_0():
+    """The residual, which would cover this, is switched off."""
+    X, step = sparse.csr_array(np.array([[0, 1, 1e-16, -1, 0, 0, 0, 0]]).T), 1e-20 * ONE
+    problem = problem_of(X, np.arange(8) < 4, weights=np.arange(8) > 0, editable=[0], balance="rows")
+    level = level_of(problem, ZERO, float(true_energy(problem, ZERO, step)))
+    level.reach.terms.residual[:] = 0
+    of_drift = (Truth(problem, [0], follow=False).gradient(step) - Truth(problem, [0]).gradient(step)) @ step
+    assert at_most(of_drift, [level.extra_supply(1, 0), level.extra_influence(step, X @ step, 1, 0)])
 
 
 @in_supply("max(axis=0) * (1 + SLACK)", "max(axis=0)")

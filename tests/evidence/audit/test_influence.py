@@ -9,6 +9,7 @@ from truth import Truth, blur_scores, clean_fit, covered_fits, keep_only, proble
 
 from flipbound.evidence.audit import influence, minimiser
 from flipbound.evidence.audit.influence import Influences, Leads
+from flipbound.evidence.audit.losses import LOSSES
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
 from flipbound.evidence.audit.objective import Objective
 from flipbound.evidence.audit.questions import Contest, Halfspace
@@ -82,7 +83,7 @@ def test_no_count_of_flips_is_wrong_about_a_threshold_that_is_just_reached(share
     assert not Influences.of(problem, Halfspace(ONE, best + 1e-9), direction).tips(np.arange(0))
 
 
-@in_lead("2 * (ours.error + theirs.error)", "ours.error")
+@in_lead("ours.error + theirs.error", "ours.error")
 @in_lead("for c in (challenger, keeper)", "for c in (challenger,)")
 @pytest.mark.parametrize(("share", "rho"), [(0, 0), (1, 1)])
 def test_a_lead_allows_for_the_errors_of_both_classes(share, rho):
@@ -155,3 +156,27 @@ def test_verdicts_do_not_take_an_l1_penalty_to_be_the_same_after_a_scaler():
     mistaken = Truth(problem, [0])
     mistaken.l1_penalty = Truth(problem).l1_penalty
     assert_verdicts_true(problem, rounded(mistaken.fit()), np.array([1.0, 0]), rows=[0])
+
+
+@in_minimiser("(scores - score_errors)", "scores")
+@in_minimiser("(scores + score_errors)", "scores")
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_curvature_allows_for_the_errors_of_the_scores(monkeypatch, sign):
+    """The gradient is the true one, since its errors would cover these."""
+    problem, hyperplane = problem_of([1], [sign > 0], "logistic", penalty=3e-3), 3.0 * sign * ONE
+    gradient = rounded(Truth(problem).gradient(precise(hyperplane)))[None]
+    monkeypatch.setattr(Objective, "gradients", lambda *_: (gradient, 0 * gradient))
+    blur_scores(monkeypatch, np.random.default_rng(0), 0.6)
+    for _ in range(5):
+        assert_verdicts_true(problem, hyperplane)
+
+
+@in_minimiser("longest_row < 1 - SLACK", "longest_row < 1")
+def test_slack_covers_a_minimiser_that_is_just_past_the_end_of_the_curvature(monkeypatch):
+    """Beyond a score of 1 only the penalty resists, so a fit is at ρ/penalty. The curvature is a few units too high."""
+    keep_only(monkeypatch, minimiser, "SLACK")
+    hinge = type(LOSSES["squared_hinge"])
+    monkeypatch.setattr(hinge, "least_curvature", lambda _, y, low, high: (high < 1) * (2 + 4 * np.spacing(2.0)))
+    for weight in np.random.default_rng(0).uniform(1, 2, 5):
+        problem = problem_of([1], [1], "squared_hinge", weights=weight, penalty=1e-25, rho=1e-20)
+        assert verdicts(problem, Halfspace(ONE, 2.0), [np.arange(0)], -(2.0**-53) * ONE[None], 1)[0] != STAYS

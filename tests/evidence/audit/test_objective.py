@@ -34,6 +34,12 @@ def test_the_error_of_a_gradient_over_many_rows_is_bounded():
     assert_gradient_bounded(problem_of(sparse.csr_array(lossy(1000)[:, None]), np.ones(1000)), [0.0])
 
 
+@allowance("(sum(self.X.shape) + 100) * EPSILON", "sum(self.X.shape) * EPSILON")
+def test_a_gradient_of_one_row_allows_for_a_slope_that_is_off_by_a_few_units(monkeypatch):
+    monkeypatch.setattr(type(LOSSES["logistic"]), "slope", lambda *_: np.full((1, 1), -0.5 - 4 * np.spacing(0.5)))
+    assert_gradient_bounded(problem_of([1], [1], "logistic"), [0.0])
+
+
 @allowance("(sum(self.X.shape) + 100) * EPSILON", "0.0")
 @allowance("np.abs(shrinkage) + ", "")
 @allowance(" + self.l1_penalty)", ")")

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from precise import at_most, precise
-from truth import Truth, keep_only, sets, standardised
+from truth import Truth, keep_only, problem_of, sets, standardised
 
 from flipbound.evidence.audit import rescaling
 from flipbound.evidence.audit.questions import Halfspace
@@ -49,6 +49,15 @@ def test_no_cell_that_the_solver_gets_is_larger_than_the_enlarged_one(column):
     enlarged = problem.rescaling.enlarged(problem.objective).X[:, 0]
     for shift, scale in scalers(problem):
         assert at_most(abs(precise(problem.X[:, 0]) - shift) / scale, enlarged)
+
+
+@allowance("len(squares)) + SLACK", "len(squares))")
+def test_no_covered_removal_takes_the_scale_under_its_limit():
+    """Without the first two rows the variance is just over a sixteenth of the clean one, which is just under 1."""
+    x = np.array([np.sqrt(95 - 1e-5)] * 2 + [1, -1] * 4)
+    x = (x - x.mean()) / x.std() * (1 - 4e-7)
+    problem = problem_of(x, np.arange(10) % 2, threat="remove", intercept_penalty=0.0, standardised=[0])
+    assert at_most(rescaling.LEAST_SCALE, [scale for _, scale in scalers(problem)])
 
 
 @allowance("scales * tolerance.box", "tolerance.box")

@@ -4,10 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from precise import at_most, precise
+from precise import at_most, inverse, lossy, precise
 from truth import blur_scores, keep_only, problem_of
 
 from flipbound.evidence.audit import softmax
+from flipbound.evidence.audit.energy.certificate import distance
+from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents
 
 allowance = partial(pytest.mark.allowance, "audit/softmax.py")
@@ -75,3 +77,33 @@ def test_a_cut_has_the_slope_of_the_true_tangent_within_its_errors(monkeypatch, 
         before, after = (objective_and_gradient(problem, precise(hyperplane) + step)[1] for step in (0, point))
         tangent = after - before + penalty * precise(point)
         assert at_most(abs(precise(cut.scales) * point - cut.residuals - tangent), cut.residual_errors)
+
+
+@allowance(" + FORMULA_ERROR * np.abs(scores).max(axis=0)", "")
+def test_the_residual_allows_for_the_rounding_of_the_probabilities(monkeypatch):
+    keep_only(monkeypatch, softmax, "FORMULA_ERROR")
+    rng = np.random.default_rng(0)
+    for hyperplane in 3 * rng.standard_normal((5, 3)):
+        problem = softmax_problem(rng)
+        gradient = objective_and_gradient(problem, precise(hyperplane))[1]
+        assert at_most(abs(gradient), SoftmaxTerms.around(problem, hyperplane).residual)
+
+
+@allowance("widths**2 * (1 - SLACK)", "widths**2")
+def test_slack_covers_the_last_digits_of_the_metric(monkeypatch):
+    """So far from the threshold, the curvature does fall as exp(-|u|)."""
+    keep_only(monkeypatch, softmax, "SLACK")
+    problem = problem_of([1, 0, 0], [0, 1, 2], "logistic", softmax=True, penalty=1e-18)
+    hyperplane = np.array([40.0, 0, -99])
+    for width in np.random.default_rng(0).uniform(1e-3, 2e-3, 10):
+        T = precise(SoftmaxTerms.around(problem, hyperplane).metric(np.full((2, 12), width)).T)
+        step = np.array([width, -width, 0]) / 2
+        assert at_most(step @ inverse(T @ T.T) @ step, true_energy(problem, hyperplane, step))
+
+
+@pytest.mark.allowance("audit/families.py", "rounding * self.n_classes", "rounding")
+def test_the_distance_allows_for_a_sum_over_all_classes():
+    """An array of objects is summed in order, which loses every term but the first."""
+    problem, hyperplane = problem_of(np.ones((9, 100)), range(9), "logistic", softmax=True), lossy(900)
+    room = distance(problem, hyperplane.astype(object), Halfspace(np.ones(900), 0.0), 0)
+    assert at_most(room, -precise(hyperplane).sum())

@@ -106,7 +106,8 @@ class Leads:
         to_challenger, to_keeper = (y != challenger) * ours.each, (y != keeper) * -theirs.each
         # One of the two is never negative, so a third class is never the better label.
         each = leaving + np.maximum(np.maximum(to_challenger, to_keeper), 0)
-        lead = replace(ours, start=ours.start - theirs.start, each=each, error=2 * (ours.error + theirs.error))
+        # Each class's error has over twice the rounding that its own sums need, which covers these.
+        lead = replace(ours, start=ours.start - theirs.start, each=each, error=ours.error + theirs.error)
         return lead, np.where(to_challenger >= to_keeper, challenger, keeper)
 
     def solver_error(self, challenger: int, keeper: int, tol_multiple: float, k: int) -> float:

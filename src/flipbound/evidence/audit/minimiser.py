@@ -32,7 +32,7 @@ def verdicts(
     # Sets that are decided together share the least curvature, which has none of the rows that one of them removes.
     if isinstance(problem.threat, Removal):
         step = min(step, max(1, len(objective.y) // (4 * max([1, *map(len, sets)]))))
-    if tolerance.label_noise:  # its norm holds only in a fit's own Hessian
+    if tolerance.label_noise:  # not needed for soundness, but stored certificates rely on each fit's own Hessian
         step = 1
     if objective.standardised and objective.l1_penalty.any():  # a labelling does not follow the L1 penalty's scale
         return found
@@ -56,7 +56,7 @@ def _verdicts(
     # While no score moves by more than 1, the objective curves at least this much around every hyperplane.
     low, high = (scores - score_errors).min(axis=0) - 1, (scores + score_errors).max(axis=0) + 1
     curvature = labelling.weights * objective.loss.least_curvature(labelling.labels, low, high)
-    curvature = curvature.min(axis=0) * (1 - SLACK)
+    curvature = curvature.min(axis=0)  # the slack on `near` and on the widths covers its rounding
 
     objective = objective.with_penalty(labelling.penalty.min(axis=0))
 

@@ -20,7 +20,8 @@ from flipbound.evidence.audit.tolerance import Tolerance
 # Proofs cover removals that keep this share of the rows, and this much of every column's standard deviation.
 LEAST_KEPT, LEAST_SCALE = 0.8, 0.25
 GREATEST_SCALE = LEAST_KEPT**-0.5 + SLACK
-GREATEST_SHIFT = (1 / LEAST_KEPT - 1) ** 0.5 + SLACK  # of a column's mean, in standard deviations
+# Of a column's mean, in standard deviations. It needs no slack: LEAST_SCALE keeps the true shift 2% under it.
+GREATEST_SHIFT = (1 / LEAST_KEPT - 1) ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Rescaling:
         width = len(objective.penalty)
         slopes = objective.penalty * coefficients.reshape(-1, width) + objective.l1_penalty
         sizes = (moves.reshape(*moves.shape[:-1], -1, width) * slopes).sum(axis=-2)
-        return sizes[..., objective.standardised] @ self._shares.T * (1 + SLACK)
+        return sizes[..., objective.standardised] @ self._shares.T  # the shares' slack covers these sums
 
     def enlarged(self, objective: Objective) -> Objective:
         """Return the objective with cells at least as large as any that the solver can be given."""

@@ -71,7 +71,7 @@ def forced_errors(problem: Problem, block: ShareBlock, spare: float = 0.0) -> in
 
 
 def shares(problem: Problem, block: ShareBlock) -> np.ndarray:
-    """Bound from above the fraction of any hyperplane's deficit that each row carries."""
+    """Bound from above the fraction of any hyperplane's deficit that each row carries, up to `SLACK`."""
     _check_form(problem, block)
     whitened = WhitenedRows.of(problem, block.rows - 1, block.weights, block.balance, block.relations)
     if block.directions.shape != whitened.rows.shape:
@@ -84,7 +84,7 @@ def shares(problem: Problem, block: ShareBlock) -> np.ndarray:
             guess = _multipliers(rows, balance, rows[piece], block.directions[piece].astype(np.float32))
             multipliers = np.maximum(guess, 0, dtype=np.float64)
             charge = whitened.residual_bounds(piece, multipliers) * whitened.length_per_deficit
-            largest[piece] = (multipliers.max(axis=1) + charge) * (1 + SLACK)
+            largest[piece] = multipliers.max(axis=1) + charge  # the slack on the totals covers this rounding
     return np.where(largest < 1, largest, 1.0)  # no row carries more than all, which also serves for a NaN
 
 

@@ -17,7 +17,7 @@ from flipbound.evidence.bounds.witness import sides
 from flipbound.evidence.rounding import EPSILON, UNDERFLOW
 from flipbound.utils.matrices import dense
 
-LARGEST_DEFECT = 0.1  # three of these leave σ² - L·b above 0.6, and the rest of the way to 1/2 covers their rounding
+LARGEST_DEFECT = 0.1  # four of these leave σ² - L·b above 0.53, and the rest of the way to 1/2 covers their rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,8 @@ class WhitenedRows:
             error_bounds = distances + rounding * lengths
             longest = (lengths + distances).max()
 
-            gram = np.linalg.norm((rows.T * balance) @ rows - np.eye(k)) + rounding * (balance @ lengths**2)
+            # This sum's rounding is under rounding · Σ balance · length², and so under longest · imbalance.
+            gram = np.linalg.norm((rows.T * balance) @ rows - np.eye(k))
             displacement = np.sqrt(balance @ distances**2)
             imbalance = np.linalg.norm(balance @ rows) + balance @ error_bounds
         if not (gram <= LARGEST_DEFECT and displacement <= LARGEST_DEFECT):

@@ -67,10 +67,11 @@ def _sides_in_pieces(
     weights, intercepts = np.ascontiguousarray(hyperplanes[:, :-1].T), hyperplanes[:, -1]
     abs_weights = np.abs(weights)
     # Twice the textbook bound for a dot product in any order, plus the rounding of decimal cells.
+    # The intercept needs none: it is added last, and one rounding changes no sign.
     relative_error = (X.shape[1] + 3) * EPSILON
 
     def certain_signs(scores: np.ndarray, abs_cells: Matrix) -> np.ndarray:
-        error_bound = relative_error * (abs_cells @ abs_weights + np.abs(intercepts)) + UNDERFLOW
+        error_bound = relative_error * (abs_cells @ abs_weights) + UNDERFLOW
         error_bound[error_bound > relative_error * NEAR_OVERFLOW] = np.inf
         return (scores > error_bound).view(np.int8) - (scores < -error_bound).view(np.int8)
 
