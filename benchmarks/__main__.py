@@ -22,6 +22,7 @@ from . import (
     threats,
     timing,
     unknown,
+    wait,
     wide,
 )
 from .sets import CASES
@@ -51,6 +52,7 @@ TABLES = {
     "certified": (certified.HEADER, lambda given: certified.certified(given.data)),
     "milp": (resilient.MILP_HEADER, lambda given: resilient.against_milp(given.data)),
     "training": (resilient.TRAINING_HEADER, lambda given: resilient.against_logistic(given.data)),
+    "wait": (wait.HEADER, lambda given: wait.wait(given.data)),
     "timing": (timing.HEADER, lambda _: timing.timing()),
 }
 

@@ -78,22 +78,30 @@ THREATS = {
 }
 
 
+SCALES = {
+    "standard": lambda values: values,
+    "uneven": lambda values: (values + 3) * np.logspace(0, 4, values.shape[1]),
+    "offset": lambda values: values + np.logspace(2, 6, values.shape[1]),
+    "skewed": lambda values: np.exp(values) * np.logspace(0, 7, values.shape[1]),
+    "collinear": lambda values: values[:, :1] + 1e-5 * values,
+}
+
+
 @dataclass(frozen=True)
 class Variant:
-    scaled: bool
+    scale: str  # a key of SCALES
     sparse: bool
     dtype: type
 
     def rows(self, values: np.ndarray) -> Any:
-        if not self.scaled:
-            values = (values + 3) * np.logspace(0, 4, values.shape[1])
-        values = values.astype(self.dtype)
+        values = SCALES[self.scale](values).astype(self.dtype)
         return sparse.csr_matrix(values) if self.sparse else values
 
 
-VARIANTS = [Variant(*choice) for choice in product((True, False), (False, True), (np.float64, np.float32))]
+VARIANTS = [Variant(*choice) for choice in product(("standard", "uneven"), (False, True), (np.float64, np.float32))]
+VARIANTS += [Variant(scale, False, np.float64) for scale in ("offset", "skewed", "collinear")]
 DENSE = [variant for variant in VARIANTS if not variant.sparse]
-CONVERGING = [variant for variant in VARIANTS if variant.scaled and variant.dtype is np.float64]
+CONVERGING = [variant for variant in VARIANTS if variant.scale == "standard" and variant.dtype is np.float64]
 
 
 class Statsmodels:

@@ -11,13 +11,17 @@ from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.svm import LinearSVC
+from truth import problem_of
 
 import flipbound
 from flipbound import VerificationError
 from flipbound._audit.provers.boxes import BoxProver
+from flipbound._audit.provers.descent import energy_under, single_precision
 from flipbound.evidence.audit.certificate import check_lemmas
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.energy.certificate import TiltedCut
+from flipbound.evidence.audit.energy.minorants import Minorants
+from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.findings import Findings
 from flipbound.evidence.audit.objective import Formulation
 from flipbound.runs.archive import unpacked
@@ -232,3 +236,18 @@ def test_evidence_for_other_class_weights_fails():
 def test_a_form_that_no_proof_holds_for_is_refused(fields):
     with pytest.raises(VerificationError):
         Formulation(**{"loss": "logistic", "penalty": 1, "intercept_penalty": 0, "threshold": 0} | fields)
+
+
+def test_the_compiled_sum_over_sparse_rows_is_the_envelopes_own(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(700, 9)) * (rng.random((700, 9)) < 0.2)
+    problem = problem_of(rows, rng.integers(2, size=700), "logistic", weights=rng.uniform(0.5, 2, 700))
+    terms = Terms.of(problem.objective, problem.threat, 3 * rng.normal(size=9))
+    lines = Minorants(terms, np.array([terms.widest] * 2) / 50, rng.normal(size=9), np.ones(9))
+    points = rng.normal(size=(20, 9)) * np.geomspace(0.3, 20, 20)[:, None]
+    expected = energy_under(lines, single_precision(terms))(points)
+    monkeypatch.setattr("flipbound._audit.provers.descent.FEWEST_CELLS", 0)
+    compiled = energy_under(lines, single_precision(terms))
+    assert compiled._compiled_rows is not None
+    for ours, theirs in zip(compiled(points), expected, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-4, abs=1e-2)

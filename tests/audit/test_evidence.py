@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ import flipbound
 from flipbound import InputError, VerificationError
 from flipbound._audit.estimator.examples import in_memory
 from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.provers.energy import EnergyProver
 from flipbound._audit.run import run_audit
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.findings import Finding
@@ -41,6 +43,13 @@ def run_into(folder, name="logistic", progress=lambda *_: None, jobs=1):
 
 def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.suffix != ".npz"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def only_boxes():
+    """They are built only where the energy certificate leaves room."""
+    with mock.patch.object(EnergyProver, "accepts", return_value=False):
+        yield
 
 
 @pytest.fixture(scope="module")

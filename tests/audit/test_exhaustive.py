@@ -104,7 +104,7 @@ def test_boxes_and_reaches_hold_for_the_hardest_sets(seed, monkeypatch):
     reference, normals = ReferenceFit.of(audited, exact.hyperplane, 0), np.vstack([objective.X, -objective.X])
     directions = normals @ exact.newton.inverse
     influences = threat.slope_drops(objective) * (directions @ objective.X.T)
-    levels = list(ladder(reference, 12, 120 * 15, 120 * (seed % 2), Deadline()))
+    levels = list(ladder(reference, range(1, 13), 120 * 15, 120 * (seed % 2), Deadline()))
     assert levels or seed % 4 == 3
     for boxes, _ in levels:
         region, k = Region.checked(reference, boxes), boxes.budget

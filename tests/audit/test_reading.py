@@ -83,13 +83,14 @@ class Recording(RidgeClassifier):
 
 def test_the_yardstick_is_what_real_refits_did(tmp_path):
     options = {"flippable": np.arange(100) % 2 == 0, "effort": "quick", "n_jobs": 1, "out": tmp_path}
-    question = Recording(), X[:100], Y[:100], X[100:].iloc[:16]
+    question = Recording(), X[:100], Y[:100], X[100:].iloc[:24]
     first = flipbound.audit(*question, **options)
     table, clean = first.yardstick().dropna(), np.array([item.prediction for item in first])
-    assert table.random_fits.sum() == 2  # of a model whose cost is not known, one for eight targets
-    for (rows, predictions), (k, line) in zip(Recording.fits[-2:], table.iterrows(), strict=True):
+    ((k, line),) = table.iterrows()
+    assert line.random_fits == 3  # of a model whose cost is not known, one for eight targets
+    for rows, _ in Recording.fits[-3:]:
         assert (len(rows), (rows % 2).any(), line.share_of_training) == (k, False, k / 100)
-        assert line.moved_at_random == (predictions[:16] != clean).mean()
+    assert line.moved_at_random == np.mean([predictions[:24] != clean for _, predictions in Recording.fits[-3:]])
     Recording.fits.clear()
     assert flipbound.audit(*question, **options).yardstick().equals(first.yardstick())
     assert len(Recording.fits) == 2  # the clean fit, and one to see whether its seed matters
@@ -101,7 +102,7 @@ def test_a_yardstick_that_was_cut_short_resumes_to_the_same(results, tmp_path, m
     with monkeypatch.context() as patch:
         moved = RandomFits.moved
         patch.setattr(RandomFits, "moved", lambda self, draw: moved(self, draw) if draw[0] < 3 else {})
-        assert "not tried" in str(flipbound.audit(*QUESTION, **options))
+        assert flipbound.audit(*QUESTION, **options).yardstick().random_fits[3] == 0
     assert flipbound.audit(*QUESTION, **options, n_jobs=2).yardstick().equals(results.yardstick())
     assert results.yardstick().moved_at_random.max() > 0
 

@@ -57,8 +57,8 @@ def test_a_loose_solver_tips_targets_that_the_exact_minimiser_keeps(model):
     differing = [item for item in results if item.lower_converged > 1]
     assert differing
     assert all("tol=" in item.reason for item in differing)
-    assert "lower if converged" in str(results)
-    assert "tip the exact minimiser" in results.explain(differing[0].id)
+    assert "lower bound could rise" in str(results)
+    assert f"could rise to {differing[0].lower_converged}" in results.explain(differing[0].id)
 
 
 @pytest.mark.parametrize("d", [2, 3])

@@ -109,7 +109,7 @@ def test_a_forged_centred_lemma_is_refused(one_source, forged):
 
 def test_a_forged_centred_certificate_is_refused(one_source):
     family, _, established, findings = one_source
-    problem, prover = family.problem, family.provers[0]
+    problem, prover = family.problem, next(p for p in family.provers if p.certificate.kind == "centred")
     safe, tipped = max(findings, key=lambda f: f.attack is None), next(f for f in findings if f.attack)
     proof = prover.search(problem.goal(safe.target), None, established).prove(family.tol_multiples[0], range(2, 4))
     honest = proof.certificate

@@ -183,6 +183,6 @@ def test_from_the_command_to_a_poisoned_model(tmp_path, monkeypatch, capsys):
     ):
         assert run(line.split()) == 0
     printed, (item,) = capsys.readouterr().out, flipbound.load("run")
-    assert all(words in printed for words in ("use tradeoff", "counting the vote again", "change the vote"))
+    assert all(words in printed for words in ("use tradeoff", "counting the vote again", "A checked proof"))
     assert "solver" not in printed and "stopping rule" not in Path("run/report.html").read_text("utf-8")
     assert item.exact and flipbound.load_model("model.json").predict(targets[:1])[0] == item.desired

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 import flipbound
 from flipbound import InputError
@@ -48,7 +48,7 @@ def test_every_command(options, heading, header, foreign, tmp_path, monkeypatch,
     run(f"explain run --target {item.id} --rows".split())
     assert capsys.readouterr().out.splitlines()[0] == header
     assert results.yardstick().share_of_training.iloc[0] == results.budgets()[0] / (7 if "source" in heading else 60)
-    assert results.yardstick().random_fits.sum()
+    assert results.yardstick().random_fits.sum() or len(results) < 3
 
     poisoned = pd.read_csv("p.csv")
     model = RidgeClassifier().fit(poisoned[["a", "b"]], poisoned.y)
@@ -73,3 +73,35 @@ def test_a_random_source_takes_all_its_editable_rows():
         rows = Removal(editable, sources).random_set(np.random.default_rng(seed), 2)
         assert len(set(sources[rows])) == 2
         assert rows.tolist() == np.flatnonzero(editable & np.isin(sources, sources[rows])).tolist()
+
+
+def test_a_confident_decision_that_rests_on_few_rows_is_pointed_out(tmp_path):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=300), np.arange(300) < 3])
+    y = (X[:, 0] + rng.logistic(size=300) / 3 > 0) | (X[:, 1] > 0)
+    X[:3, 0] = 0
+    targets = np.vstack([np.column_stack([np.linspace(0.3, 1.5, 12), np.zeros(12)]), [0.2, 1]])
+    results = flipbound.audit(RidgeClassifier(), X, y, targets)
+    section = repr(results).partition("Confident and yet fragile:\n")[2].splitlines()
+    assert (section[1].split()[0], section[2].split()[0]) == ("12", "1")
+    assert "Confident and yet fragile" in results.report(tmp_path).read_text()
+    assert "Confident" not in repr(flipbound.audit(RidgeClassifier(), X, y, targets[:12]))
+
+
+def test_one_interval_is_shown_and_one_sentence_says_what_a_tighter_solver_gives(loans, tmp_path):
+    X, y, targets = loans
+    results = flipbound.audit(LogisticRegression(tol=3e-3), X[["debt"]] / 7, y, targets[["debt"]] / 7)
+    item = next(item for item in results if item.lower < item.lower_converged)
+    assert f"could rise to {item.lower_converged}: lbfgs" in results.explain(item.id)
+    assert repr(results).count("tol=1e-10") == 1
+    page = results.report(tmp_path).read_text()
+    assert page.index("<table") < page.index("lbfgs")
+
+
+def test_a_random_baseline_needs_three_refits_a_line(loans):
+    X, y, targets = loans
+    few, many = (
+        flipbound.audit(RidgeClassifier(), X[["debt"]], y, targets[["debt"]][:n], effort="quick") for n in (2, 6)
+    )
+    assert ("at random" in repr(few), "at random" in repr(many)) == (False, True)
+    assert set(many.yardstick().random_fits) == {0, 3}

@@ -5,9 +5,9 @@ import pytest
 
 from flipbound._bounds.lower.block import RowBlock
 from flipbound._bounds.lower.pool import ConflictPool
-from flipbound._bounds.solvers.jit import aligned
 from flipbound.evidence.bounds.conflict import are_conflicts
 from flipbound.evidence.bounds.problem import Problem, Target
+from flipbound.utils.jit import aligned
 
 
 def table(kind, rng):

@@ -28,6 +28,7 @@ def audit(
     fit_params: Mapping[str, Any] | None = None,
     target_labels: Any = None,
     freeze: bool = False,
+    up_to: int | None = None,
     effort: str = "default",
     seed: int = 0,
     n_jobs: int | None = None,
@@ -78,6 +79,9 @@ def audit(
         Whether to fit everything but the last model once, on the clean rows: the features are computed once, a search
         keeps its choice, and a single calibrator or a tuned cut-off keeps its map. Both bounds are then about training
         only that last model again. It gets a proof for many pipelines that otherwise have none.
+    up_to : int, optional
+        Pursue neither bound beyond this many changes. A target that is proven to withstand them gets no further proof,
+        search or refit, and has the status "withstands".
     effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
     seed : int, default=0
@@ -122,7 +126,7 @@ def audit(
             warnings.warn(warning, stacklevel=4)
 
     subject, targets = (targets, None) if isinstance(targets, Subject) else (Subject(), targets)
-    options = AuditOptions(threshold, pos_label, fit_params, threat, subject, freeze)
+    options = AuditOptions(threshold, pos_label, fit_params, threat, subject, freeze, up_to)
     roles = {"weight": sample_weight, "flippable": flippable, "sources": sources}
     examples = examples_for(estimator, X, y, subject.rows(X, targets), desired, target_labels, roles)
     folder = None if out is None else Path(out)

@@ -62,6 +62,7 @@ class ModelRecord:
     vote: VoteRule | None = None
     frozen: bool = False  # whether only its last model is trained again
     ceiling: Ceiling | None = None
+    up_to: int | None = None  # neither bound is pursued beyond so many changes
 
     def to_json(self) -> dict[str, Any]:
         return dict(plain(self))
@@ -267,6 +268,7 @@ def _joint_record(members: Sequence[AuditedModel]) -> ModelRecord:
         positive=members[0].record.positive,
         random_states={},
         frozen=members[0].record.frozen,
+        up_to=members[0].record.up_to,
         origins=members[0].record.origins,
     )
 

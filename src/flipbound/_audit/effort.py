@@ -40,7 +40,7 @@ class AuditEffort:
 
 EFFORTS = {
     "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 2000, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 500, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
     "thorough": AuditEffort(
         40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
     ),

@@ -15,6 +15,7 @@ from flipbound.runs.archive import Archive, packed, unpacked
 from flipbound.runs.run import Run
 
 YARDSTICK = "yardstick"  # its name in the ledger, and its key in that file
+LEAST_REFITS = 3  # that a figure of the yardstick must rest on, to be shown
 Draw = tuple[int, int]  # a number of changes, and which of the draws of so many
 
 

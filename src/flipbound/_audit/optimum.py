@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,7 @@ class Optimum:
     effort: AuditEffort
     deadline: Deadline
     solver_hyperplanes: np.ndarray  # of the user's clean fit: one, or one for each of many classes
+    up_to: float = math.inf  # the most changes that a bound is pursued to
 
     @cached_property
     def exact(self) -> ExactFit:
@@ -38,7 +40,7 @@ class Optimum:
     def parts(self) -> list[Optimum]:
         """The optimum of each class against the rest."""
         pairs = zip(self.problem.parts, self.solver_hyperplanes, strict=True)
-        return [Optimum(part, self.effort, self.deadline, hyperplane[None]) for part, hyperplane in pairs]
+        return [Optimum(part, self.effort, self.deadline, hyperplane[None], self.up_to) for part, hyperplane in pairs]
 
     @property
     def objective(self) -> Objective:
@@ -61,10 +63,15 @@ class Optimum:
 
     def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
         """Estimate how many changes fall just short of tipping the target, and the energy that tipping it takes."""
-        scores, direction = self.objective.X @ self.exact.hyperplane, self.exact.direction(halfspace.normal, 0.05)
-        sums = self.threat.worst_sums(self.threat.slope_drops(self.objective, scores) * (self.objective.X @ direction))
+        direction = self.exact.direction(halfspace.normal, 0.05)
+        sums = self.threat.worst_sums(self._slope_drops * (self.objective.X @ direction))
         distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane
-        return int(np.searchsorted(sums[1:], distance)), float(distance**2 / (direction @ halfspace.normal))
+        changes = min(np.searchsorted(sums[1:], distance), self.up_to)
+        return int(changes), float(distance**2 / (direction @ halfspace.normal))
+
+    @cached_property
+    def _slope_drops(self) -> np.ndarray:
+        return self.threat.slope_drops(self.objective, self.objective.X @ self.exact.hyperplane)
 
 
 def rounded(values: np.ndarray, digits: int) -> np.ndarray:

@@ -44,12 +44,15 @@ class AuditOptions:
     threat: str = "flip"
     subject: Subject = field(default_factory=Subject)
     freeze: bool = False
+    up_to: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.threat, str) or self.threat not in THREATS:
             raise InputError(f"The threat {quoted(self.threat)} is unknown. Choose one of {', '.join(THREATS)}.")
         if not isinstance(self.fit_params, Mapping | None):
             raise InputError("fit_params is not a dict. Give the keywords of fit, as in {'groups': groups}.")
+        if self.up_to is not None and (not isinstance(self.up_to, Integral) or self.up_to < 1):
+            raise InputError(f"up_to is {quoted(self.up_to)}. Give a whole number of changes, 1 or more.")
         if not isinstance(self.freeze, bool | np.bool_):
             raise InputError(f"freeze is {quoted(self.freeze)}. Give True or False.")
         for name, value in (self.fit_params or {}).items():
@@ -124,6 +127,7 @@ def prepare(estimator: Any, examples: ModelInput, options: AuditOptions, seed: i
         threat=options.threat,
         frozen=bool(options.freeze),
         ceiling=clean.ceiling,
+        up_to=options.up_to and int(options.up_to),
     )
     roles = {
         name: column for name, column in examples.roles.items() if question.targets_are_rows or name != TARGET_LABELS

@@ -22,7 +22,7 @@ from flipbound._audit.families.search import SearchFamily, with_candidates
 from flipbound._audit.families.several import SeveralFamily, prepare_several
 from flipbound._audit.families.unknown import UnknownFamily, prepare_unknown
 from flipbound._audit.families.vote import VoteFamily
-from flipbound._audit.ledger import YARDSTICK, AuditEntry, AuditRun, Draw, Yardstick
+from flipbound._audit.ledger import LEAST_REFITS, YARDSTICK, AuditEntry, AuditRun, Draw, Yardstick
 from flipbound._audit.prepare import AuditOptions, prepare
 from flipbound._audit.results.results import AuditResults
 from flipbound._audit.trials import RandomFits
@@ -197,5 +197,5 @@ def _random_draws(family: Family, budgets: list[int]) -> list[Draw]:
     audited, effort = family.audited, family.effort
     is_cheap = audited.record.form is not None and audited.X.size <= CHEAP_CELLS
     fits = min(effort.random_fits, effort.random_fits_each * int(audited.open.sum()) // (1 if is_cheap else DEARER))
-    sizes = [k for k in budgets if k <= audited.problem.threat.size][:fits]
+    sizes = [k for k in budgets if k <= min(audited.problem.threat.size, family.up_to)][: fits // LEAST_REFITS]
     return [(k, draw) for draw in range(fits // len(sizes)) for k in sizes] if sizes else []

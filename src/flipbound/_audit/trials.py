@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -93,6 +94,7 @@ class Trials:
     clean: FittedModel
     target: int
     watch: SolverWatch = field(default_factory=SolverWatch)
+    up_to: float = math.inf  # no larger set is looked for
     log: RefitLog = field(init=False)
 
     def __post_init__(self) -> None:

@@ -71,6 +71,7 @@ def audit(
         int | None,
         Option(metavar="K", min=0, help="Exit with 1 unless every target is proven to need K changes or more."),
     ] = None,
+    up_to: Annotated[int | None, Option(metavar="K", min=1, help="Pursue neither bound beyond K changes.")] = None,
     by: Annotated[str | None, Option(metavar="COL", help="Column of the targets whose groups to compare.")] = None,
     limit: Limit = None,
 ) -> None:
@@ -101,6 +102,8 @@ def audit(
 
     if by is not None and (coefficients or feature):
         raise InputError("--by compares groups of targets, and an audit of coefficients has none. Leave it out.")
+    if up_to is not None and require is not None and require > up_to + 1:
+        raise InputError(f"--up-to {up_to} stops before --require {require} can be met. Give --up-to {require - 1}.")
     require_run_folder(out)
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "", param or ())
     table = replace(table, weight=weight, groups=groups, flippable=flippable, sources=sources)
@@ -112,7 +115,7 @@ def audit(
     examples = examples.only(only_from, only_source or ())
     positive = None if pos_label is None else examples.label(pos_label, "--pos-label")
     fit_params = {"groups": parts.roles["groups"].tolist()} if groups else {}
-    asked = AuditOptions(threshold, positive, fit_params, threat, subject, freeze)
+    asked = AuditOptions(threshold, positive, fit_params, threat, subject, freeze, up_to)
     with progress_bar() as progress:
         results = run_audit(
             estimator, examples, asked, settings, deadline, out, seen_from(out, train), describe, progress

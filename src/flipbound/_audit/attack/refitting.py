@@ -125,7 +125,7 @@ class PrefixSearch:
         """Try these training labels, if they take fewer changes than the best set."""
         problem = self.trials.problem
         rows = np.flatnonzero(labels != problem.y)
-        if 0 < problem.threat.count(rows) < (self.size or np.inf) and not self.deadline.passed:
+        if 0 < problem.threat.count(rows) < (self.size or self.trials.up_to + 1) and not self.deadline.passed:
             trial = self.trials.run(rows, labels[rows])
             self.best = trial if trial and trial.attack else self.best
 
@@ -137,6 +137,7 @@ class PrefixSearch:
             if len(taken := np.flatnonzero(y[order] == label)) == count:
                 order = np.delete(order, taken[-1])
         self.order, lengths, fell_short = order, threat.prefixes(order), list[Trial]()
+        lengths = lengths[: int(min(len(lengths), self.trials.up_to))]
 
         def tipping(size: int) -> Trial | None:
             trial = self._trainable_prefix(lengths[size - 1])

@@ -168,6 +168,12 @@ class FittedModel:
         return tuple(map(str, names)) if names is not None and len(names) == width else None
 
     def predict(self, rows: Any) -> Predictions:
+        if type(self.model) is Pipeline and len(self.model) > 1:  # so that its steps run once, not for each method
+            with self.refitter.running():
+                rows = self.refitter.protected(rows)
+                for step in (step for _, step in self.model.steps[:-1] if hasattr(step, "transform")):
+                    rows = step.transform(rows)
+            return FittedModel(self.model[-1], self.refitter).predict(rows)
         cut_off, chosen = self.refitter.cut_off, self.refitter.positive
         with self.refitter.running():
             scores = self._scores(rows)

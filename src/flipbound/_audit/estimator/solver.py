@@ -220,5 +220,5 @@ def cure(rule: StoppingRule, form: Formulation) -> str:
         cures.append("float64 features")
     return (
         f"{rule.solver} may end short of the exact minimiser {' '.join(causes) or 'through rounding'}; "
-        f"{' and '.join(cures) or 'standardised features'} would bring lower nearer to lower_converged"
+        f"{' and '.join(cures) or 'standardised features'} would close the gap"
     )

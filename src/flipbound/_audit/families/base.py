@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -18,7 +19,7 @@ from flipbound._audit.ledger import AuditRun
 from flipbound._audit.provers.base import Lemmas
 from flipbound._audit.results.decision import Decision
 from flipbound._audit.trials import SolverWatch, Trials
-from flipbound.evidence.audit.certificate import Established
+from flipbound.evidence.audit.certificate import Claim, Established
 from flipbound.evidence.audit.check import check_finding
 from flipbound.evidence.audit.families import AuditProblem
 from flipbound.evidence.audit.findings import Attack, Finding
@@ -56,6 +57,11 @@ class Family:
         return self.audited.problem
 
     @property
+    def up_to(self) -> float:
+        """The most changes that either bound is pursued to."""
+        return math.inf if self.audited.record.up_to is None else self.audited.record.up_to
+
+    @property
     def has_lemmas(self) -> bool:
         return False
 
@@ -79,7 +85,7 @@ class Family:
         return self.find(target, {})
 
     def trials(self, target: int) -> Trials:
-        return Trials(self.problem, self.clean, target, self.watch)
+        return Trials(self.problem, self.clean, target, self.watch, self.up_to)
 
     @cached_property
     def watch(self) -> SolverWatch:
@@ -102,6 +108,10 @@ class Family:
     def _refitting(self) -> RefittingAttack:
         return RefittingAttack(self.problem, self.clean, self.scores, self._ranker, self.effort, self.deadline)
 
+    def _is_settled(self, claims: Iterable[Claim]) -> bool:
+        """Whether these rule out every set that is asked about, for the user's own solver."""
+        return any(claim.tol_multiple and claim.bound > min(self.problem.threat.size, self.up_to) for claim in claims)
+
     def _concluded(self, finding: Finding, trials: Trials) -> Finding:
         """Give the finding its best set, with how that fares on fresh seeds, and the log of its fits."""
         attack = trials.on_fresh_seeds(self._or_emptying(trials, finding.attack))
@@ -115,7 +125,9 @@ class Family:
         if problem.n_classes == 2 or self.deadline.passed:
             return attack
         decision = int(self.clean.predict_target(trials.target).classes[0])
-        if (changes := problem.emptying(decision)) is None or (attack and problem.threat.count(attack.rows) <= changes):
+        if (changes := problem.emptying(decision)) is None or changes > min(
+            self.up_to, problem.threat.count(attack.rows) - 1 if attack else math.inf
+        ):
             return attack
         rows = np.flatnonzero(problem.y == decision)
         return trials.confirmed(rows, np.full(len(rows), problem.question.desired[trials.target])) or attack

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -17,7 +17,7 @@ from flipbound._audit.attack.exchange import Exchange, SourceExchange
 from flipbound._audit.attack.rankings import Ranker, RestRanker, SoftmaxRanker
 from flipbound._audit.families.base import Family
 from flipbound._audit.optimum import Optimum
-from flipbound._audit.provers.base import Lemmas, ProofSearch, Prover, in_turns
+from flipbound._audit.provers.base import Lemmas, ProofSearch, Prover
 from flipbound._audit.provers.boxes import BoxProver
 from flipbound._audit.provers.centred import CentredProver
 from flipbound._audit.provers.classes import RestProver, SoftmaxProver
@@ -56,7 +56,7 @@ class ConvexFamily(Family):
         if any(kind.accepts(self.problem) for kind in self.prover_types):
             with suppress(ValueError), np.errstate(all="ignore"):  # a Hessian that is not finite or not definite
                 hyperplanes = self.clean.hyperplanes(len(self.problem.objective.penalty))
-                optimum = Optimum(self.problem, self.effort, self.deadline, hyperplanes)
+                optimum = Optimum(self.problem, self.effort, self.deadline, hyperplanes, self.up_to)
                 self._minimise(optimum)
                 return optimum
         return None
@@ -99,8 +99,20 @@ class ConvexFamily(Family):
 
     def lemmas(self, targets: Sequence[int], deadline: Deadline) -> Lemmas:
         goals = [self.problem.goal(target) for target in targets] if self.provers else []
-        with np.errstate(all="ignore"):
-            yield from in_turns(prover.lemmas(goals, self.tol_multiples, deadline) for prover in self.provers)
+        established: dict[tuple[str, float], object] = {}
+        for index, prover in enumerate(self.provers):
+            proved = partial(self._proved, self.provers[:index], established)
+            with np.errstate(all="ignore"), suppress(VerificationError):  # a lemma that fails its check just ends
+                for lemma, shown in prover.lemmas(goals, self.tol_multiples, proved, deadline):
+                    established[lemma.kind, lemma.tol_multiple] = shown
+                    yield lemma, shown
+
+    def _proved(self, provers: Sequence[Prover], lemmas: Established, goal: Any, most: int) -> dict[float, int]:
+        certificates = self._certified([prover.search(goal, None, lemmas) for prover in provers], most)[0]
+        return {
+            multiple: max((claim.bound for claim in certificates if claim.tol_multiple >= multiple), default=1)
+            for multiple in self.tol_multiples
+        }
 
     def set_only(self, target: int) -> Finding:
         return self._found(target, (), {})
@@ -122,6 +134,10 @@ class ConvexFamily(Family):
     def _most_provable(self, target: int) -> int:
         return self.problem.threat.size
 
+    def _may_withstand(self, optimum: Optimum, goal: Any) -> bool:
+        """Forecast whether the target withstands `up_to` changes."""
+        return True
+
     def _found(self, target: int, provers: Sequence[Prover], lemmas: Established) -> Finding:
         trials, finding = self.trials(target), Finding(target, reason=self._without_optimum)
         with np.errstate(all="ignore"):
@@ -130,9 +146,9 @@ class ConvexFamily(Family):
                     found = self._by_objective(self.optimum, provers, trials, lemmas)
                     check_finding(self.problem, found, lemmas)
                     finding = found
-            size = self.problem.threat.size
-            impossible = any(claim.tol_multiple and claim.bound > size for claim in finding.certificates)
-            if finding.attack is None and not impossible and not self.deadline.passed:
+            # Under a limit, a search of the exact minimiser that went past it has left nothing to find.
+            is_searched = self.up_to < math.inf and finding.direction is not None
+            if not (finding.attack or is_searched or self._is_settled(finding.certificates) or self.deadline.passed):
                 finding = replace(finding, attack=self._refitting.confirmed(trials))
             return self._concluded(finding, trials)
 
@@ -145,16 +161,24 @@ class ConvexFamily(Family):
     ) -> Finding:
         problem, goal = self.problem, self.problem.goal(trials.target)
         direction = self.direction(optimum, goal)
+        searches, most = (
+            [prover.search(goal, direction, lemmas) for prover in provers],
+            self._most_provable(trials.target) + 1,
+        )
+        if self.up_to < most and self._may_withstand(optimum, goal):  # a proof would save the search and its refits
+            certificates = self._certified(searches, int(self.up_to) + 1)[0]
+            if self._is_settled(certificates):
+                return Finding(trials.target, direction, certificates)
         exact = None if direction is None else self._exact_attack(optimum, goal, direction)
         attack = None if exact else self._refitting.confirmed(trials)
         size = exact.size if exact else problem.threat.count(attack.rows) if attack else None
-        most = min(size or math.inf, self._most_provable(trials.target) + 1)
-        searches = [prover.search(goal, direction, lemmas) for prover in provers]
-        certificates, tipping_sets = self._certified(searches, int(most))
+        most = int(min(most, size or most, self.up_to + 1))
+        certificates, tipping_sets = self._certified(searches, most)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)
         limit = reasons.too_free(problem) if problem.rescaling.most_changes else reasons.RARE_VALUES
         reason = "" if certificates else reasons.NEAR_THRESHOLD if near else limit
-        attack = exact.confirmed(trials, tipping_sets) if exact else attack
+        if exact and (tipping_sets or (size or 0) <= self.up_to):
+            attack = exact.confirmed(trials, tipping_sets)
         return Finding(trials.target, direction, certificates, attack, reason)
 
     def _certified(
@@ -177,7 +201,7 @@ class ConvexFamily(Family):
 
 
 class TwoClassFamily(ConvexFamily):
-    prover_types = (InfluenceProver, CentredProver, BoxProver, EnergyProver)
+    prover_types = (InfluenceProver, EnergyProver, CentredProver, BoxProver)
 
     def direction(self, optimum: Optimum, goal: Halfspace) -> np.ndarray:
         return optimum.direction(goal.normal)
@@ -193,6 +217,9 @@ class TwoClassFamily(ConvexFamily):
             return SourceAttack(optimum, goal, SourceExchange(optimum, goal).search(), 0.0)
         solver_gap = abs(goal.normal @ (optimum.solver_hyperplanes[0] - optimum.exact.hyperplane))
         return ExchangeAttack(optimum, goal, Exchange(optimum, goal).search(), solver_gap)
+
+    def _may_withstand(self, optimum: Optimum, goal: Halfspace) -> bool:
+        return optimum.first_order(goal)[0] >= self.up_to
 
     def _most_provable(self, target: int) -> int:
         return min(self.problem.threat.size, self.problem.most_while_kept(self.problem.question.kept_classes(target)))

@@ -21,6 +21,7 @@ from flipbound._audit.estimator.refit import FittedModel
 from flipbound._audit.estimator.unwrap import unwrap
 from flipbound._audit.families.base import Family
 from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.results.decision import SETTLED
 from flipbound._audit.trials import SolverWatch
 from flipbound.errors import InputError
 from flipbound.evidence.audit.certificate import Established
@@ -118,7 +119,7 @@ class SearchFamily(Family):
 
     def find(self, target: int, lemmas: Established) -> Finding:
         own, trials = [results[target] for results in self.alone], self.trials(target)
-        if self._provable[target] and all(item.status == "impossible" for item in own):
+        if self._provable[target] and all(item.status in SETTLED for item in own):
             return Finding(target)
         offers = [item._changed_labels() for item in sorted(own, key=lambda item: item.upper or 0) if item.upper]
         with np.errstate(all="ignore"):

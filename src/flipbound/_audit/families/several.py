@@ -21,7 +21,7 @@ from flipbound._audit.estimator.refit import FittedModel, RefitError
 from flipbound._audit.families.base import Family
 from flipbound._audit.ledger import JointRun
 from flipbound._audit.prepare import AuditOptions, prepare
-from flipbound._audit.results.decision import Decision
+from flipbound._audit.results.decision import SETTLED, Decision
 from flipbound._audit.trials import Trial, Trials
 from flipbound.errors import InputError
 from flipbound.evidence.audit.certificate import Established
@@ -107,13 +107,13 @@ class SeveralFamily(Family):
             member.watch, member.surrogate  # noqa: B018
 
     def find(self, target: int, lemmas: Established) -> Finding:
-        if any(own[target].status == "impossible" for own in self.alone):
+        if any(own[target].status in SETTLED for own in self.alone):
             return Finding(target)
         with np.errstate(all="ignore"):
             demands = [Demand.of(member, own, target) for member, own in zip(self.members, self.alone, strict=True)]
             leader = self.members[leading_models(self.audited.members)[target]]  # whose score is reported
             others = [demand.trials for demand in demands if demand.member is not leader]
-            trials = JointTrials(leader.problem, leader.clean, target, leader.watch, others)
+            trials = JointTrials(leader.problem, leader.clean, target, leader.watch, self.up_to, others)
             search = PrefixSearch(trials, self.deadline, self.audited.flippable.copy(), self.effort.detours)
             self._improve(search, demands, max(demand.alone.upper or 1 for demand in demands))
         attack = trials.on_fresh_seeds(search.best.attack if search.best else None)

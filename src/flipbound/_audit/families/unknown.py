@@ -115,7 +115,7 @@ class UnknownFamily(Family):
         for _ in range(ROUNDS):
             changed = Exchange(self.stand_in, replace(halfspace, threshold=margin)).search()
             rows, reached = _leaving_both_classes(changed, self.problem.y), margin + changed.lead
-            if self.stand_in.deadline.passed:
+            if self.stand_in.deadline.passed or len(rows) > self.up_to:
                 break
             if frozenset(rows.tolist()) in tried:
                 if enough < math.inf or not changed.tips:

@@ -45,8 +45,9 @@ class VoteFamily(Family):
     def find(self, target: int, lemmas: Established) -> Finding:
         problem, contest = self.problem, self.problem.contest(target)
         tally, trials = counted_vote(problem, contest), self.trials(target)
-        bound, flips = int(min(tally.lower_bound(contest.challengers), problem.threat.size + 1)), None
-        if 0 < bound <= problem.threat.size:
+        most = min(problem.threat.size, self.up_to)
+        bound, flips = int(min(tally.lower_bound(contest.challengers), most + 1)), None
+        if 0 < bound <= most:
             with suppress(RefitError):
                 flips = (
                     self.part_attack.flips(tally, contest.challengers, target)

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ CUSHION = 1e-5  # relative: keeps a claim clear of the checker's own rounding on
 
 # Ever stronger lemmas, each with what its check establishes. One replaces the last of its kind and tolerance.
 Lemmas: TypeAlias = Iterator[tuple[Lemma, object]]
+# The bound that the earlier provers give a goal, for each multiple of the tolerance, up to the given bound.
+Proved: TypeAlias = Callable[[Any, int], dict[float, int]]
 Item = TypeVar("Item")
 
 
@@ -47,8 +49,10 @@ class Prover(ABC, Generic[Goal]):
     def accepts(cls, problem: ConvexProblem) -> bool:
         return cls.certificate.accepts(problem)
 
-    def lemmas(self, goals: Sequence[Goal], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
-        """Do the work that these targets share."""
+    def lemmas(
+        self, goals: Sequence[Goal], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
+        """Do the work that these targets share, as far as it promises to raise what is ``proved``."""
         return iter(())
 
     @abstractmethod

@@ -13,11 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 from flipbound._audit.newton import FINE
 from flipbound._audit.optimum import Optimum, rounded
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Prover, in_turns
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Proved, Prover, in_turns
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma, Sieve
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
@@ -30,6 +31,8 @@ from flipbound.utils.deadline import Deadline
 
 MULTIPLIER_TRIES = 10
 FEWEST_USEFUL = 40
+SPARSE_COST = 20  # of a product of two sparse rows, beside that of two dense ones
+FORECASTS, PILOTS = 200, 4  # targets whose first-order counts are taken, and those of them that are proved in advance
 ROUNDS, HEADROOM = 10, 1.07
 GROWTH = 1.25  # from one budget to the next
 FINE_SIDE = 0.5  # while the median side is under this, a bound loses only a few percent
@@ -50,6 +53,22 @@ def best_multiplier(movement: Movement) -> tuple[float, float]:
     return float(best.x), float(best.fun)
 
 
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A target whose bound from the earlier provers leaves room for boxes."""
+
+    halfspace: Halfspace
+    direction: np.ndarray
+    bound: int
+    top: int  # the most changes that it might withstand
+
+    def may_gain_beyond(self, region: Region) -> bool:
+        """Whether a larger budget might raise its bound, if its score's movement grew only in step with the budget."""
+        movement = region.movement(self.halfspace.normal[None], self.direction[None], region.budget)
+        forecast = best_multiplier(movement)[1] * max(1, self.bound / region.budget)
+        return region.budget < self.top and forecast < region.reference.distance(self.halfspace)
+
+
 class BoxProver(Prover[Halfspace]):
     certificate = BoxCertificate
 
@@ -57,15 +76,22 @@ class BoxProver(Prover[Halfspace]):
     def accepts(cls, problem: ConvexProblem) -> bool:
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
-    def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
-        """Build boxes up to the largest budget that one of these targets might withstand."""
-        top = 0
-        for halfspace in goals:
-            if deadline.passed or top >= min(self.optimum.threat.size, self._most_useful):
-                break
-            top = min(max(top, self.optimum.first_order(halfspace)[0]), self._most_useful)
-        top = min(top, self.optimum.problem.tolerance(0).most_changes)
-        yield from in_turns(self._ladder(tol_multiple, top, deadline) for tol_multiple in tol_multiples)
+    def lemmas(
+        self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
+        """Try the earlier provers on a few targets, and build boxes only for the budgets that might beat them there."""
+        optimum, most = self.optimum, min(self._most_useful, self.optimum.problem.most_covered(0))
+        sample = goals[:: -(-len(goals) // FORECASTS) or 1] if most else ()
+        counted = sorted(((optimum.first_order(goal)[0], i) for i, goal in enumerate(sample) if not deadline.passed))
+        counted = [pair for pair in counted if pair[0]]
+        places = np.unique(np.linspace(0, len(counted) - 1, PILOTS).round().astype(int)).tolist() if counted else []
+        pilots: dict[float, list[Pilot]] = {tol_multiple: [] for tol_multiple in tol_multiples}
+        for changes, i in (counted[place] for place in places if not deadline.passed):
+            top = min(changes, most)
+            for tol_multiple, bound in proved(sample[i], top + 1).items():
+                if bound <= top:
+                    pilots[tol_multiple].append(Pilot(sample[i], optimum.direction(sample[i].normal), bound, top))
+        yield from in_turns(self._ladder(multiple, some, deadline) for multiple, some in pilots.items() if some)
 
     @property
     def _most_useful(self) -> int:
@@ -75,13 +101,16 @@ class BoxProver(Prover[Halfspace]):
             return 0
         return max(FEWEST_USEFUL, d // 2)
 
-    def _ladder(self, tol_multiple: float, top: int, deadline: Deadline) -> Lemmas:
-        optimum = self.optimum
+    def _ladder(self, tol_multiple: float, pilots: list[Pilot], deadline: Deadline) -> Lemmas:
+        optimum, budgets = self.optimum, range(min(p.bound for p in pilots), max(p.top for p in pilots) + 1)
         reference = ReferenceFit.of(optimum.problem, optimum.exact.hyperplane, tol_multiple)
         lemma, regions = BoxLemma(tol_multiple, reference.hyperplane, ()), dict[int, Region]()
-        for boxes, region in ladder(reference, top, optimum.effort.gram_cells, optimum.effort.narrowing_rows, deadline):
+        cells = optimum.effort.gram_cells / (SPARSE_COST if sparse.issparse(optimum.objective.X) else 1)
+        for boxes, region in ladder(reference, budgets, cells, optimum.effort.narrowing_rows, deadline):
             lemma, regions = replace(lemma, boxes=(*lemma.boxes, boxes)), regions | {boxes.budget: region}
             yield lemma, regions
+            if not any(pilot.may_gain_beyond(region) for pilot in pilots):
+                return
 
     def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         return BoxSearches(self.optimum, lemmas, goal, self.optimum.objective.require_hyperplane(direction))
@@ -156,15 +185,15 @@ class BoxSearch:
 
 
 def ladder(
-    reference: ReferenceFit, top: int, gram_cells: float, narrowing_rows: int, deadline: Deadline
+    reference: ReferenceFit, budgets: range, gram_cells: float, narrowing_rows: int, deadline: Deadline
 ) -> Iterator[tuple[Boxes, Region]]:
-    """Yield checked boxes for growing budgets up to ``top``, until they no longer close."""
+    """Yield checked boxes for some of these budgets, from the first up, until they no longer close."""
     m, d = reference.objective.X.shape
     sides, multipliers = np.full((2, m), NARROWEST), None
-    reached, ceiling, budget = 0, top + 1, 1
-    while reached < budget < ceiling and not deadline.passed:
+    reached, top, ceiling, budget = 0, budgets[-1], budgets.stop, budgets.start
+    while max(reached, budgets.start - 1) < budget < ceiling and not deadline.passed:
         guess = sides * (budget / reached) if reached else sides
-        narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and np.median(guess) > FINE_SIDE / 2
+        narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > FINE_SIDE / 2)
         start = Boxes(budget, guess, max(budget, min(m, int(gram_cells // m))), multipliers)
         found = None
         with suppress(VerificationError), np.errstate(all="ignore"):

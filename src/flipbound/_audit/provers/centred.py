@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flipbound._audit.optimum import rounded
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Prover
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Proved, Prover
 from flipbound._audit.provers.boxes import best_multiplier, close
 from flipbound.evidence.audit.boxes.centred import (
     Centre,
@@ -39,7 +39,9 @@ class CentredProver(Prover[Halfspace]):
         largest = threat.most_rows[centred_bound(threat) - 1]
         return largest <= LARGEST_SOURCE * len(problem.y) and (threat.sources is None or threat.size <= MOST_SOURCES)
 
-    def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(
+        self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
         optimum, needed = self.optimum, centred_bound(self.optimum.threat) - 1
         owned, m = owned_rows(optimum.threat), len(optimum.problem.y)
         if m * optimum.threat.editable.sum() > optimum.effort.gram_cells:
@@ -47,7 +49,7 @@ class CentredProver(Prover[Halfspace]):
         if not any(optimum.first_order(goal)[0] >= needed for goal in goals if not deadline.passed):
             return
         # Narrowing takes every product of two rows, for each source.
-        narrow = len(owned) * m**2 <= 5 * optimum.effort.narrowing_rows**2
+        narrow = len(owned) * m**2 <= optimum.effort.gram_cells / 2.5
         for tol_multiple in tol_multiples:
             found = {}
             for index in np.argsort([-rows.sum() for rows in owned]).tolist():  # the likeliest to fail first

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flipbound._audit.provers.base import Lemmas, Proof, ProofSearch, Prover, in_turns
+from flipbound._audit.provers.base import Lemmas, Proof, ProofSearch, Proved, Prover, in_turns
 from flipbound._audit.provers.energy import (
     TILT_GAIN,
     Descents,
@@ -57,7 +57,9 @@ class RestProver(Prover[Contest]):
         challengers = sorted(contest.challengers, key=lambda c: roots[c])
         return float(scores[keeper] - roots[challengers[0]] * norms[keeper]), [keeper, *challengers]
 
-    def lemmas(self, goals: Sequence[Contest], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(
+        self, goals: Sequence[Contest], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
         needs: list[list[tuple[int, float]]] = [[] for _ in self._provers]
         for contest in goals:
             barrier, classes = self._barrier(contest)
@@ -70,7 +72,9 @@ class RestProver(Prover[Contest]):
         def of_class(label: int) -> Iterator[tuple[int, Lemma, object]]:
             part = self.optimum.parts[label]
             empty, effort = EnergyLemma(0, part.exact.hyperplane, ()), 2 / len(needs)
-            for lemma, bounds in growing_lemmas(part, empty, Needs.of(part, needs[label]), deadline, effort):
+            for lemma, bounds in growing_lemmas(
+                part, empty, Needs.of(part, needs[label]), max(tol_multiples), deadline, effort
+            ):
                 yield label, lemma, bounds
 
         parts: list[tuple[Lemma, ...]] = [()] * len(needs)
@@ -125,17 +129,19 @@ class SoftmaxProver(Prover[Contest]):
             energies[challenger] = float((normal @ fit.hyperplane) ** 2 / (normal @ fit.inverse @ normal))
         return keeper, dict(sorted(energies.items(), key=lambda pair: pair[1]))
 
-    def lemmas(self, goals: Sequence[Contest], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(
+        self, goals: Sequence[Contest], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
         fit = self.optimum.softmax
         lemma = SoftmaxLemma(0, fit.hyperplane, ())
         problem = self.optimum.problem
         strongest = (problem.weights * self.optimum.threat.editable) ** 2 * fit.leverages(problem.y).max(axis=0)
         # Without a tilt, no more than the least energy can be excluded, and that is about half the Hessian's.
         energies = [min(self._duels(goal)[1].values()) / (2 * TILT_GAIN) for goal in goals]
-        needs = Needs(self.optimum.threat.size, energies, float(strongest.max()))
+        needs = Needs(int(min(self.optimum.threat.size, self.optimum.up_to)), energies, float(strongest.max()))
         if needs.one_change > max(energies, default=0) * 2 * TILT_GAIN:
             return  # a single change may bring more energy than any target takes, so no bound could pass 1
-        yield from growing_lemmas(self.optimum, lemma, needs, deadline, effort=1.5)
+        yield from growing_lemmas(self.optimum, lemma, needs, max(tol_multiples), deadline, effort=1.5)
 
     def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := SoftmaxLemma.bounds(lemmas)) is None:

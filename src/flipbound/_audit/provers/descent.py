@@ -7,17 +7,22 @@ preconditioner. SciPy's takes one problem at a time, and would spend its time ou
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from flipbound.evidence.audit.energy.minorants import Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
+from flipbound.evidence.audit.losses import Logistic
 from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents, class_moves, divergences, row_sums
 from flipbound.utils.matrices import Matrix
 
 MEMORY = 8
+FEWEST_POINTS, FEWEST_CELLS, FULLEST = 12, 400_000, 0.4  # for which the compiled sum is the quicker one
 HOMOGENEITY = 1.7  # an energy grows about as this power of the step
 CELLS_AT_ONCE = 1 << 16  # points x rows: stays in the cache
 
@@ -44,10 +49,23 @@ class Envelope:
         rows = [*knees, merged.y, terms.scores, terms.slopes, minorants.shifts, merged.weights, *lowered]
         return cls(minorants, single_X, np.array(rows, np.float32))
 
+    @cached_property
+    def _compiled_rows(self) -> sparse.csr_array | None:
+        """The rows for the compiled sum, if they are many and mostly zeros."""
+        cells, is_logistic = math.prod(self.X.shape), isinstance(self.minorants.terms.merged.loss, Logistic)
+        if is_logistic and cells >= FEWEST_CELLS and (self.X != 0).sum() <= FULLEST * cells:
+            return sparse.csr_array(self.X)
+        return None
+
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low, high, labels, scores, clean_slopes, shifts, weights, extra_slopes, extra_offsets = self.rows
         gradients, offsets = self.minorants.penalty_lines(points)
         totals = np.vecdot(gradients, points) - offsets.sum(axis=1) - float(extra_offsets @ weights)
+        if len(points) >= FEWEST_POINTS and self._compiled_rows is not None:
+            from flipbound._audit.provers.sparse_descent import row_totals  # only now, as it loads the compiler
+
+            values, slopes = row_totals(self._compiled_rows, self.rows, points)
+            return totals + values, gradients + slopes
         moves, step = points.astype(np.float32) @ self.X.T, max(1, CELLS_AT_ONCE // len(labels))
         for start in range(0, len(points), step):
             u = moves[start : start + step]

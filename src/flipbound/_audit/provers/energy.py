@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from flipbound._audit.optimum import Optimum, rounded
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Prover
+from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Proved, Prover
 from flipbound._audit.provers.descent import Function, energy_under, nearest_point, resistance, single_precision
 from flipbound._audit.provers.shells import ShellSearch
 from flipbound.evidence.audit.certificate import Established
@@ -64,7 +64,9 @@ class Needs:
         )
 
 
-def growing_lemmas(optimum: Optimum, lemma: EnergyLemma, needs: Needs, deadline: Deadline, effort: float = 1) -> Lemmas:
+def growing_lemmas(
+    optimum: Optimum, lemma: EnergyLemma, needs: Needs, tol_multiple: float, deadline: Deadline, effort: float = 1
+) -> Lemmas:
     """Add shells to an empty lemma while they can help, with this multiple of the audit's effort."""
     if not needs.changes or not needs.energies:
         return
@@ -79,7 +81,11 @@ def growing_lemmas(optimum: Optimum, lemma: EnergyLemma, needs: Needs, deadline:
         lemma = replace(lemma, shells=(*lemma.shells, shell))
         yield lemma, (bounds := lemma.established(problem, reaches))
         capped, before = len(bounds.levels[-1].supply_sums) - 1, capped
-        if capped >= needs.changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
+        # A bound that is pursued only so far must reach its end for the solver too.
+        covered = bounds.levels[-1].most_capped(
+            min(capped, needs.changes), tol_multiple * (needs.changes == optimum.up_to)
+        )
+        if covered >= needs.changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
             break
         energy *= SHELL_RATIO
 
@@ -114,9 +120,13 @@ class EnergyProver(Prover[Halfspace]):
     def accepts(cls, problem: ConvexProblem) -> bool:
         return super().accepts(problem) and not problem.is_linear_in_labels  # for that, `InfluenceProver` is exact
 
-    def lemmas(self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], deadline: Deadline) -> Lemmas:
+    def lemmas(
+        self, goals: Sequence[Halfspace], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
+    ) -> Lemmas:
         needs = Needs.of(self.optimum, [self.optimum.first_order(goal) for goal in goals if not deadline.passed])
-        yield from growing_lemmas(self.optimum, EnergyLemma(0, self.optimum.exact.hyperplane, ()), needs, deadline)
+        yield from growing_lemmas(
+            self.optimum, EnergyLemma(0, self.optimum.exact.hyperplane, ()), needs, max(tol_multiples), deadline
+        )
 
     def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := EnergyLemma.bounds(lemmas)) is None:

@@ -81,7 +81,7 @@ class ShellSearch:
         lines, settled = reach.lasting_minorants(), np.zeros_like(open_rates)
         energy, T = energy_under(lines, self._single_X), self.terms.metric(TYPICAL_MOVE * reach.sides(reach.energy)).T
         found = [(np.arange(0), reach.cuts.residuals[:0], reach.cuts[np.arange(0)])]
-        for _ in range(0, most, BATCH):
+        for _ in range(round(most / BATCH)):  # under half a batch would leave the greatest supplies as they are
             least = self._least_that_counts((rates * settled[ends_of_rows]).max(axis=0), reach.energy)
             waiting = open_rates * neighbours.sides
             # Rows of equal supply are often neighbours, and one point among them will serve the others.

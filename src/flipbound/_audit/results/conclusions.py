@@ -53,7 +53,7 @@ class Conclusions:
             _unsearched(audited, i),
             lower=conclusion.lower,
             lower_converged=conclusion.lower_converged,
-            status=conclusion.status(audited.problem.threat.size, complete),
+            status=conclusion.status(audited.problem.threat.size, audited.record.up_to, complete),
             lower_basis=basis,
             reason=reasons.FORMAT_1 if basis == OF_MINIMISER else self._reason(conclusion, findings, complete),
             failed_refits=sum(finding.refits.failures for finding in findings),
@@ -78,7 +78,7 @@ class Conclusions:
         if conclusion.lower < conclusion.lower_converged:
             inherited = "".join(finding.reason for finding in findings) if self.audited.members else ""
             return reasons.MISSES.get(self._miss) or record.solver_reason or inherited
-        ceiling, is_open = record.ceiling, conclusion.lower <= self.audited.problem.threat.size
+        ceiling, is_open = record.ceiling, conclusion.lower <= (record.up_to or self.audited.problem.threat.size)
         # A proof weakens as it nears a ceiling, so that is named from halfway.
         if ceiling and is_open and ceiling.changes < min(2 * conclusion.lower + 1, conclusion.upper or math.inf):
             return ceiling.reason

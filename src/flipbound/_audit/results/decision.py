@@ -11,6 +11,7 @@ from flipbound._audit.audited import AuditedModel
 from flipbound.evidence.audit.threats import REMOVED
 
 PROVED, TRIVIAL, OF_MINIMISER = "proved", "trivial", "proved of the exact minimiser"
+SETTLED = ("impossible", "withstands")  # the statuses of a target for which there is no set to look for
 CONFIRMED, BOTH = "confirmed by refit", "proved and confirmed by refit"
 
 
@@ -32,7 +33,7 @@ class Decision:
     upper : int or None
         This many changes are enough; None if no way was found.
     status : str
-        One of "exact", "bounded", "impossible", "not found", "cut short" and "not reproduced".
+        One of "exact", "bounded", "impossible", "withstands", "not found", "cut short" and "not reproduced".
     prediction : object
         The model's decision on the clean labels.
     score, score_after : float

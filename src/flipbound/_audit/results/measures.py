@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from statistics import median_low
 
 import numpy as np
+from scipy.special import logit
 
 from flipbound._audit.audited import AuditedModel
-from flipbound._audit.ledger import Yardstick
+from flipbound._audit.ledger import LEAST_REFITS, Yardstick
 from flipbound._audit.results.decision import Decision
 from flipbound._audit.results.wording import Wording
 from flipbound.errors import counted
 from flipbound.report.content import AccuracyCurve, BudgetColumn, least_needed, most_needed
 from flipbound.utils.phrases import percent
 
+FEWEST_PEERS, PEERS = 5, 10  # the decisions next nearer to the cut-off, with which one is compared
 FEW_TRIALS = 50  # under this, a percentage would look more precise than it is
 
 
@@ -68,16 +72,22 @@ class Measures:
         return None if self.accuracy is None or self.accuracy.unasked else self.accuracy
 
     def columns(self) -> list[BudgetColumn]:
-        columns = [BudgetColumn("moved at random", self._moved)] if self.yardstick.moved else []
+        columns = [BudgetColumn("moved at random", self._moved)] if self._refits else []
         if accuracy := self.certified:
             columns.append(BudgetColumn("certified accuracy", lambda k: percent(accuracy.certified(k))))
         return columns
 
+    @property
+    def _refits(self) -> int:
+        """The most refits that a line of the yardstick rests on, or 0 if none has enough to mean something."""
+        most = max((len(self.yardstick.at(k)) for k, _ in self.yardstick.moved), default=0)
+        return most if most >= LEAST_REFITS else 0
+
     def _moved(self, k: int) -> str:
         counts = self.yardstick.at(k)
         trials = len(counts) * int(self.audited.open.sum())
-        if not trials:
-            return "fit failed" if (k, 0) in self.yardstick.moved else "not tried"
+        if len(counts) < LEAST_REFITS:
+            return ""
         return f"{sum(counts)} of {trials}" if trials < FEW_TRIALS else percent(sum(counts) / trials)
 
     def notes(self) -> list[str]:
@@ -85,7 +95,7 @@ class Measures:
         nouns, subject = wording.nouns, wording.subject
         if settled := int(((self.audited.prediction == self.audited.refit_prediction) & ~self.audited.open).sum()):
             lines.append(f"The shares leave out the {counted(settled, nouns.item)} with {nouns.settled}.")
-        if fits := max((len(self.yardstick.at(k)) for k, _ in self.yardstick.moved), default=0):
+        if fits := self._refits:
             lines.append(
                 f"Moved at random: the {subject.noun}s that so many {wording.threat.at_random} {nouns.broken}, in "
                 f"up to {counted(fits, 'refit')} for each line. It is measured, not proved."
@@ -103,3 +113,26 @@ class Measures:
         if (training := self.audited.record.training_accuracy) is not None:
             shares.append(f"{percent(training)} on its {counted(len(self.audited.y), 'training row')}")
         return [f"Accuracy: {', and '.join(shares)}."] if shares else []
+
+
+def confident_yet_fragile(audited: AuditedModel, items: Sequence[Decision]) -> list[tuple[Decision, int]]:
+    """Find the decisions that are far from the cut-off, yet take under half the changes of those just nearer to it.
+
+    Each comes with the median of those others' upper bounds. The most surprising is first.
+    """
+    if not audited.question.targets_are_rows or not Wording.of(audited).victim.is_one_model:
+        return []
+    ranked, found = sorted(items, key=partial(_confidence, audited)), []
+    for place in range(max(len(ranked) // 2, FEWEST_PEERS), len(ranked)):
+        item, usual = ranked[place], median_low(peer.upper or peer.lower for peer in ranked[:place][-PEERS:])
+        if item.upper and 2 * item.upper < usual:
+            found.append((item, usual))
+    return sorted(found, key=lambda pair: (pair[0].upper or 0) / pair[1])
+
+
+def _confidence(audited: AuditedModel, item: Decision) -> float:
+    """Measure a decision's distance from the cut-off, in log-odds where there are two classes and a probability."""
+    threshold, response = audited.record.threshold, audited.record.response
+    if item.probability is None or len(audited.classes) > 2 or response == "decision_function":
+        return abs(item.score - (threshold or 0))
+    return float(abs(logit(item.probability) - logit(threshold or 0.5)))

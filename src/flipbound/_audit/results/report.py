@@ -8,7 +8,16 @@ from statistics import median_low
 from flipbound._audit.audited import AuditedModel
 from flipbound._audit.results.decision import Decision
 from flipbound._audit.results.measures import Measures
-from flipbound._audit.results.summary import ALONE, Decisions, findings_lines, model_lines, set_notes, source_parts
+from flipbound._audit.results.summary import (
+    ALONE,
+    Decisions,
+    findings_lines,
+    model_lines,
+    set_notes,
+    solver_lines,
+    source_parts,
+    surprises,
+)
 from flipbound._audit.results.wording import STOPPING_RULE, Wording
 from flipbound.report.content import ReportWords, Section, UserText
 from flipbound.report.flips import one_at_a_time
@@ -24,10 +33,11 @@ def report_words(
     audited, wording = results.dataset, Wording.of(results.dataset)
     threat, subject, nouns = wording.threat, wording.subject, wording.nouns
     assumptions = [threat.assumption, one_at_a_time(nouns), *wording.victim.assumptions, REFITS]
-    if (
-        results.run.format == 1 or audited.record.vote
-    ):  # bounds for the exact minimiser alone, or a model with no solver
+    if results.run.format == 1 or audited.record.vote:  # the first has no bounds for a solver, and the second no solver
         assumptions.remove(STOPPING_RULE)
+    if (rule := audited.record.rule) is not None:
+        assumptions.append(f"The solver is {rule.solver}{f', with tol={rule.tol:g}' * bool(rule.tol)}.")
+    assumptions += solver_lines(results)
     assumptions += subject.assumptions
     if values:  # a model's settings can hold cell values, such as an encoder's categories
         assumptions.append(f"The model in full: {audited.record.description}")
@@ -46,7 +56,7 @@ def report_words(
         columns=subject.columns(),
         items_are_rows=audited.question.targets_are_rows,
         item_note=partial(_movement, audited),
-        sections=[_members_section(members)] if members else [],
+        sections=[section for section in (surprises(results), members and _members_section(members)) if section],
         budget_columns=measures.columns(),
         budget_notes=measures.notes(),
         accuracy=measures.certified.curve() if measures.certified else None,

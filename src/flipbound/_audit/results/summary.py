@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import median_low
 from textwrap import shorten
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from flipbound._audit import reasons
 from flipbound._audit.audited import AuditedModel
 from flipbound._audit.results.decision import OF_MINIMISER, Decision
-from flipbound._audit.results.measures import Measures
+from flipbound._audit.results.measures import Measures, confident_yet_fragile
 from flipbound._audit.results.wording import Wording
 from flipbound.errors import counted, quoted
 from flipbound.evidence.audit.threats import Flip
@@ -39,9 +40,6 @@ def model_lines(audited: AuditedModel) -> list[str]:
         response = "probability" if model.response == "predict_proba" else "score"
         positive = quoted(audited.classes[model.positive])
         lines.append(f"Cut-off: {positive} where its {response} is {model.threshold:g} or more.")
-    if model.rule is not None:
-        limit = f" to tol={model.rule.tol:g}" if model.rule.tol else ""
-        lines.append(f"Lower bounds hold for every fit in which its solver, {model.rule.solver}, converges{limit}.")
     if audited.sources is not None:
         sizes = np.bincount(audited.sources)
         lines.append(f"The rows come from {counted(len(sizes), 'source')}, of {brief(sizes.min(), sizes.max())} rows.")
@@ -79,18 +77,50 @@ def findings_lines(results: Decisions, refit_errors: list[str]) -> list[str]:
     lines += wording.scope
     if settled := sum(item.upper == 0 for item in results):
         lines.append(f"{settled:,} of them had {wording.nouns.settled}.")
-    meanings = _statuses(wording)
+    meanings = _statuses(results.dataset)
     lines += [f"{statuses[status]:,} of them {words}." for status, words in meanings.items() if statuses[status]]
-    limits = Counter(_limit(item) for item in results if item.lower and item.reason)
+    limits = Counter(_limit(item) for item in results if item.lower == item.lower_converged > 0 and item.reason)
     lines += [f"For {count:,} of them {limit}." for limit, count in limits.items()]
     if failed := sum(item.failed_refits for item in results):
         lines.append(_failures(refit_errors, failed))
     return lines
 
 
-def _statuses(wording: Wording) -> dict[str, str]:
+def solver_lines(results: Decisions) -> list[str]:
+    """Say where a tighter solver would raise the lower bound: by how much, and with which setting."""
+    by_reason: dict[str, list[Decision]] = defaultdict(list)
+    for item in results:
+        if item.lower < item.lower_converged and item.lower_basis != OF_MINIMISER:
+            by_reason[item.reason].append(item)
+    noun = Wording.of(results.dataset).subject.noun
+    lines = []
+    for reason, items in by_reason.items():
+        now, then = (median_low(getattr(item, bound) for item in items) for bound in ("lower", "lower_converged"))
+        lines.append(
+            f"For {counted(len(items), noun)} the median lower bound could rise from {now:,} to {then:,}: {reason}."
+        )
+    return lines
+
+
+def surprises(results: Decisions) -> Section | None:
+    """List the decisions that are confident and yet fragile."""
+    if not (found := confident_yet_fragile(results.dataset, results.contested)):
+        return None
+    nouns = Wording.of(results.dataset).nouns
+    table = [(nouns.item, "score", nouns.heading, "others near that score")]
+    table += [(quoted(item.id), f"{item.score:.3g}", interval(item), f"{usual:,}") for item, usual in found[:SHOWN]]
+    note = (
+        f"{counted(len(found), 'decision')} far from the cut-off took under half the {nouns.change}s of those just "
+        "nearer to it. Such a decision rests on few training rows, so look at those first."
+    )
+    return Section("Confident and yet fragile", [note], table)
+
+
+def _statuses(audited: AuditedModel) -> dict[str, str]:
+    wording, up_to = Wording.of(audited), audited.record.up_to
     threat, subject = wording.threat, wording.subject
     return {
+        "withstands": f"withstood {counted(up_to or 0, wording.nouns.change)}, as is proven; no more were asked about",
         "impossible": f"cannot be {wording.nouns.broken} by {threat.nouns.changing} {threat.editable}",
         "not found": "withstood every set that was tried, which proves no more than the lower bound",
         "cut short": "ran out of time: the bounds hold, but more time may tighten them",
@@ -103,7 +133,7 @@ def _limit(item: Decision) -> str:
     if item.lower_basis == OF_MINIMISER:
         return f"the lower bound may not hold for the model's solver: {reasons.FORMAT_1}"
     if item.lower < item.lower_converged:
-        return f"the lower bound is under the exact minimiser's: {item.reason}"
+        return f"the lower bound could rise to {item.lower_converged:,}: {item.reason}"
     return f"the lower bound {'is only the trivial 1' if item.lower == 1 else 'stops early'}: {item.reason}"
 
 
@@ -131,6 +161,10 @@ def summary(
         lines += ["", f"{groups.heading}:", *aligned(groups.table), *groups.paragraphs]
     if results.contested:
         lines += ["", *_most_fragile(results, wording)]
+    if news := surprises(results):
+        lines += ["", f"{news.heading}:", *aligned(news.table), *news.paragraphs]
+    if tighter := solver_lines(results):
+        lines += ["", *tighter]
     if recurring:
         units = "Training rows" if results.dataset.sources is None else "Sources"
         ids = ", ".join(f"{quoted(id)} ({count:,})" for id, count in recurring)
@@ -157,8 +191,6 @@ def _most_fragile(results: Decisions, wording: Wording) -> list[str]:
         ]
     if any(item.fresh_seeds for item in fragile):
         columns["fresh seeds"] = [f"{i.fresh_seeds_worked} of {i.fresh_seeds}" * bool(i.fresh_seeds) for i in fragile]
-    if any(item.lower < item.lower_converged for item in fragile):
-        columns["lower if converged"] = [f"{item.lower_converged:,}" for item in fragile]
     heading = (
         [f"The {SHOWN} {subject}s that take the fewest {nouns.change}s:"] if len(results.contested) > SHOWN else []
     )
@@ -184,15 +216,14 @@ def _answer(audited: AuditedModel, item: Decision, refit_errors: list[str]) -> l
         return [never, *wording.scope, *([f"But {_limit(item)}."] if item.reason else [])]
     lines = [f"The number of {nouns.change}s that {succeeds} is {span(item.lower, item.upper)}.", *wording.scope]
     if item.lower > 1 and item.lower_basis != OF_MINIMISER:
-        changed = "the vote" if audited.record.vote else "a fit that converges"
-        lines.append(f"A checked proof shows that no fewer than {item.lower:,} change {changed}.")
-    if item.lower_converged > item.lower or item.lower_basis == OF_MINIMISER:
+        lines.append(f"A checked proof shows that no fewer than {item.lower:,} will do.")
+    if item.lower_basis == OF_MINIMISER:
         lines.append(f"A checked proof shows that no fewer than {item.lower_converged:,} tip the exact minimiser.")
     if item.reason:
         lines.append(f"Here {_limit(item)}.")
     if item.failed_refits:
         lines.append(_failures(refit_errors, item.failed_refits))
-    if meaning := _statuses(wording).get(item.status):
+    if meaning := _statuses(audited).get(item.status):
         lines.append(f"It {meaning}.")
     if item.upper is not None:
         if item.sources:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flipbound._bounds.solvers.jit import aligned, padded, subroutine
 from flipbound._bounds.solvers.tableau import pivot
+from flipbound.utils.jit import aligned, padded, subroutine
 
 ZERO = 1e-9  # a smaller λ is not a member
 SMALLEST_PIVOT = 1e-7

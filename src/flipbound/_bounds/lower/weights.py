@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flipbound._bounds.lower.pricing import SHARES, ZERO, Vertex, move, open_at
-from flipbound._bounds.solvers.jit import compiled, subroutine
+from flipbound.utils.jit import compiled, subroutine
 
 STIFFNESS = 0.5  # how far a row's price rises when its load rises by its whole capacity
 HEAT = 0.004  # noise in the walk: enough to break ties; more finds worse conflicts

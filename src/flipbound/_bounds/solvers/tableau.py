@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flipbound._bounds.solvers.jit import subroutine
+from flipbound.utils.jit import subroutine
 
 
 @subroutine

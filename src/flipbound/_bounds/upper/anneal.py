@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipbound._bounds.solvers.jit import compiled, subroutine
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.jit import compiled, subroutine
 from flipbound.utils.matrices import Matrix
 
 MOMENTUM = 0.9

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from flipbound._bounds.solvers.jit import compiled, subroutine
 from flipbound._bounds.solvers.tableau import pivot
+from flipbound.utils.jit import compiled, subroutine
 
 CROSSINGS = 16  # looked at in each direction
 TEMPERATURE = 0.35  # in rows: one more error is taken about one time in seventeen

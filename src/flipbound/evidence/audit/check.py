@@ -85,11 +85,13 @@ class Conclusion:
             attack=attack,
         )
 
-    def status(self, most_changes: int, complete: bool) -> str:
+    def status(self, most_changes: int, up_to: int | None, complete: bool) -> str:
         if self.lower == self.upper:
             return "exact"
         if self.lower > most_changes:
             return "impossible"
+        if up_to is not None and self.lower > up_to:
+            return "withstands"
         if not complete:
             return "cut short"
         return "not found" if self.upper is None else "bounded"

@@ -134,6 +134,15 @@ class ConvexProblem(AuditProblem):
         """
         if not (tol_multiple == 0 or 1 <= tol_multiple < np.inf):
             raise VerificationError("a multiple of the tolerance is 0, or else 1 or more")
+        if tol_multiple not in self._tolerances:
+            self._tolerances[tol_multiple] = self._tolerance(tol_multiple)
+        return self._tolerances[tol_multiple]
+
+    @cached_property
+    def _tolerances(self) -> dict[float, Tolerance]:
+        return {}
+
+    def _tolerance(self, tol_multiple: float) -> Tolerance:
         tolerance = self._solver_tolerance.widened(tol_multiple) if tol_multiple else Tolerance.exact(self.objective)
         # Beyond these changes, the steps before the model may do what the proofs do not follow.
         by_encoders = len(self.y) if self.form.most_changes is None else self.form.most_changes
@@ -192,9 +201,10 @@ class Softmax(ConvexProblem):
     def rounding(self) -> float:
         return self.objective.rounding * self.n_classes
 
-    def tolerance(self, tol_multiple: float) -> Tolerance:
-        tolerance = super().tolerance(tol_multiple).repeated(self.n_classes)
-        return replace(tolerance, most_changes=min(tolerance.most_changes, self._most_with_every_class))
+    def _tolerance(self, tol_multiple: float) -> Tolerance:
+        tolerance = super()._tolerance(tol_multiple).repeated(self.n_classes)
+        with_every_class = self.most_while_kept(range(self.n_classes))  # without one, it fits the others differently
+        return replace(tolerance, most_changes=min(tolerance.most_changes, with_every_class))
 
     def gradient(self, hyperplanes: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return the objective's gradient for the classes ``y``. ``hyperplanes`` has a row for each class."""
@@ -205,11 +215,6 @@ class Softmax(ConvexProblem):
 
     def meets_rule(self, hyperplanes: np.ndarray, y: np.ndarray) -> bool:
         return self.tolerance(1).covers(self.gradient(hyperplanes, y), self.threat.count(np.flatnonzero(y != self.y)))
-
-    @cached_property
-    def _most_with_every_class(self) -> int:
-        """The most changes that leave every class a row. Without one class, a softmax fits the others differently."""
-        return self.most_while_kept(range(self.n_classes))
 
     def _under(self, rule: StoppingRule) -> Tolerance:
         """Scale up one class's tolerance: a softmax's sums, curvature and loss at 0 are within these factors of it."""

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from flipbound.evidence.audit.energy.terms import Terms
-from flipbound.evidence.audit.losses import FORMULA_ERROR
+from flipbound.evidence.audit.losses import FORMULA_ERROR, Loss
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.rounding import EPSILON
 
@@ -61,6 +61,14 @@ class Lines(Protocol):
     def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts: ...
 
 
+def _tilted_energy(
+    loss: Loss, y: np.ndarray, scores: np.ndarray, clean_slopes: np.ndarray, shifts: np.ndarray, u: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    slopes, curvatures = loss.derivatives(y, scores + u)
+    rises, lever = slopes - clean_slopes, u + shifts
+    return lever * rises, rises + lever * curvatures
+
+
 @dataclass(frozen=True, eq=False)
 class Minorants:
     """Lines under the terms' tilted energies, valid while every u is within ``sides``."""
@@ -82,10 +90,11 @@ class Minorants:
 
     def row_energy(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return f and its derivative, for a weight of 1."""
-        merged, lever = self.terms.merged, u + self.shifts
-        slopes, curvatures = merged.loss.derivatives(merged.y, self.terms.scores + u)
-        rises = slopes - self.terms.slopes
-        return lever * rises, rises + lever * curvatures
+        return _tilted_energy(self.terms.merged.loss, *self._constants, u)
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        return np.array([self.terms.merged.y, self.terms.scores, self.terms.slopes, self.shifts])
 
     @cached_property
     def _row_ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,19 +106,19 @@ class Minorants:
         """The lowest and the highest u whose tangent passes under f at the box's ends. Both lie where f is convex."""
         terms, (ends, at_ends) = self.terms, self._row_ends
         span = np.array(terms.merged.loss.convex_span(terms.merged.y, terms.scores - self.shifts)) - terms.scores
-        outer = ends.clip(*span)
-        inner = outer[::-1]
-
-        def passes_under(u: np.ndarray) -> np.ndarray:
-            values, slopes = self.row_energy(u)
-            return values + slopes * (ends - u) <= at_ends
-
-        inner = np.where(passes_under(outer), outer, inner)
+        knees = ends.clip(*span)
+        values, slopes = self.row_energy(knees)
+        sides, rows = np.nonzero(~(values + slopes * (ends - knees) <= at_ends))  # the others have their knee
+        end, at_end, span = ends[sides, rows], at_ends[sides, rows], span[:, rows]
+        inner, outer = np.arcsinh(knees[1 - sides, rows]), np.arcsinh(knees[sides, rows])  # a box may be very wide
+        energy = partial(_tilted_energy, terms.merged.loss, *self._constants[:, rows])
         for _ in range(BISECTIONS):
-            middle = np.sinh((np.arcsinh(inner) + np.arcsinh(outer)) / 2).clip(*span)  # a box may be very wide
-            under = passes_under(middle)
+            u = np.sinh(middle := (inner + outer) / 2)
+            values, slopes = energy(u)
+            under = values + slopes * (end - u) <= at_end
             inner, outer = np.where(under, middle, inner), np.where(under, outer, middle)
-        return inner
+        knees[sides, rows] = np.sinh(inner).clip(*span)
+        return knees
 
     def row_lines(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the slope and offset of a line under each row's f, for a weight of 1: f(u) >= slope·u - offset.

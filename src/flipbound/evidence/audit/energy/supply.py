@@ -6,7 +6,7 @@ See "The cap" in docs/reference/audit-evidence.md.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -31,6 +31,7 @@ class Level:
     below: float
     energy: float
     top: Level | None = None  # the highest level of its shell, unless this is it
+    _extra_supplies: dict[tuple[int, float], float] = field(default_factory=dict)  # as all targets ask for them
 
     @property
     def _sides(self) -> np.ndarray:
@@ -97,6 +98,11 @@ class Level:
 
     def extra_supply(self, k: int, tol_multiple: float) -> float:
         """Bound the energy from other causes: the reference's gradient, the solver's ρ, and a drift in the weights."""
+        if (k, tol_multiple) not in self._extra_supplies:
+            self._extra_supplies[k, tol_multiple] = self._extra_supply(k, tol_multiple)
+        return self._extra_supplies[k, tol_multiple]
+
+    def _extra_supply(self, k: int, tol_multiple: float) -> float:
         problem, metric = self.problem, self.reach.metric
         norm = self.reach.terms.residual @ metric.lengths + problem.tolerance(tol_multiple).norm(metric, k)
         drifting = 0.0
