@@ -60,6 +60,14 @@ def test_format_2_models_always_open(learner):
     assert model.certify(expected).tolist() == expected[f"{learner} certified"].tolist()
 
 
+def test_a_format_3_model_always_opens_with_its_currency_and_spellings():
+    folder = FIXTURES.parents[1] / "format-3/models"
+    model, targets = flipbound.load_model(folder / "certified.json"), pd.read_csv(folder / "targets.csv")
+    expected = pd.read_csv(folder / "expected.csv")
+    np.testing.assert_allclose(model.decision_function(targets), expected.score)
+    assert model.certify(targets).tolist() == expected.certified.tolist()
+
+
 @pytest.mark.parametrize(
     ("learner", "name", "damage"),
     [

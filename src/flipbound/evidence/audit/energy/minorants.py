@@ -61,9 +61,8 @@ class Lines(Protocol):
     def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts: ...
 
 
-def _tilted_energy(
-    loss: Loss, y: np.ndarray, scores: np.ndarray, clean_slopes: np.ndarray, shifts: np.ndarray, u: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _tilted_energy(loss: Loss, constants: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    y, scores, clean_slopes, shifts = constants
     slopes, curvatures = loss.derivatives(y, scores + u)
     rises, lever = slopes - clean_slopes, u + shifts
     return lever * rises, rises + lever * curvatures
@@ -90,7 +89,7 @@ class Minorants:
 
     def row_energy(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return f and its derivative, for a weight of 1."""
-        return _tilted_energy(self.terms.merged.loss, *self._constants, u)
+        return _tilted_energy(self.terms.merged.loss, self._constants, u)
 
     @cached_property
     def _constants(self) -> np.ndarray:
@@ -111,7 +110,7 @@ class Minorants:
         sides, rows = np.nonzero(~(values + slopes * (ends - knees) <= at_ends))  # the others have their knee
         end, at_end, span = ends[sides, rows], at_ends[sides, rows], span[:, rows]
         inner, outer = np.arcsinh(knees[1 - sides, rows]), np.arcsinh(knees[sides, rows])  # a box may be very wide
-        energy = partial(_tilted_energy, terms.merged.loss, *self._constants[:, rows])
+        energy = partial(_tilted_energy, terms.merged.loss, self._constants[:, rows])
         for _ in range(BISECTIONS):
             u = np.sinh(middle := (inner + outer) / 2)
             values, slopes = energy(u)

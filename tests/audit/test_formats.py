@@ -1,4 +1,4 @@
-"""Audits in format 2, which every later version must open."""
+"""Audits in formats 2 and 3, which every later version must open."""
 
 import gzip
 import json
@@ -9,10 +9,10 @@ import pytest
 import flipbound
 from flipbound.evidence.audit.findings import CERTIFICATES
 
-FOLDERS = sorted((Path(__file__).parents[1] / "fixtures/format-2/audits").iterdir())
+FOLDERS = sorted(Path(__file__).parents[1].glob("fixtures/format-[23]/audits/*"))
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parents[1].name} {folder.name}")
 def test_it_verifies_and_gives_the_same_results(folder, tmp_path):
     flipbound.load(folder).save(tmp_path / "copy")
     assert (tmp_path / "copy/results.csv").read_bytes() == (folder / "results.csv").read_bytes()
