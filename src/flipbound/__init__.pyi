@@ -1,7 +1,7 @@
 # The public names, for type checkers and for lazy_loader, which takes only relative imports.
 from ._audit.api import audit as audit
 from ._audit.api import audit_coefficients as audit_coefficients
-from ._audit.decision import Decision as Decision
+from ._audit.results.decision import Decision as Decision
 from ._bounds.algorithm1.options import RobustRange as RobustRange
 from ._bounds.api import bounds as bounds
 from ._bounds.api import fewest_errors as fewest_errors
