@@ -34,6 +34,7 @@ FEWEST_USEFUL = 40
 SPARSE_COST = 20  # of a product of two sparse rows, beside that of two dense ones
 FORECASTS, PILOTS = 200, 4  # targets whose first-order counts are taken, and those of them that are proved in advance
 ROUNDS, HEADROOM = 10, 1.07
+OVERSHOOT, MORE_ROWS = 0.25, 1.15  # from one round of widening to the next
 GROWTH = 1.25  # from one budget to the next
 FINE_SIDE = 0.5  # while the median side is under this, a bound loses only a few percent
 USELESS_SIDE = 12.0  # beyond this median side, a bound is many times the truth
@@ -190,11 +191,12 @@ def ladder(
     """Yield checked boxes for some of these budgets, from the first up, until they no longer close."""
     m, d = reference.objective.X.shape
     sides, multipliers = np.full((2, m), NARROWEST), None
+    longest = m if m * m <= gram_cells else int(gram_cells / m / MORE_ROWS**2)  # `close` adds to them
     reached, top, ceiling, budget = 0, budgets[-1], budgets.stop, budgets.start
     while max(reached, budgets.start - 1) < budget < ceiling and not deadline.passed:
         guess = sides * (budget / reached) if reached else sides
         narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > FINE_SIDE / 2)
-        start = Boxes(budget, guess, max(budget, min(m, int(gram_cells // m))), multipliers)
+        start = Boxes(budget, guess, max(budget, longest), multipliers)
         found = None
         with suppress(VerificationError), np.errstate(all="ignore"):
             found = close(reference, start, narrow, ROUNDS, deadline)
@@ -214,17 +216,21 @@ def close(
 ) -> tuple[Boxes, Region] | None:
     """Widen the boxes to what they imply, until they imply no more."""
     wanted, multipliers = boxes.sides, boxes.multipliers if narrow else None
+    longest, m = boxes.longest, boxes.sides.shape[1]
     for _ in range(rounds):
         if deadline.passed or not np.median(wanted) < USELESS_SIDE:
             break
         sides = rounded(np.clip(HEADROOM * wanted, NARROWEST, WIDEST), 3)
-        region, implied = Region.assuming(reference, Boxes(boxes.budget, sides, boxes.longest))
+        region, implied = Region.assuming(reference, Boxes(boxes.budget, sides, longest))
         if narrow:
             multipliers, totals = _narrowed(region, multipliers)
             implied = np.minimum(implied, totals)
         if (implied < sides).all():
-            return Boxes(boxes.budget, sides, boxes.longest, multipliers), region.closed(implied)
-        wanted = np.maximum(wanted, implied)
+            return Boxes(boxes.budget, sides, longest, multipliers), region.closed(implied)
+        # What a side implies grows with it, so a side that falls short is set somewhat beyond that.
+        wanted = np.maximum(wanted, implied * np.clip(implied / sides, 1, 2) ** OVERSHOOT)
+        # Wider boxes reorder the rows, and one that drops out of the longest would have to widen its box again.
+        longest = min(m, int(longest * MORE_ROWS))
     return None
 
 
