@@ -43,7 +43,7 @@ TABLES = {
     "objectives": (objectives.HEADER, lambda given: objectives.objectives(given.data)),
     "threats": (threats.HEADER, lambda given: threats.threats(given.data)),
     "source": (threats.ONE_SOURCE_HEADER, lambda given: threats.one_source(given.data)),
-    "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets, given.seed)),
+    "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets, given.editable, given.seed)),
     "pipelines": (
         sweep_pipelines.HEADER,
         lambda given: sweep_pipelines.sweep_pipelines(given.seed),
@@ -63,6 +63,7 @@ parser.add_argument("--sets", nargs="+", choices=CASES, default=list(CASES), hel
 parser.add_argument("--effort", default="default", help="for the peers table")
 parser.add_argument("--peer-targets", type=int, default=16, help="how many the peers get on a large set")
 parser.add_argument("--targets", type=int, default=2000, help="the most in a problem of the sweep")
+parser.add_argument("--editable", type=int, default=24, help="the rows that the sweep may flip")
 parser.add_argument("--seed", type=int, default=100, help="the first seed of the two sweeps")
 parser.add_argument("--keep", type=Path, help="for the unknown table: a folder to save measurements in and resume from")
 arguments = parser.parse_args()

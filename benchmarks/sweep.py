@@ -272,10 +272,10 @@ def _tally(threat: str, name: str, first_targets: int, further_targets: int, n_c
     return total
 
 
-def sweep(n_targets: int, seed: int) -> Iterator[tuple[str, ...]]:
+def sweep(n_targets: int, n_changes: int, seed: int) -> Iterator[tuple[str, ...]]:
     """With up to ``n_targets`` in a problem. The other threats get fewer, and one line for all models."""
     for name, model in MODELS.items():
-        tally = _tally("flip", name, n_targets, round(n_targets * model.share), 24, seed)
+        tally = _tally("flip", name, n_targets, round(n_targets * model.share), n_changes, seed)
         yield "flip", name, "`lower_converged`" if model.converged else "`lower`", *tally.cells()
     for threat in list(THREATS)[1:]:
         few = n_targets // 25

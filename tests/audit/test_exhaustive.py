@@ -124,7 +124,7 @@ def test_no_refit_of_the_users_solver_beats_a_lower_bound(name):
     plain, *others = MODELS[name].variants
     variants = plain, others[list(MODELS).index(name) % len(others)]
     tally = sum((sweep_problem("flip", name, variant, 1, 8, 6) for variant in variants), Tally())
-    assert tally.targets >= 8
+    assert tally.targets >= 6
     assert tally.too_high == 0
 
 

@@ -108,11 +108,13 @@ def test_in_a_browser(results, tmp_path):
     assert 2 <= (tmp_path / "page.pdf").read_bytes().count(b"/Type /Page\n") <= 6
 
 
-def test_the_command_verifies_first_and_writes_over_nothing_else(results, tmp_path):
+def test_the_command_verifies_first_and_writes_over_nothing_else(results, tmp_path, monkeypatch):
     folder = tmp_path / "run"
     results.save(folder)
-    assert [run(["report", str(folder)]) for _ in range(2)] == [0, 0]
-    assert "read the run folder again" in (folder / "report.html").read_text()
+    monkeypatch.setenv("FLIPBOUND_CACHE", str(tmp_path / "another user"))
+    for words in ("read the run folder again", "was not checked again"):
+        assert run(["report", str(folder)]) == 0
+        assert words in (folder / "report.html").read_text()
     assert run(["report", str(folder), "--out", str(folder / "results.csv")]) == 2
     assert run(["report", str(folder), "--images", "3x3"]) == 2
     (folder / "results.csv").write_text(
