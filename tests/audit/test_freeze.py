@@ -13,14 +13,14 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import RFE, RFECV, SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import TargetEncoder
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import LinearSVC
 
 import flipbound
@@ -65,6 +65,17 @@ def test_cross_fitted_features_are_computed_once(fitted):
     features, targets = steps.fit_transform(frames[0], Y), steps.transform(frames[1])
     results = flipbound.audit(model.fit(frames[0], Y) if fitted else model, frames[0], Y, frames[1], **ASKED)
     assert_true(results, before, lambda rows: LogisticRegression().fit(features, flipped(rows)).predict(targets))
+
+
+@pytest.mark.parametrize("selector", [RFE(RidgeClassifier(), n_features_to_select=2), RFECV(RidgeClassifier(), cv=2)])
+def test_a_selector_that_is_the_last_step_keeps_its_features(selector):
+    assert "freeze=True" in flipbound.audit(selector, X, Y, [[2, 0, 0]], effort="quick")[0].reason
+    model = make_pipeline(StandardScaler(), selector).fit(X, Y)
+    features, targets = model.transform(X), model.transform(TARGETS)
+    results = flipbound.audit(model, X, Y, TARGETS, **ASKED)
+    assert_true(
+        results, model.predict(TARGETS), lambda rows: RidgeClassifier().fit(features, flipped(rows)).predict(targets)
+    )
 
 
 def test_an_imputed_cell_under_removal():

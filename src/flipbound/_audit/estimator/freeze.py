@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
@@ -47,6 +48,8 @@ class Peeled:
             return replace(inner, core=with_last_step(fitted, inner.core))
         if (kind.__module__.partition(".")[0], kind.__name__) == ("optbinning", "Scorecard"):
             return cls.of(Pipeline([("bins", fitted.binning_process_), ("model", fitted.estimator_)]))
+        if kind in (RFE, RFECV):  # as a last step, each selects the features and fits its model on them
+            return cls.of(Pipeline([("selection", fitted), ("model", fitted.estimator_)]))
         if kind in (FixedThresholdClassifier, TunedThresholdClassifierCV):
             return replace(cls.of(getattr(fitted, "estimator_", fitted.estimator)), cut_off=CutOff.of(fitted))
         if kind is CalibratedClassifierCV and len(fitted.calibrated_classifiers_) == 1:
