@@ -27,7 +27,7 @@ class AuditEffort:
     set_cells: float  # rows x columns x sets, for sets that are fitted side by side
     set_numbers: int  # columns x sets: the size of the evidence for one exhausted budget
     gram_cells: float  # products of rows, for one round of boxes
-    narrowing_rows: int  # up to here each row's box is bounded as a target is
+    narrowing_rows: int  # rows x tolerances: up to here each row's box is bounded as a target is
     rivals: int  # fresh fits of smaller sets that tip the exact minimiser, where the first did not tip the solver
     rankings: int  # tried on a model that proofs do not cover
     detours: int  # rows that one search may leave out because a fit raised on them
@@ -39,9 +39,9 @@ class AuditEffort:
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 300, 1, 2, 8, 5e4, 2, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 500, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 600, 1, 2, 8, 5e4, 2, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
+    "default": AuditEffort(16, 6e6, 6000, 5e7, 1000, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
     "thorough": AuditEffort(
-        40, 3e8, 100_000, 4e8, 5000, 24, 8, 100, 8e6, 16, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
+        40, 3e8, 100_000, 4e8, 10_000, 24, 8, 100, 8e6, 16, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
     ),
 }

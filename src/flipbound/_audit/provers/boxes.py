@@ -33,12 +33,13 @@ MULTIPLIER_TRIES = 10
 FEWEST_USEFUL = 40
 SPARSE_COST = 20  # of a product of two sparse rows, beside that of two dense ones
 FORECASTS, PILOTS = 200, 4  # targets whose first-order counts are taken, and those of them that are proved in advance
-ROUNDS, HEADROOM = 10, 1.07
+FEWEST_ROUNDS, ROUNDS, HEADROOM = 3, 10, 1.07
 OVERSHOOT, MORE_ROWS = 0.25, 1.15  # from one round of widening to the next
 GROWTH = 1.25  # from one budget to the next
 FINE_SIDE = 0.5  # while the median side is under this, a bound loses only a few percent
 USELESS_SIDE = 12.0  # beyond this median side, a bound is many times the truth
 NARROWING_COLUMNS = 300
+NARROWING_COST = 16  # of a round that narrows, beside one that does not
 FIRST_MULTIPLIERS, MULTIPLIER_STEPS = np.array([0.03, 0.07, 0.15, 0.3]), np.array([0.7, 1, 1.4])
 
 
@@ -92,7 +93,8 @@ class BoxProver(Prover[Halfspace]):
             for tol_multiple, bound in proved(sample[i], top + 1).items():
                 if bound <= top:
                     pilots[tol_multiple].append(Pilot(sample[i], optimum.direction(sample[i].normal), bound, top))
-        yield from in_turns(self._ladder(multiple, some, deadline) for multiple, some in pilots.items() if some)
+        rows = optimum.effort.narrowing_rows // len(tol_multiples)
+        yield from in_turns(self._ladder(multiple, some, rows, deadline) for multiple, some in pilots.items() if some)
 
     @property
     def _most_useful(self) -> int:
@@ -102,12 +104,15 @@ class BoxProver(Prover[Halfspace]):
             return 0
         return max(FEWEST_USEFUL, d // 2)
 
-    def _ladder(self, tol_multiple: float, pilots: list[Pilot], deadline: Deadline) -> Lemmas:
-        optimum, budgets = self.optimum, range(min(p.bound for p in pilots), max(p.top for p in pilots) + 1)
+    def _ladder(self, tol_multiple: float, pilots: list[Pilot], narrowing_rows: int, deadline: Deadline) -> Lemmas:
+        optimum, first = self.optimum, min(pilot.bound for pilot in pilots)
+        if len(optimum.problem.y) <= narrowing_rows:  # narrowed boxes often make a small bound exact
+            first = min(first, 2)
+        budgets = range(first, max(pilot.top for pilot in pilots) + 1)
         reference = ReferenceFit.of(optimum.problem, optimum.exact.hyperplane, tol_multiple)
         lemma, regions = BoxLemma(tol_multiple, reference.hyperplane, ()), dict[int, Region]()
         cells = optimum.effort.gram_cells / (SPARSE_COST if sparse.issparse(optimum.objective.X) else 1)
-        for boxes, region in ladder(reference, budgets, cells, optimum.effort.narrowing_rows, deadline):
+        for boxes, region in ladder(reference, budgets, cells, narrowing_rows, deadline):
             lemma, regions = replace(lemma, boxes=(*lemma.boxes, boxes)), regions | {boxes.budget: region}
             yield lemma, regions
             if not any(pilot.may_gain_beyond(region) for pilot in pilots):
@@ -197,9 +202,11 @@ def ladder(
         guess = sides * (budget / reached) if reached else sides
         narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > FINE_SIDE / 2)
         start = Boxes(budget, guess, max(budget, longest), multipliers)
+        # Boxes that take many rounds to close are too wide to gain much, so dear rounds are not spent on them.
+        affordable = int(np.clip(gram_cells / (NARROWING_COST * m * m), FEWEST_ROUNDS, ROUNDS))
         found = None
         with suppress(VerificationError), np.errstate(all="ignore"):
-            found = close(reference, start, narrow, ROUNDS, deadline)
+            found = close(reference, start, narrow, affordable if narrow and reached else ROUNDS, deadline)
         if found is None:
             ceiling, budget = budget, (reached + budget) // 2
             if budget < reached * 1.04:
