@@ -39,14 +39,14 @@ class FirstOrder:
     def influences(self, target: int) -> np.ndarray:
         """Of each row, on the target's way to its desired class."""
         case, (directions, drops) = self.audited.results.dataset, self._linearised
-        normal = np.append(dense(case.targets[[target]]), not case.record.coefficients)
+        normal = np.append(dense(case.targets[[target]]), case.question.targets_are_rows)
         return (2 * case.desired[target] - 1) * drops * (directions @ normal)
 
     def works(self, target: int, rows: np.ndarray) -> bool:
         job, case, chosen = self.job, self.audited.results.dataset, np.isin(np.arange(len(self.job.y)), rows)
         X, y = (job.X[~chosen], job.y[~chosen]) if case.record.threat == "remove" else (job.X, job.y ^ chosen)
         fit = clone(job.model).fit(X, y)
-        if case.record.coefficients:
+        if not case.question.targets_are_rows:
             values = dict(zip(fit[:-1].get_feature_names_out(), fit[-1].coef_.ravel(), strict=True))
             return bool(values.get(case.target_ids[target], 0) * case.score[target] < 0)
         return bool(fit.predict(job.targets[target : target + 1])[0] == case.desired[target])
