@@ -33,13 +33,14 @@ MULTIPLIER_TRIES = 10
 FEWEST_USEFUL = 40
 SPARSE_COST = 20  # of a product of two sparse rows, beside that of two dense ones
 FORECASTS, PILOTS = 200, 4  # targets whose first-order counts are taken, and those of them that are proved in advance
-FEWEST_ROUNDS, ROUNDS, HEADROOM = 3, 10, 1.07
+ROUNDS, HEADROOM = 10, 1.07
 OVERSHOOT, MORE_ROWS = 0.25, 1.15  # from one round of widening to the next
 GROWTH = 1.25  # from one budget to the next
 FINE_SIDE = 0.5  # while the median side is under this, a bound loses only a few percent
 USELESS_SIDE = 12.0  # beyond this median side, a bound is many times the truth
 NARROWING_COLUMNS = 300
-NARROWING_COST = 16  # of a round that narrows, beside one that does not
+NARROWING_COST = 150  # of narrowing one budget's boxes, in products for each pair of rows
+WORTHWHILE_SIDE = 2.0  # wider boxes seldom raise a bound, so they are not narrowed where that is dear
 FIRST_MULTIPLIERS, MULTIPLIER_STEPS = np.array([0.03, 0.07, 0.15, 0.3]), np.array([0.7, 1, 1.4])
 
 
@@ -202,11 +203,10 @@ def ladder(
         guess = sides * (budget / reached) if reached else sides
         narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > FINE_SIDE / 2)
         start = Boxes(budget, guess, max(budget, longest), multipliers)
-        # Boxes that take many rounds to close are too wide to gain much, so dear rounds are not spent on them.
-        affordable = int(np.clip(gram_cells / (NARROWING_COST * m * m), FEWEST_ROUNDS, ROUNDS))
+        widest = WORTHWHILE_SIDE if narrow and NARROWING_COST * m * m > gram_cells else USELESS_SIDE
         found = None
         with suppress(VerificationError), np.errstate(all="ignore"):
-            found = close(reference, start, narrow, affordable if narrow and reached else ROUNDS, deadline)
+            found = close(reference, start, narrow, ROUNDS, deadline, widest)
         if found is None:
             ceiling, budget = budget, (reached + budget) // 2
             if budget < reached * 1.04:
@@ -219,13 +219,13 @@ def ladder(
 
 
 def close(
-    reference: ReferenceFit, boxes: Boxes, narrow: bool, rounds: int, deadline: Deadline
+    reference: ReferenceFit, boxes: Boxes, narrow: bool, rounds: int, deadline: Deadline, widest: float = USELESS_SIDE
 ) -> tuple[Boxes, Region] | None:
-    """Widen the boxes to what they imply, until they imply no more."""
+    """Widen the boxes to what they imply, until they imply no more. Give up if the median side passes ``widest``."""
     wanted, multipliers = boxes.sides, boxes.multipliers if narrow else None
     longest, m = boxes.longest, boxes.sides.shape[1]
     for _ in range(rounds):
-        if deadline.passed or not np.median(wanted) < USELESS_SIDE:
+        if deadline.passed or not np.median(wanted) < widest:
             break
         sides = rounded(np.clip(HEADROOM * wanted, NARROWEST, WIDEST), 3)
         region, implied = Region.assuming(reference, Boxes(boxes.budget, sides, longest))
