@@ -27,7 +27,7 @@ class AuditEffort:
     set_cells: float  # rows x columns x sets, for sets that are fitted side by side
     set_numbers: int  # columns x sets: the size of the evidence for one exhausted budget
     gram_cells: float  # products of rows, for one round of boxes
-    narrowing_rows: int  # rows x tolerances: up to here each row's box is bounded as a target is
+    narrowing_rows: int  # rows x tolerances: up to about here each row's box is bounded as a target is
     rivals: int  # fresh fits of smaller sets that tip the exact minimiser, where the first did not tip the solver
     rankings: int  # tried on a model that proofs do not cover
     detours: int  # rows that one search may leave out because a fit raised on them

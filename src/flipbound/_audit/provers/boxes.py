@@ -25,6 +25,7 @@ from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import NARROWEST, WIDEST, Boxes, Movement, Region
 from flipbound.evidence.audit.certificate import Established
 from flipbound.evidence.audit.families import ConvexProblem
+from flipbound.evidence.audit.losses import Squared
 from flipbound.evidence.audit.minimiser import STAYS, TIPS, verdicts
 from flipbound.evidence.audit.questions import Halfspace
 from flipbound.utils.deadline import Deadline
@@ -94,7 +95,8 @@ class BoxProver(Prover[Halfspace]):
             for tol_multiple, bound in proved(sample[i], top + 1).items():
                 if bound <= top:
                     pilots[tol_multiple].append(Pilot(sample[i], optimum.direction(sample[i].normal), bound, top))
-        rows = optimum.effort.narrowing_rows // len(tol_multiples)
+        # Under squared loss narrowing takes few rounds and gains the most, so it gets twice the rows.
+        rows = optimum.effort.narrowing_rows * (1 + isinstance(optimum.objective.loss, Squared)) // len(tol_multiples)
         yield from in_turns(self._ladder(multiple, some, rows, deadline) for multiple, some in pilots.items() if some)
 
     @property
@@ -197,11 +199,13 @@ def ladder(
     """Yield checked boxes for some of these budgets, from the first up, until they no longer close."""
     m, d = reference.objective.X.shape
     sides, multipliers = np.full((2, m), NARROWEST), None
+    drops = reference.drops(sides)
+    fine = FINE_SIDE / (1 if np.allclose(drops.least, drops.greatest) else 2)  # a δ that varies widens with its box
     longest = m if m * m <= gram_cells else int(gram_cells / m / MORE_ROWS**2)  # `close` adds to them
     reached, top, ceiling, budget = 0, budgets[-1], budgets.stop, budgets.start
     while max(reached, budgets.start - 1) < budget < ceiling and not deadline.passed:
         guess = sides * (budget / reached) if reached else sides
-        narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > FINE_SIDE / 2)
+        narrow = m <= narrowing_rows and d <= NARROWING_COLUMNS and (not reached or np.median(guess) > fine / 2)
         start = Boxes(budget, guess, max(budget, longest), multipliers)
         widest = WORTHWHILE_SIDE if narrow and NARROWING_COST * m * m > gram_cells else USELESS_SIDE
         found = None
@@ -214,7 +218,7 @@ def ladder(
             continue
         yield found
         sides, multipliers, reached = found[1].sides, found[0].multipliers, budget
-        stride = max(GROWTH, min(FINE_SIDE / np.median(sides), 30))
+        stride = max(GROWTH, min(fine / np.median(sides), 30))
         budget = min(max(reached + 1, round(reached * stride)), top if ceiling > top else (reached + ceiling) // 2)
 
 
