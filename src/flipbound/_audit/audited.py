@@ -138,12 +138,16 @@ class AuditedModel:
         """Which targets have a question left: their decision is reproduced, and is not the desired one."""
         return (self.prediction == self.refit_prediction) & (self.prediction != self.desired)
 
-    @property
+    @cached_property
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
-    def agrees_with(self, candidate: AuditedModel) -> np.ndarray:
-        """Mark the targets on which a search's candidate gives its decision, and was asked the same of it."""
+    @cached_property
+    def agreement(self) -> np.ndarray:
+        """Whether a search's candidate gives its decision, and was asked the same of it: (candidates, targets)."""
+        return np.array([self._agrees_with(candidate) for candidate in self.members])
+
+    def _agrees_with(self, candidate: AuditedModel) -> np.ndarray:
         same_aim = [candidate.problem.aims(i) == self.problem.aims(i) for i in range(len(self.desired))]
         return candidate.open & (candidate.prediction == self.prediction) & same_aim
 

@@ -64,13 +64,14 @@ class Optimum:
     def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
         """Estimate how many changes fall just short of tipping the target, and the energy that tipping it takes."""
         direction = self.exact.direction(halfspace.normal, 0.05)
-        sums = self.threat.worst_sums(self._slope_drops * (self.objective.X @ direction))
+        sums = self.threat.worst_sums(self.slope_drops * (self.objective.X @ direction))
         distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane
         changes = min(np.searchsorted(sums[1:], distance), self.up_to)
         return int(changes), float(distance**2 / (direction @ halfspace.normal))
 
     @cached_property
-    def _slope_drops(self) -> np.ndarray:
+    def slope_drops(self) -> np.ndarray:
+        """Each row's δ at the exact minimiser."""
         return self.threat.slope_drops(self.objective, self.objective.X @ self.exact.hyperplane)
 
 

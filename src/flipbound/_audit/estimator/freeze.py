@@ -131,11 +131,10 @@ def frozen(fit: FittedModel, seeded: Sequence[str]) -> tuple[Refitter, tuple[str
 
     ``seeded`` names the parameters of the whole model that were given the run's seed.
     """
-    head, whole, core = frozen_head(fit), fit.refitter, Peeled.of(fit.model).core
-    examples, template = whole.examples, Peeled.of(fit.model).template
+    head, whole, peeled = frozen_head(fit), fit.refitter, Peeled.of(fit.model)
+    examples, core, template = whole.examples, peeled.core, peeled.template
     seed_all(template, whole.seed)
-    params = {name: value for name, value in whole.fit_params.items() if name.rpartition("__")[2] != "groups"}
-    steps = replace(whole, template=template, cut_off=None, fit_params=params)
+    steps = replace(whole, template=template, cut_off=None, fit_params=whole.params_without_groups)
     again, X, params = head_input(steps, template)
     if again.transformers and not _same_scores(again, given := FittedModel(core, steps)):
         # A step may be random, and only the model's own copy has its draw.

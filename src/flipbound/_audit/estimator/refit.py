@@ -107,6 +107,11 @@ class Refitter:
         return replace(self, template=template)
 
     @property
+    def params_without_groups(self) -> dict[str, Any]:
+        """The user's keywords of ``fit``, without those that only a search takes."""
+        return {name: value for name, value in self.fit_params.items() if name.rpartition("__")[2] != "groups"}
+
+    @property
     def params(self) -> dict[str, Any]:
         """The keywords of ``fit``, with the weights among them."""
         weights = self.examples.weights

@@ -57,8 +57,8 @@ def _prepared(
     refitter, examples = clean.refitter, clean.refitter.examples
     if type(audited.question) is Question:  # all must aim for the search's own second choice
         examples = replace(examples, desired=audited.desired)
-    params = {name: value for name, value in refitter.fit_params.items() if name.rpartition("__")[2] != "groups"}
-    options = replace(options, fit_params=params, subject=options.subject.about(audited.target_ids))
+    subject = options.subject.about(audited.target_ids)
+    options = replace(options, fit_params=refitter.params_without_groups, subject=subject)
     try:
         member, fit = prepare(candidate, examples, options, refitter.seed)
     except InputError:
@@ -100,7 +100,7 @@ class SearchFamily(Family):
 
     @cached_property
     def _provable(self) -> np.ndarray:
-        return self.audited.open & np.all([self.audited.agrees_with(member) for member in self.audited.members], axis=0)
+        return self.audited.open & self.audited.agreement.all(axis=0)
 
     @cached_property
     def watch(self) -> SolverWatch:

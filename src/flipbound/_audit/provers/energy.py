@@ -57,11 +57,9 @@ class Needs:
         """Gather the needs from each target's `Optimum.first_order`."""
         X, exact = optimum.objective.X, optimum.exact
         leverages = np.concatenate([(X[rows] * exact.newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
-        drops = optimum.threat.slope_drops(optimum.objective, X @ exact.hyperplane)
         changes = max((changes for changes, _ in estimates), default=0)
-        return cls(
-            changes, [energy for _, energy in estimates], float(optimum.threat.worst_sum(drops**2 * leverages, 1))
-        )
+        one_change = float(optimum.threat.worst_sum(optimum.slope_drops**2 * leverages, 1))
+        return cls(changes, [energy for _, energy in estimates], one_change)
 
 
 def growing_lemmas(

@@ -106,8 +106,8 @@ def _of_any_model(audited: AuditedModel, target: int, own: tuple[Decision, ...])
 def _of_candidates(audited: AuditedModel, target: int, own: tuple[Decision, ...]) -> Finding:
     """Give a search the least of its candidates' checked lower bounds, since it may choose any of them."""
     names = [shorten(member.record.name.rpartition(", then ")[2], 100) for member in audited.members]
-    for name, member in zip(names, audited.members, strict=True):
-        if not audited.agrees_with(member)[target]:
+    for name, agrees in zip(names, audited.agreement[:, target], strict=True):
+        if not agrees:
             return Finding(target, reason=f"the search may choose {name}, which decides otherwise; {reasons.FREEZE}")
     of_solver, of_minimiser = min(item.lower for item in own), min(item.lower_converged for item in own)
     weakest = [item.lower if of_solver < of_minimiser else item.lower_converged for item in own].index(of_solver)
