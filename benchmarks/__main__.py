@@ -10,6 +10,7 @@ from sklearn.datasets import load_iris
 import flipbound
 
 from . import (
+    acre,
     audit,
     certified,
     compare,
@@ -42,6 +43,7 @@ TABLES = {
     "audit": (audit.HEADER, lambda given: audit.audit(given.data)),
     "objectives": (objectives.HEADER, lambda given: objectives.objectives(given.data)),
     "threats": (threats.HEADER, lambda given: threats.threats(given.data)),
+    "acre": (acre.HEADER, lambda given: acre.acre(given.data)),
     "source": (threats.ONE_SOURCE_HEADER, lambda given: threats.one_source(given.data)),
     "sweep": (sweep.HEADER, lambda given: sweep.sweep(given.targets, given.editable, given.seed)),
     "pipelines": (

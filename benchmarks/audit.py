@@ -21,6 +21,7 @@ SETS = {
     "adult_woe": (24, [logistic()]),
     "adult_bins": (24, [logistic()]),
     "adult": (24, [logistic(), RIDGE]),
+    "adult, tamed": (24, [logistic()]),
     "sst2_bert": (24, [logistic(C=0.002, solver="newton-cg"), logistic(C=0.1, solver="newton-cg"), RIDGE]),
 }
 

@@ -28,7 +28,7 @@ ENCODER = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
 )
 TABLES = {"letter_d_o": ("csv", "letter"), "pendigits_full": ("csv", "digit"), "adult": ("csv.gz", "income")}
-TIGHTNESS = ("Median lower", "Median lower/upper", "Exact")
+TIGHTNESS = ("Sum of lower", "Median lower", "Median lower/upper", "Exact")
 YARDSTICK_STAGE = "Refitting after random changes"
 COST = ("Shared seconds", "Cold fits a target")
 
@@ -55,6 +55,17 @@ class Job:
             credit = pd.read_csv(folder / "german_credit.csv", keep_default_na=False)
             y = (credit.pop("credit_risk") == "good").to_numpy(int)
             return cls(ENCODER, credit[100:], y[100:], credit[:100], y[:100], n_targets)
+        if name.startswith("letters "):  # as in "letters BRK"; its first 100 rows are its test rows too
+            letters = pd.read_csv(folder / "letter_full.csv").query(f"letter in {list(name[8:])}")
+            y = np.unique(letters.pop("letter"), return_inverse=True)[1]
+            return cls(ENCODER, letters[100:], y[100:], letters[:100], y[:100], n_targets)
+        if name == "adult, tamed":  # as the reasons for its wide intervals advise
+            job, merging = (
+                cls.load(folder, "adult", n_targets),
+                clone(ENCODER).set_params(onehotencoder__min_frequency=0.01),
+            )
+            X, X_test = (rows.assign(capital_gain=np.log1p(rows.capital_gain)) for rows in (job.X, job.X_test))
+            return replace(job, encoder=merging, X=X, X_test=X_test)
         if name in TABLES:
             ending, label = TABLES[name]
             train, test = (pd.read_csv(folder / f"{name}.{part}.{ending}") for part in ("train", "test"))
@@ -97,6 +108,7 @@ class Job:
         return Audited(
             results,
             fitted,
+            seconds=done - marks["start"],
             shared=marks["Targets"] - marks["start"],
             cold_fits=(marks.get(YARDSTICK_STAGE, done) - marks["Targets"]) / len(results) / (marks["start"] - start),
             verifying=time.process_time() - done,
@@ -107,6 +119,7 @@ class Job:
 class Audited:
     results: flipbound.Results
     fitted: Pipeline
+    seconds: float
     shared: float  # seconds before the first target
     cold_fits: float  # the time for each target, over that of one fit
     verifying: float
@@ -118,7 +131,12 @@ class Audited:
             lower / item.upper if item.upper else float(item.status == "impossible")
             for lower, item in zip(lowers, self.results, strict=True)
         ]
-        return f"{median(lowers):g}", f"{median(ratios):.2f}", f"{fmean(ratio >= 1 for ratio in ratios):.0%}"
+        return (
+            f"{sum(lowers):,}",
+            f"{median(lowers):g}",
+            f"{median(ratios):.2f}",
+            f"{fmean(ratio >= 1 for ratio in ratios):.0%}",
+        )
 
     @property
     def cost(self) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ MODELS = {
         "logistic, one against the rest": (OneVsRestClassifier(logistic()), "lower"),
         "logistic, softmax": (logistic(), "lower"),
     },
+    "letters BRK": {"logistic, softmax": (logistic(), "lower")},
+    "letters DGOQ": {"logistic, softmax": (logistic(), "lower")},
 }
 
 

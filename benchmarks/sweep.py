@@ -30,6 +30,7 @@ HEADER = ("Threat", "Model", "Bound", "Problems", "Refits", "Targets", "Too high
 MOST = 2  # changes in the sets that are all tried
 CANDIDATES = 20  # random rows for each target that is kept
 ROWS = (60, 24, 150)  # on few rows the bounds are strained, and on many they are tight
+MANY_ROWS = 1500  # on which even the proofs for a softmax and for balanced weights are nearly exact
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Model:
     variants: Sequence[Variant] = field(default_factory=lambda: VARIANTS)
     converged: bool = False  # if so, it stands for the exact minimiser, and tests `lower_converged` instead of `lower`
     share: float = 0.25  # of the first problem's targets, in each further one; a proof takes as long as five refits
+    rows: Sequence[int] = ROWS
 
     def drawn(self, rng: np.random.Generator) -> Any:
         """With a random strength for its penalty, if it has one."""
@@ -144,6 +146,11 @@ class Model:
 
 def _converged(estimator: Any) -> Model:
     return Model(estimator.set_params(tol=1e-10, max_iter=100_000), variants=CONVERGING, converged=True)
+
+
+def _tight(n_classes: int, **settings: Any) -> Model:
+    estimator = LogisticRegression(solver="newton-cholesky", tol=1e-10, **settings)
+    return Model(estimator, n_classes, CONVERGING, rows=[MANY_ROWS])
 
 
 WEIGHTS = {0: 0.6, 1: 2.5}
@@ -175,6 +182,8 @@ MODELS = {
     "three classes, logistic against the rest": Model(OneVsRestClassifier(LogisticRegression()), 3),
     "three classes, LinearSVC": Model(LinearSVC(), 3),
     "three classes, softmax": Model(LogisticRegression(), 3),
+    "logistic, balanced, many rows": _tight(2, class_weight="balanced"),
+    "three classes, softmax, many rows": _tight(3),
 }
 
 
@@ -199,14 +208,23 @@ class Tally:
 def sweep_problem(threat: str, name: str, variant: Variant, seed: int, n_targets: int, n_changes: int) -> Tally:
     """``n_changes`` is how many single flips are possible."""
     rng, model = np.random.default_rng([seed, *name.encode(), VARIANTS.index(variant)]), MODELS[name]
-    estimator, m, d = model.drawn(rng), ROWS[(2 * seed + VARIANTS.index(variant)) % len(ROWS)], rng.integers(2, 5)
+    estimator, m, d = (
+        model.drawn(rng),
+        model.rows[(2 * seed + VARIANTS.index(variant)) % len(model.rows)],
+        rng.integers(2, 5),
+    )
     if THREATS[threat].scaler and not isinstance(estimator, Statsmodels):
         estimator = make_pipeline(StandardScaler(with_mean=not variant.sparse), estimator)
     values = rng.normal(size=(m, d))
     y = np.argmax(np.c_[np.full(m, 0.3), values][:, : model.n_classes] + rng.gumbel(size=(m, model.n_classes)), axis=1)
     y[-3 * model.n_classes :] = np.arange(3 * model.n_classes) % model.n_classes  # so that no class can be emptied
     problem = Problem(variant.rows(values), y, np.arange(n_changes // (model.n_classes - 1)))
-    candidates = variant.rows(1.3 * rng.normal(size=(CANDIDATES * n_targets, d)))
+    values = 1.3 * rng.normal(size=(CANDIDATES * n_targets, d))
+    if m == MANY_ROWS:  # a change then moves a decision only if it is very near the boundary
+        values = (
+            _on_boundary(clone(estimator).fit(problem.X, y), variant, values) + rng.normal(size=values.shape) * 8 / m
+        )
+    candidates = variant.rows(values)
 
     truth, overshoot, refits = _refitted(estimator, THREATS[threat], problem, candidates)
     # A bound is most easily too high where the fewest changes tip a target most narrowly.
@@ -221,6 +239,16 @@ def sweep_problem(threat: str, name: str, variant: Variant, seed: int, n_targets
         by_energy = max(bounds.get(kind, 1) for kind in ("energy", "one against the rest", "softmax"))
         tally += Tally(0, 0, 1, int(best > fewest), most, most * (best == MOST), most * (by_energy == MOST))
     return tally
+
+
+def _on_boundary(fit: Any, variant: Variant, values: np.ndarray) -> np.ndarray:
+    """Move each row toward its mirror image for as long as it keeps its class."""
+    classes, beyond = fit.predict(variant.rows(values)), -values
+    for _ in range(20):
+        middles = (values + beyond) / 2
+        is_same = (fit.predict(variant.rows(middles)) == classes)[:, None]
+        values, beyond = np.where(is_same, middles, values), np.where(is_same, beyond, middles)
+    return values
 
 
 def _refitted(estimator: Any, threat: Threat, problem: Problem, targets: Any) -> tuple[np.ndarray, np.ndarray, int]:

@@ -6,6 +6,10 @@ These allowances have none:
   It stays because it decides more sets, and stored certificates rely on that.
 - stopping: in `_while_definite`, the factors for balanced weights and for a scaler. The margins in its quarter and in
   the enlarged columns cover them on every input that we know.
+- supply: the slack in `scaler_supply`, in `scaler_gain` and in the drift that `all_pulls` misses. The drifts' own slack
+  covers them on every input that we know.
+- softmax: a plane's `spread`. The allowance for the rounding of its shifts covers it on every input that we know.
+- products: `growing`. The bound on a scaler's fixed pull covers it on every input that we know.
 """
 
 import subprocess

@@ -141,7 +141,13 @@ def test_no_refit_beats_a_lower_bound_under_the_other_threats(turn, threat):
 @pytest.mark.filterwarnings("ignore")
 def test_the_sweep_notices_a_wrong_proof(monkeypatch):
     monkeypatch.setattr(
-        Threat, "worst_sums", lambda threat, values: 0.8 * np.append(0, threat.ranked(values[threat.editable]).cumsum())
+        Threat, "worst_sums", lambda threat, values: 0.7 * np.append(0, threat.ranked(values[threat.editable]).cumsum())
     )
-    for name in ("ridge, auto", "ridge, class weights", "LinearSVC"):
+    for name in ("ridge, auto", "ridge, class weights", "LinearSVC", *(name for name in MODELS if "many rows" in name)):
         assert sweep_problem("flip", name, VARIANTS[0], 1, 8, 6).too_high > 0
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "many rows" in name])
+def test_the_sweep_has_problems_on_which_the_weakest_proofs_are_tight(name):
+    tally = sweep_problem("flip", name, VARIANTS[0], 2, 12, 6)
+    assert tally.proved_by_energy >= 0.8 * tally.needing_most > 3

@@ -64,3 +64,12 @@ def test_a_change_in_slope_is_monotone_between_the_kinks(loss, label):
         drops = old * loss.slope(label, SCORES) - new * loss.slope(-label, SCORES)
         for piece in np.split(drops, np.searchsorted(SCORES, loss.kinks)):
             assert (np.diff(piece) > -1e-12).all() or (np.diff(piece) < 1e-12).all()
+
+
+@pytest.mark.allowance("audit/losses.py", "[expit(knots[0]), ", "[0, ")
+@pytest.mark.allowance("audit/losses.py", "expit(-knots[-1])", "0")
+def test_between_its_knots_a_slope_stays_near_its_chord(loss, label):
+    edges = [-1000, *loss.knots, 1000]
+    for low, high, error in zip(edges, edges[1:], loss.chord_errors, strict=False):
+        slopes = loss.slope(np.array(label), np.linspace(low, high, 999))
+        assert np.abs(slopes - np.linspace(slopes[0], slopes[-1], 999)).max() <= error + 1e-9

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import flipbound
+from benchmarks.acre import acre_bounds
 from flipbound._audit.estimator.examples import in_memory
 from flipbound._audit.prepare import AuditOptions
 from flipbound._audit.run import family_of
@@ -123,6 +124,50 @@ def test_a_forged_centred_certificate_is_refused(one_source):
     ):
         with pytest.raises(flipbound.VerificationError, match="certificate"):
             check_finding(problem, replace(finding, certificates=(certificate,)), established)
+
+
+@pytest.fixture(scope="module")
+def by_products():
+    """The lemma, and the finding with the highest bound by its products alone."""
+    family, lemmas, established = audited(RIDGE, "remove")
+    prover, findings = next(p for p in family.provers if p.certificate.kind == "products"), []
+    for target in range(10):
+        found, goal = family.set_only(target), family.problem.goal(target)
+        proof = prover.search(goal, found.direction, established).prove(0, range(2, 160))
+        findings += [replace(found, certificates=(proof.certificate,))] if proof.certificate and found.attack else []
+    assert all(finding.certificates[0].bound <= len(finding.attack.rows) for finding in findings)
+    lemma = next(lemma for lemma in lemmas if lemma.kind == "products")
+    return family.problem, lemma, max(findings, key=lambda finding: finding.certificates[0].bound)
+
+
+@pytest.mark.parametrize(
+    ("of_lemma", "of_certificate"),
+    [
+        *(({}, {"split": split}) for split in (-1.0, 1e-9, 1e9, np.nan, np.inf)),
+        ({}, {"bound": 31}),
+        ({}, {"tol_multiple": 1e30}),
+        *(({"budget": budget}, {}) for budget in (-1, 0, 1, 161)),
+        ({"longest": -1}, {"split": 0.0}),
+        ({"hyperplane": np.ones(4)}, {}),
+        ({"tol_multiple": 1}, {}),
+    ],
+)
+def test_forged_products_are_refused(by_products, of_lemma, of_certificate):
+    problem, lemma, finding = by_products
+    check_finding(problem, finding, check_lemmas(problem, [lemma]))
+    forged = replace(finding, certificates=(replace(finding.certificates[0], **of_certificate),))
+    with pytest.raises(flipbound.VerificationError):
+        check_finding(problem, forged, check_lemmas(problem, [replace(lemma, **of_lemma)]))
+
+
+def test_ridge_under_removal_is_never_under_acre():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_t(6, (606, 3))
+    labels = rows[6:, 0] + rng.logistic(size=600) > 0
+    results = flipbound.audit(RidgeClassifier(), rows[6:], labels, rows[:6], threat="remove", effort="quick")
+    theirs = acre_bounds(rows[6:], 2.0 * labels - 1, rows[:6], alpha=1)
+    assert max(theirs) > 20
+    assert all(bound <= item.lower <= (item.upper or 600) for bound, item in zip(theirs, results, strict=True))
 
 
 @pytest.mark.parametrize(("threat", "other"), [("flip", "remove"), ("remove", "flip")])

@@ -32,16 +32,20 @@ class AuditEffort:
     rankings: int  # tried on a model that proofs do not cover
     detours: int  # rows that one search may leave out because a fit raised on them
     point_numbers: float  # points x (columns + 50), in one shell of an energy lemma; the 50 is the work on each row
-    tilts: int  # tried for one target
+    level_ratio: float  # between neighbouring levels of an energy lemma
+    true_energy: bool  # whether a softmax's shells use it; its divergence is cheaper
+    climbs: int  # searches for the prices of a band of energies, for one target
     random_fits_each: int  # for the yardstick, for each target of a model that is cheap to fit
     random_fits: int  # and at most in all
     panel: PanelEffort
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 600, 1, 2, 8, 5e4, 2, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
-    "default": AuditEffort(16, 6e6, 6000, 5e7, 1000, 8, 4, 24, 1e6, 5, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)),
+    "quick": AuditEffort(6, 1e6, 1000, 1e7, 600, 1, 2, 8, 5e4, 1.12, False, 3, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
+    "default": AuditEffort(
+        16, 6e6, 6000, 5e7, 1000, 8, 4, 24, 1e6, 1.12, False, 8, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)
+    ),
     "thorough": AuditEffort(
-        40, 3e8, 100_000, 4e8, 10_000, 24, 8, 100, 8e6, 16, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
+        40, 3e8, 100_000, 4e8, 10_000, 24, 8, 100, 8e6, 1.04, True, 40, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
     ),
 }

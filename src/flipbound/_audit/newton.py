@@ -8,7 +8,6 @@ An L1 penalty is handled orthant by orthant, as in OWL-QN (Andrew and Gao, 2007)
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 import numpy as np
 from scipy import linalg
@@ -183,17 +182,6 @@ class SoftmaxFit:
             step /= max(1.0, np.abs(class_moves(rows.X, step[None])).max() / LONGEST_MOVE)
             fit = replace(fit, hyperplane=fit.hyperplane + step)
         return fit
-
-    def leverages(self, y: np.ndarray) -> np.ndarray:
-        """Return the squared norm in H⁻¹ of giving each row each other class: (classes, rows)."""
-        X, d = self.rows.X, self.rows.X.shape[1]
-        blocks, n_classes = self.inverse.reshape(-1, d, len(self.inverse) // d, d), len(self.inverse) // d
-        found = np.zeros((n_classes, len(y)))
-        for own, other in permutations(range(n_classes), 2):
-            pair = blocks[own, :, own] + blocks[other, :, other] - blocks[own, :, other] - blocks[other, :, own]
-            rows = X[np.flatnonzero(y == own)]
-            found[other, y == own] = (rows * (rows @ pair)).sum(axis=1)
-        return found
 
     def solve(self, scores: np.ndarray, vector: np.ndarray, accuracy: float) -> np.ndarray:
         """Return H⁻¹ times the vector, for the Hessian at these scores of shape (classes, rows)."""

@@ -11,10 +11,11 @@ import numpy as np
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.newton import ExactFit, SoftmaxFit
 from flipbound.evidence.audit.families import ConvexProblem, Softmax
-from flipbound.evidence.audit.objective import Objective
+from flipbound.evidence.audit.objective import Objective, class_sizes
 from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.audit.threats import Threat
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.matrices import blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +65,21 @@ class Optimum:
     def first_order(self, halfspace: Halfspace) -> tuple[int, float]:
         """Estimate how many changes fall just short of tipping the target, and the energy that tipping it takes."""
         direction = self.exact.direction(halfspace.normal, 0.05)
-        sums = self.threat.worst_sums(self.slope_drops * (self.objective.X @ direction))
+        objective, shifts = self.objective, self.objective.X @ direction
+        influences = self.slope_drops * shifts
+        if objective.masses is not None:  # each change also reweighs both classes
+            slopes = objective.weights * objective.loss.slope(objective.y, objective.X @ self.exact.hyperplane)
+            influences -= class_sizes(objective.y, slopes * shifts) @ self.problem.drift_rates
+        sums = self.threat.worst_sums(influences)
         distance = halfspace.threshold - halfspace.normal @ self.exact.hyperplane
         changes = min(np.searchsorted(sums[1:], distance), self.up_to)
         return int(changes), float(distance**2 / (direction @ halfspace.normal))
+
+    @cached_property
+    def leverages(self) -> np.ndarray:
+        """Each row's squared norm in H⁻¹."""
+        X, newton = self.objective.X, self.exact.newton
+        return np.concatenate([(X[rows] * newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
 
     @cached_property
     def slope_drops(self) -> np.ndarray:

@@ -54,13 +54,13 @@ class OwnColumns:
 
     @property
     def names(self) -> list[str]:
-        return list(self._origins if self.given is None else map(str, self.given[0].columns))
+        return list(self.positions if self.given is None else map(str, self.given[0].columns))
 
     def of_targets(self, name: str) -> list[str]:
         """Return each target's cell in one of `names`."""
         if self.given is not None:
             return [spelled(cell, GIVEN_DIGITS) for cell in self.given[1].iloc[:, self.names.index(name)]]
-        return self._decoded(name, self.features(self.data.targets, self._origins[name]))
+        return self._decoded(name, self.features(self.data.targets, self.positions[name]))
 
     def side_by_side(self, target: list[int], rows: np.ndarray, most: int) -> tuple[list[tuple[str, list[str]]], int]:
         """Return up to ``most`` columns, each with any target's cell and then the rows'; and how many are left out."""
@@ -72,7 +72,7 @@ class OwnColumns:
             ]
             return table, len(self.names) - len(table)
         values = np.vstack([self.features(self.data.targets[target]), self.features(self.data.X[rows])])
-        is_used, origins = np.count_nonzero(values, axis=0), self._origins
+        is_used, origins = np.count_nonzero(values, axis=0), self.positions
         # Of many columns, such as pixels or word counts, those that are zero all along say nothing.
         own = [name for name in origins if len(origins) <= most or is_used[origins[name]].any()]
         claimed = {j for positions in origins.values() for j in positions}
@@ -83,7 +83,8 @@ class OwnColumns:
         return table, len(own) + len(rest) - len(table)
 
     @cached_property
-    def _origins(self) -> dict[str, list[int]]:
+    def positions(self) -> dict[str, list[int]]:
+        """The features that give each of the user's columns."""
         if not self.data.encoding:
             return {name: list(positions) for name, positions in self.origins.items()}
         position, origins = {name: j for j, name in enumerate(self.data.feature_names)}, {}
@@ -100,7 +101,7 @@ class OwnColumns:
         from flipbound.data.encoding.times import spelled_days  # as in `spelled`
 
         kind = self.data.encoding.get(name, {}).get("kind")
-        features = [self.data.feature_names[j] for j in self._origins[name]]
+        features = [self.data.feature_names[j] for j in self.positions[name]]
         features = features if kind else [bare(feature) for feature in features]
         if features == [name]:
             is_time = kind in ("date", "duration")

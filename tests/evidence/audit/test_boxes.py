@@ -155,7 +155,7 @@ def test_a_movement_allows_for_the_remainder_of_a_logistic_fit():
     assert_fits_bounded(problem, clean_fit(problem), side=0.5)
 
 
-@in_region("if objective.standardised:", "if False:")
+@in_region("if not reference.objective.standardised:", "if True:")
 @in_region("(fixed + growing * length) / (1 - growing)", "fixed")
 @in_region("reference.rescaling.pulls(np.abs(dense(directions)), coefficients)", "0")
 @in_region(" + self.lengths[k] * self.metric.lengths", "")

@@ -23,7 +23,7 @@ def assert_dominates(build, problem, vectors):
     return metric is not None
 
 
-@allowance("3 * objective.rounding * spread", "0")
+@allowance("3 * rounding * spread", "0")
 def test_a_full_metric_allows_for_the_rounding_of_a_nearly_singular_hessian():
     rng = np.random.default_rng(0)
     for _ in range(10):

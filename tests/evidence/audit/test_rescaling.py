@@ -91,3 +91,14 @@ def test_the_error_of_a_prediction_in_the_units_of_the_solver_is_covered_in_clea
         for cell in (0.0, 10.0):
             clean, seen = (Halfspace(np.append([float(x)] * copies, 1), 0.0) for x in (cell, (cell - shift) / scale))
             assert tolerance.prediction_error(seen) <= covered.prediction_error(clean)
+
+
+@allowance("/ left - SLACK", "/ left")
+@allowance("gone / left + SLACK", "gone / left")
+@pytest.mark.parametrize("m", range(10, 40, 2))
+def test_the_drifts_hold_the_variance_where_they_are_tight(m):
+    """The first two rows are at the mean, or far from it on one side."""
+    for first in (0, 3):
+        problem = standardised([first, first, *[1, -1] * (m // 2)], editable=[0, 1])
+        ratio = Truth(problem, [0, 1]).penalty[0] - 1
+        assert at_most([problem.rescaling.drifts(2)[0, 0], ratio], [ratio, problem.rescaling.drifts(2)[1, 0]])

@@ -22,7 +22,7 @@ from flipbound._audit.provers.boxes import BoxProver
 from flipbound._audit.provers.centred import CentredProver
 from flipbound._audit.provers.classes import RestProver, SoftmaxProver
 from flipbound._audit.provers.energy import EnergyProver
-from flipbound._audit.provers.influence import InfluenceProver, LeadProver
+from flipbound._audit.provers.influence import InfluenceProver, LeadProver, ProductProver
 from flipbound._audit.trials import SolverWatch, Trials
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established
@@ -32,9 +32,11 @@ from flipbound.evidence.audit.findings import Finding
 from flipbound.evidence.audit.influence import Influences, Leads
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.questions import Contest, Halfspace
+from flipbound.report.columns import OwnColumns
 from flipbound.utils.deadline import Deadline
 
 NEGLIGIBLE = 1e-3  # of a typical change: a tolerance that moves the fit less needs no proof of its own
+SOFTMAX_SHARED, SOFTMAX_EACH = 800, 200  # bytes for each row and class, as measured
 
 
 class ConvexFamily(Family):
@@ -173,35 +175,45 @@ class ConvexFamily(Family):
         attack = None if exact else self._refitting.confirmed(trials)
         size = exact.size if exact else problem.threat.count(attack.rows) if attack else None
         most = int(min(most, size or most, self.up_to + 1))
-        certificates, tipping_sets = self._certified(searches, most)
+        certificates, tipping_sets, supplies = self._certified(searches, most)
         near = most <= 1 or problem.is_linear_in_labels or any(len(rows) == 1 for rows in tipping_sets)
         limit = reasons.too_free(problem) if problem.rescaling.most_changes else reasons.RARE_VALUES
         reason = "" if certificates else reasons.NEAR_THRESHOLD if near else limit
         if exact and (tipping_sets or (size or 0) <= self.up_to):
             attack = exact.confirmed(trials, tipping_sets)
+        bound = max((claim.bound for claim in certificates if claim.tol_multiple), default=1)
+        if supplies is not None and attack and reasons.is_wide(bound, problem.threat.count(attack.rows)):
+            reason = reasons.together(reason, self._oddities.explain(supplies) or reasons.LOOSE_ROWS * (not reason))
         return Finding(trials.target, direction, certificates, attack, reason)
+
+    @cached_property
+    def _oddities(self) -> reasons.Oddities:
+        audited = self.audited
+        return reasons.Oddities.of(audited.X, OwnColumns(audited, origins=audited.record.origins).positions)
 
     def _certified(
         self, searches: Sequence[ProofSearch], most: int
-    ) -> tuple[tuple[Certificate, ...], list[np.ndarray]]:
-        """Return each tolerance's best certificate, for a bound up to ``most``; and tipping sets met on the way."""
+    ) -> tuple[tuple[Certificate, ...], list[np.ndarray], np.ndarray | None]:
+        """Return each tolerance's best certificate, for a bound up to ``most``; and the first proofs' by-products."""
         certificates: dict[int, Certificate] = {}  # by bound, so that one for the solver replaces its equal
         tipping_sets: list[np.ndarray] = []
+        supplies = None
         for tol_multiple in self.tol_multiples:
             best, most = None, min(most, self.problem.most_covered(tol_multiple) + 1)
             for search in searches:
                 if bounds := range(best.bound + 1 if best else 2, most + 1):
                     proof = search.prove(tol_multiple, bounds)
                     best, tipping_sets = proof.certificate or best, tipping_sets or proof.tipping_sets
+                    supplies = proof.supplies if supplies is None else supplies
                     most = min([most, *map(len, tipping_sets)])
             if best is None:
                 break  # what fails for the exact minimiser fails for the solver
             certificates[best.bound], most = best, best.bound
-        return tuple(certificates.values()), tipping_sets
+        return tuple(certificates.values()), tipping_sets, supplies
 
 
 class TwoClassFamily(ConvexFamily):
-    prover_types = (InfluenceProver, EnergyProver, CentredProver, BoxProver)
+    prover_types = (InfluenceProver, ProductProver, EnergyProver, CentredProver, BoxProver)
 
     def direction(self, optimum: Optimum, goal: Halfspace) -> np.ndarray:
         return optimum.direction(goal.normal)
@@ -254,6 +266,11 @@ class SoftmaxFamily(ConvexFamily):
 
     def _minimise(self, optimum: Optimum) -> None:
         optimum.softmax  # noqa: B018
+
+    def _memory(self, keeps_rows: bool = False) -> tuple[int, int]:
+        shared, each = super()._memory(keeps_rows)
+        terms = len(self.problem.y) * self.problem.n_classes * SoftmaxProver.accepts(self.problem)
+        return shared + SOFTMAX_SHARED * terms, each + SOFTMAX_EACH * terms
 
     @property
     def _ranker(self) -> Ranker:

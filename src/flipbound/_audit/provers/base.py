@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 class Proof:
     certificate: Certificate | None
     tipping_sets: list[np.ndarray] = field(default_factory=list)  # that it came across, the furthest past first
+    supplies: np.ndarray | None = None  # by training row, to the relaxed attacker that kept the bound from rising
 
 
 class ProofSearch(Protocol):
@@ -35,6 +36,13 @@ class ProofSearch(Protocol):
 
     def prove(self, tol_multiple: float, bounds: range) -> Proof:
         """Return the greatest of these bounds that it can certify."""
+
+
+class NoSearch:
+    """The search of a prover whose lemma is missing."""
+
+    def prove(self, tol_multiple: float, bounds: range) -> Proof:
+        return Proof(None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,24 +8,24 @@ from functools import cached_property
 
 import numpy as np
 
-from flipbound._audit.provers.base import Lemmas, Proof, ProofSearch, Proved, Prover, in_turns
+from flipbound._audit.optimum import rounded
+from flipbound._audit.provers.base import Lemmas, NoSearch, Proof, ProofSearch, Proved, Prover, in_turns
 from flipbound._audit.provers.energy import (
-    TILT_GAIN,
-    Descents,
     EnergyProver,
     EnergySearch,
-    Needs,
-    NoSearch,
-    growing_lemmas,
+    Ladder,
 )
+from flipbound._audit.provers.relaxation import SoftmaxRelaxation
+from flipbound._audit.provers.shells import Needs, growing_lemmas
 from flipbound.evidence.audit.certificate import Established, Lemma
-from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyLemma
-from flipbound.evidence.audit.energy.supply import Level
+from flipbound.evidence.audit.energy.certificate import EnergyBounds, EnergyLemma, Tilt
 from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.questions import Contest
 from flipbound.evidence.audit.rest import PartProof, RestCertificate, RestLemma, barrier_halfspace
-from flipbound.evidence.audit.softmax import SoftmaxCertificate, SoftmaxLemma, duel_halfspace
+from flipbound.evidence.audit.softmax import SoftmaxCertificate, SoftmaxLemma, duel_halfspace, pair_squares
 from flipbound.utils.deadline import Deadline
+
+MOST_TILT_GAIN = 3.0
 
 
 def _keeper(contest: Contest, scores: np.ndarray) -> int:
@@ -71,10 +71,8 @@ class RestProver(Prover[Contest]):
 
         def of_class(label: int) -> Iterator[tuple[int, Lemma, object]]:
             part = self.optimum.parts[label]
-            empty, effort = EnergyLemma(0, part.exact.hyperplane, ()), 2 / len(needs)
-            for lemma, bounds in growing_lemmas(
-                part, empty, Needs.of(part, needs[label]), max(tol_multiples), deadline, effort
-            ):
+            empty, need = EnergyLemma(0, part.exact.hyperplane, ()), Needs.of(part, needs[label])
+            for lemma, bounds in growing_lemmas(part, empty, need, max(tol_multiples), deadline, 2 / len(needs)):
                 yield label, lemma, bounds
 
         parts: list[tuple[Lemma, ...]] = [()] * len(needs)
@@ -106,19 +104,21 @@ class RestSearch:
         parts, bounds = {}, range(bounds.start, min(bounds.stop, self.most_changes + 2))
         if not bounds:
             return Proof(None)
+        supplies = None
         for label, search in self.searches.items():
-            if (certificate := search.prove(tol_multiple, bounds).certificate) is None:
-                return Proof(None)
+            if (certificate := (proof := search.prove(tol_multiple, bounds)).certificate) is None:
+                return proof
+            supplies = proof.supplies if certificate.bound < bounds[-1] else supplies
             parts[label], bounds = PartProof(None, certificate), range(bounds.start, certificate.bound + 1)
         ordered = tuple(parts[label] for label in (self.keeper, *self.contest.challengers))
-        return Proof(RestCertificate(bounds[-1], tol_multiple, self.keeper, self.barrier, ordered))
+        return Proof(RestCertificate(bounds[-1], tol_multiple, self.keeper, self.barrier, ordered), supplies=supplies)
 
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxProver(Prover[Contest]):
     certificate = SoftmaxCertificate
 
-    _descents: dict[EnergyBounds, Descents] = field(default_factory=dict)
+    _ladders: dict[EnergyBounds, Ladder] = field(default_factory=dict)
 
     def _duels(self, contest: Contest) -> tuple[int, dict[int, float]]:
         """Return the keeper; and for each challenger about the energy that takes it ahead, the least first."""
@@ -133,39 +133,46 @@ class SoftmaxProver(Prover[Contest]):
         self, goals: Sequence[Contest], tol_multiples: Sequence[float], proved: Proved, deadline: Deadline
     ) -> Lemmas:
         fit = self.optimum.softmax
-        lemma = SoftmaxLemma(0, fit.hyperplane, ())
         problem = self.optimum.problem
-        strongest = (problem.weights * self.optimum.threat.editable) ** 2 * fit.leverages(problem.y).max(axis=0)
-        # Without a tilt, no more than the least energy can be excluded, and that is about half the Hessian's.
-        energies = [min(self._duels(goal)[1].values()) / (2 * TILT_GAIN) for goal in goals]
+        strongest = (problem.weights * self.optimum.threat.editable) ** 2 * pair_squares(
+            problem.objective.X, problem.y, fit.inverse
+        ).max(axis=0)
+        energies = [min(self._duels(goal)[1].values()) for goal in goals]
         needs = Needs(int(min(self.optimum.threat.size, self.optimum.up_to)), energies, float(strongest.max()))
-        if needs.one_change > max(energies, default=0) * 2 * TILT_GAIN:
-            return  # a single change may bring more energy than any target takes, so no bound could pass 1
-        yield from growing_lemmas(self.optimum, lemma, needs, max(tol_multiples), deadline, effort=1.5)
+        # A tilt lets a target withstand a change that brings a few times its own energy, and far more only while the
+        # fit is nearly linear in the change. Beyond that, every bound is forecast to be 1.
+        if max(energies, default=0) < needs.one_change * min(needs.one_change, 1) / MOST_TILT_GAIN:
+            return
+        lemma = SoftmaxLemma(0, fit.hyperplane, (), true_energy=self.optimum.effort.true_energy)
+        # Each class gives a row another box end that needs a point, but also makes each point dearer.
+        effort = min(problem.n_classes / 4, 25 / problem.n_classes)
+        yield from growing_lemmas(self.optimum, lemma, needs, max(tol_multiples), deadline, effort)
 
     def search(self, goal: Contest, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := SoftmaxLemma.bounds(lemmas)) is None:
             return NoSearch()
-        descents, (keeper, energies) = self._descents.setdefault(bounds, Descents(bounds)), self._duels(goal)
+        ladder, (keeper, energies) = self._ladders.setdefault(bounds, Ladder(bounds)), self._duels(goal)
         duels = {
-            c: DuelSearch(self.optimum, descents, duel_halfspace(self.optimum.problem, goal, c, keeper))
-            for c in energies
+            c: DuelSearch(self.optimum, ladder, duel_halfspace(self.optimum.problem, goal, c, keeper)) for c in energies
         }
         return SoftmaxSearch(goal, keeper, duels)
 
 
 class DuelSearch(EnergySearch):
-    """A search for one challenger's cuts against its keeper, without a tilt, which a softmax does not take."""
+    """A search for one challenger's cuts against its keeper."""
 
-    @property
-    def _most_cuts(self) -> int:
-        return 1
+    relaxation_type = SoftmaxRelaxation
+    first_band = 2 * EnergySearch.first_band  # as the divergence is about half the energy
+    near = 0.03
 
-    def _likely_limit(self, most: int) -> Level:
-        return self.descents.bounds.levels[-1]  # its lines hold on every level alike
+    def _shortcuts(self) -> Iterator[tuple[Tilt, ...]]:
+        """Most challengers are so far behind that they need no tilt."""
+        yield ()
+        yield (self._untilted,)
 
-    def _first_tilt(self) -> np.ndarray:
-        return np.zeros_like(self.halfspace.normal)
+    @cached_property
+    def _untilted(self) -> Tilt:
+        return Tilt(self.ladder.energies[-1], np.zeros_like(self.halfspace.normal), rounded(self._nearest[0], 5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,10 +182,11 @@ class SoftmaxSearch:
     duels: dict[int, DuelSearch]  # by challenger, the likeliest to limit the bound first
 
     def prove(self, tol_multiple: float, bounds: range) -> Proof:
-        tilts = {}
+        tilts, supplies = {}, None
         for challenger, duel in self.duels.items():
             changes, tilts[challenger] = duel.withstood(tol_multiple, bounds)
+            supplies = duel.supplies(changes + 1) if changes + 1 < bounds[-1] else supplies
             if not (bounds := range(bounds.start, changes + 2)):
-                return Proof(None)
+                return Proof(None, supplies=supplies)
         keepers, ordered = np.full(len(tilts), self.keeper), tuple(tilts[c] for c in self.contest.challengers)
-        return Proof(SoftmaxCertificate(bounds[-1], tol_multiple, keepers, ordered))
+        return Proof(SoftmaxCertificate(bounds[-1], tol_multiple, keepers, ordered), supplies=supplies)

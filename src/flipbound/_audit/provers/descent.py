@@ -9,19 +9,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
+from flipbound._audit.newton import inverse_hessian
 from flipbound.evidence.audit.energy.minorants import Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.losses import Logistic
-from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents, class_moves, divergences, row_sums
+from flipbound.evidence.audit.metric import Metric
+from flipbound.evidence.audit.softmax import SoftmaxTerms, Tangents, row_sums
 from flipbound.utils.matrices import Matrix
 
 MEMORY = 8
+TEMPERATURE = 2.0
 FEWEST_POINTS, FEWEST_CELLS, FULLEST = 12, 400_000, 0.4  # for which the compiled sum is the quicker one
 HOMOGENEITY = 1.7  # an energy grows about as this power of the step
 CELLS_AT_ONCE = 1 << 16  # points x rows: stays in the cache
@@ -32,7 +36,7 @@ Function = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Envelope:
-    """The sum of the checker's lines at a point, in single precision: a convex function under the tilted energy."""
+    """The sum of the checker's lines at a point, in single precision: a convex function under the untilted energy."""
 
     minorants: Minorants
     X: Matrix
@@ -41,12 +45,7 @@ class Envelope:
     @classmethod
     def of(cls, minorants: Minorants, single_X: Matrix) -> Envelope:
         terms, merged = minorants.terms, minorants.terms.merged
-        # Where a tangent has to be lowered, the knees have met, so the line is the same at every point.
-        knees = np.array([minorants.knees.min(axis=0), minorants.knees[1]])
-        slopes, offsets = minorants.row_lines(knees[1])
-        values, tangents = minorants.row_energy(knees[1])
-        lowered = slopes - tangents, offsets - (tangents * knees[1] - values)
-        rows = [*knees, merged.y, terms.scores, terms.slopes, minorants.shifts, merged.weights, *lowered]
+        rows = [*minorants.knees, merged.y, terms.scores, terms.slopes, merged.weights]
         return cls(minorants, single_X, np.array(rows, np.float32))
 
     @cached_property
@@ -58,9 +57,9 @@ class Envelope:
         return None
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        low, high, labels, scores, clean_slopes, shifts, weights, extra_slopes, extra_offsets = self.rows
+        low, high, labels, scores, clean_slopes, weights = self.rows
         gradients, offsets = self.minorants.penalty_lines(points)
-        totals = np.vecdot(gradients, points) - offsets.sum(axis=1) - float(extra_offsets @ weights)
+        totals = np.vecdot(gradients, points) - offsets.sum(axis=1)
         if len(points) >= FEWEST_POINTS and self._compiled_rows is not None:
             from flipbound._audit.provers.sparse_descent import row_totals  # only now, as it loads the compiler
 
@@ -72,76 +71,65 @@ class Envelope:
             touching = np.minimum(np.maximum(u, low), high)
             rises, slopes = self.minorants.terms.merged.loss.derivatives(labels, scores + touching)
             rises -= clean_slopes
-            levers = touching + shifts
-            slopes *= levers
+            slopes *= touching
             slopes += rises
-            totals[start : start + step] += (levers * rises + slopes * (u - touching) + extra_slopes * u) @ weights
-            np.multiply(slopes + extra_slopes, weights, out=u)
+            totals[start : start + step] += (touching * rises + slopes * (u - touching)) @ weights
+            np.multiply(slopes, weights, out=u)
         return totals, gradients + moves @ self.X
-
-
-def resistance(minorants: Minorants, point: np.ndarray) -> np.ndarray:
-    """Return how the least tilted energy grows with the tilt at its point: Σ q·x, plus the penalty's like term.
-
-    Beyond a knee, a line stands for a mixture of the knee and the box's end.
-    """
-    terms, merged = minorants.terms, minorants.terms.merged
-    u, (low, high) = merged.X @ point, minorants.ends[:, : terms.n_rows]
-    knees = np.minimum(np.maximum(u, minorants.knees[0]), minorants.knees[1])
-    ends = np.where(u > knees, high, low)
-    shares = np.divide(u - knees, ends - knees, out=np.zeros_like(u), where=ends != knees).clip(0, 1)
-    at_knees, at_ends = merged.loss.derivatives(merged.y, terms.scores + np.array([knees, ends]))[0] - terms.slopes
-    return (merged.weights * (at_knees + shares * (at_ends - at_knees))) @ merged.X + merged.penalty * point
 
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxEnergy:
-    """The checker's energy for a softmax, in single precision."""
+    """The sum of a softmax's planes at a point, in single precision."""
 
-    terms: SoftmaxTerms
+    tangents: Tangents
     X: Matrix
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs, weights = (part.astype(np.float32) for part in (self.terms.log_probabilities, self.terms.rows.weights))
-        penalty, moves = self.terms.merged.penalty, class_moves(self.X, points.astype(np.float32))
-        totals, probabilities = points**2 @ penalty, np.exp(logs)
-        for i, move in enumerate(moves):
-            values, slopes = divergences(logs, probabilities, move)
-            totals[i] += values @ weights
-            np.multiply(slopes, weights, out=move)
-        return totals, 2 * penalty * points + row_sums(self.X, moves)
+        terms = self.tangents.terms
+        totals, gradients = points**2 @ terms.penalty, 2 * terms.penalty * points
+        weights = terms.merged.weights.astype(np.float32)
+        for some, moves, planes in self.tangents.planes(self.X, points):
+            totals[some] += (np.einsum("pcr,pcr->pr", planes.slopes, moves) - planes.offsets) @ weights
+            gradients[some] += row_sums(self.X, weights * planes.slopes)
+        return totals, gradients
 
 
 def single_precision(terms: Terms) -> Matrix:
-    return (terms.rows if isinstance(terms, SoftmaxTerms) else terms.merged).X.astype(np.float32)
+    X = terms.merged.X.astype(np.float32)
+    return np.asfortranarray(X) if isinstance(terms, SoftmaxTerms) and isinstance(X, np.ndarray) else X
+
+
+def preconditioner(terms: Terms, moves: np.ndarray) -> Matrix:
+    """Return a T for which T Tᵀ is about the inverse curvature of the energy, where the terms move about this far.
+
+    Rows that the clean fit is sure of stir once it moves, so the curvature is that of a less confident fit.
+    """
+    merged = terms.merged
+    if isinstance(terms, SoftmaxTerms):
+        probabilities = softmax(terms.log_probabilities / TEMPERATURE, axis=0)
+        T = np.linalg.cholesky(inverse_hessian(merged.with_penalty(2 * merged.penalty), probabilities))
+        if merged.has_intercept:  # nothing resists a common shift of the intercepts, so rounding would steer it
+            intercepts = T[merged.X.shape[1] - 1 :: merged.X.shape[1]]
+            intercepts -= intercepts.mean(axis=0)
+        return T
+    curvature = merged.curvature(terms.scores / TEMPERATURE) / TEMPERATURE
+    metric = None if merged.l1_penalty.any() else Metric.best(merged, curvature)  # only the terms' own counts an L1
+    return (metric or terms.metric(moves)).T
 
 
 def energy_under(lines: Lines, single_X: Matrix) -> Function:
     """Return the convex function that these lines are the tangents of."""
     if isinstance(lines, Tangents):
-        return SoftmaxEnergy(lines.terms, single_X)
+        return SoftmaxEnergy(lines, single_X)
     assert isinstance(lines, Minorants)
     return Envelope.of(lines, single_X)
-
-
-def nearest_point(
-    energy: Function, normal: np.ndarray, start: np.ndarray, T: Matrix, accuracy: float, steps: int
-) -> np.ndarray:
-    """Find a point near the energy's minimum, among those whose product with the normal is the start's."""
-    unit = normal @ T / np.linalg.norm(normal @ T)
-
-    def on_plane(points: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values, gradients = energy(points)
-        across = (whitened := gradients @ T) @ unit
-        along = whitened - across[:, None] * unit
-        return values, along, np.linalg.norm(along, axis=1) <= accuracy * np.abs(across)
-
-    return _lbfgs(on_plane, start[None], T, steps)[0]
 
 
 def furthest_points(
     energy: Function,
     normals: np.ndarray,
+    starts: np.ndarray,
     T: Matrix,
     aim: float,
     is_done: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
@@ -161,8 +149,7 @@ def furthest_points(
         values = np.where(scores > 0, values - weight * np.log(positive[:, 0]), np.inf)
         return values, gradients @ T, is_done(which, scores, gradients * positive / weight)
 
-    whitened = normals @ T
-    return _lbfgs(rewarded, whitened @ T.T * (np.sqrt(aim) / np.linalg.norm(whitened, axis=1, keepdims=True)), T, steps)
+    return _lbfgs(rewarded, starts, T, steps)
 
 
 def _lbfgs(
@@ -174,17 +161,17 @@ def _lbfgs(
     """Minimise by L-BFGS. ``function`` maps points and positions to values, gradients times T, and which may stop."""
     points, waiting, lengths = starts.copy(), np.arange(len(starts)), np.ones(len(starts))
     values, gradients, done = function(points, waiting)
-    history: list[tuple[np.ndarray, np.ndarray]] = []
+    secants = Secants()
     for _ in range(steps):
         if not (going := ~done).any():
             break
         waiting, values, gradients, lengths = (part[going] for part in (waiting, values, gradients, lengths))
-        history = [(step[going], change[going]) for step, change in history[-MEMORY:]]
-        step = -lengths[:, None] * _quasi_newton(gradients, history)
+        secants.keep(going)
+        step = -lengths[:, None] * secants.solve(gradients)
         trials = points[waiting] + step @ T.T
         trial_values, trial_gradients, done = function(trials, waiting)
         finite = np.isfinite(trial_values)
-        history.append((step, (trial_gradients - gradients) * finite[:, None]))  # a failed step shows curvature too
+        secants.add(step, (trial_gradients - gradients) * finite[:, None])  # a failed step shows curvature too
         # Single precision hides small gains, but a convex function has fallen if it still falls at the step's end.
         better = finite & ((trial_values < values) | (np.vecdot(trial_gradients, step) < 0))
         points[waiting[better]], values[better], gradients[better] = (
@@ -196,18 +183,33 @@ def _lbfgs(
     return points
 
 
-def _quasi_newton(gradients: np.ndarray, history: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Multiply the gradients by the estimated inverse Hessian, with the two-loop recursion."""
+@dataclass(eq=False)
+class Secants:
+    """The last steps of L-BFGS and their changes in the gradient, for one function or for many side by side."""
 
-    def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        return np.divide(above, below, out=np.zeros_like(above), where=below > 0)[:, None]
+    scale: float | np.ndarray = 0.3  # the inverse curvature in directions that no step has tried
+    pairs: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = field(default_factory=list)
 
-    direction, shares = gradients.copy(), []
-    for step, change in reversed(history):
-        shares.append(ratio(np.vecdot(step, direction), np.vecdot(step, change)))
-        direction -= shares[-1] * change
-    scale = ratio(np.vecdot(*history[-1]), np.vecdot(history[-1][1], history[-1][1])) if history else 0
-    direction *= np.where(scale > 0, scale, 0.3)
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        direction += (share - ratio(np.vecdot(change, direction), np.vecdot(step, change))) * step
-    return direction
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        product = np.vecdot(step, change)[..., None]
+        inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 0)
+        self.scale = np.where(product > 0, product / (np.vecdot(change, change)[..., None] + 1e-300), self.scale)
+        self.pairs = [*self.pairs[1 - MEMORY :], (step, change, inverse)]
+
+    def keep(self, functions: np.ndarray) -> None:
+        if self.pairs and not functions.all():
+            self.scale = np.asarray(self.scale)[functions]
+            self.pairs = [
+                (step[functions], change[functions], inverse[functions]) for step, change, inverse in self.pairs
+            ]
+
+    def solve(self, gradients: np.ndarray) -> np.ndarray:
+        """Multiply the gradients by the estimated inverse Hessian, with the two-loop recursion."""
+        direction, shares = gradients.copy(), []
+        for step, change, inverse in reversed(self.pairs):
+            shares.append(np.vecdot(step, direction)[..., None] * inverse)
+            direction -= shares[-1] * change
+        direction *= self.scale
+        for (step, change, inverse), share in zip(self.pairs, reversed(shares), strict=True):
+            direction += (share - np.vecdot(change, direction)[..., None] * inverse) * step
+        return direction

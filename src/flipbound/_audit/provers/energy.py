@@ -1,118 +1,113 @@
 """The prover for any convex loss: cap the energy, then tilt it toward the target.
 
-A tilt trades the energy's convexity for the rows' first-order influences. A strong one is nearly exact while the boxes
-are narrow, and useless once they are wide, so the tilt takes a few steps up its gradient, on the level that
-limits the bound. See "Energy" in docs/reference/audit-evidence.md.
+The energies under the cap are cut into bands, and each band gets a cut of its own. The bound is that of the worst band,
+so the search splits that one, or adds a band on top, for as long as that pays. See "Energy" in
+docs/reference/audit-evidence.md.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from flipbound._audit.optimum import Optimum, rounded
-from flipbound._audit.provers.base import CUSHION, Lemmas, Proof, ProofSearch, Proved, Prover
-from flipbound._audit.provers.descent import Function, energy_under, nearest_point, resistance, single_precision
-from flipbound._audit.provers.shells import ShellSearch
+from flipbound._audit.provers.base import CUSHION, Lemmas, NoSearch, Proof, ProofSearch, Proved, Prover
+from flipbound._audit.provers.descent import Function, energy_under, preconditioner, single_precision
+from flipbound._audit.provers.relaxation import (
+    Charges,
+    Plane,
+    Prices,
+    Relaxation,
+    Relaxed,
+    Saddle,
+    TwoClassRelaxation,
+    climb,
+    settled,
+    tiltable,
+)
+from flipbound._audit.provers.shells import Needs, growing_lemmas
 from flipbound.evidence.audit.certificate import Established
 from flipbound.evidence.audit.energy.certificate import (
     EnergyBounds,
     EnergyCertificate,
     EnergyLemma,
     Tilt,
-    TiltedCut,
     Withstood,
     distance,
 )
-from flipbound.evidence.audit.energy.minorants import Minorants
-from flipbound.evidence.audit.energy.reach import Reach
 from flipbound.evidence.audit.energy.supply import Level
 from flipbound.evidence.audit.families import ConvexProblem
 from flipbound.evidence.audit.questions import Halfspace
 from flipbound.utils.deadline import Deadline
-from flipbound.utils.matrices import Matrix, blocks
+from flipbound.utils.matrices import Matrix
 
-SHELL_RATIO = 3.0  # between the energies of neighbouring shells
-TILT_GAIN = 3.0  # a tilt typically excludes this many times the least energy that tips the target
-LEAST_GROWTH = 1.2  # of the changes that a shell caps, for a further one to be worth its time
-TILT_LENGTH = 6.5  # by which the first tilt would move the target's score
-TILT_SCALING, TILT_TURN = 1.35, 0.12  # the first step's factor on the tilt, and its turn in the Hessian's metric
-ACCURACY = 0.003
-
-
-@dataclass(frozen=True)
-class Needs:
-    """Estimates, by which the shells of a lemma are chosen."""
-
-    changes: int  # the most that any target withstands
-    energies: Sequence[float]  # the least that tips each target
-    one_change: float  # the most energy that a single change brings; no smaller energy is a cap
-
-    @classmethod
-    def of(cls, optimum: Optimum, estimates: Sequence[tuple[int, float]]) -> Needs:
-        """Gather the needs from each target's `Optimum.first_order`."""
-        X, exact = optimum.objective.X, optimum.exact
-        leverages = np.concatenate([(X[rows] * exact.newton.precondition(X[rows])).sum(axis=1) for rows in blocks(X)])
-        changes = max((changes for changes, _ in estimates), default=0)
-        one_change = float(optimum.threat.worst_sum(optimum.slope_drops**2 * leverages, 1))
-        return cls(changes, [energy for _, energy in estimates], one_change)
-
-
-def growing_lemmas(
-    optimum: Optimum, lemma: EnergyLemma, needs: Needs, tol_multiple: float, deadline: Deadline, effort: float = 1
-) -> Lemmas:
-    """Add shells to an empty lemma while they can help, with this multiple of the audit's effort."""
-    if not needs.changes or not needs.energies:
-        return
-    problem, energies = optimum.problem, needs.energies
-    search, reaches, capped = ShellSearch(problem, lemma, lemma.terms(problem), deadline), list[Reach](), 0
-    energy = max(1.2 * needs.one_change, min(energies), 1e-3 * max(energies))
-    most_points = effort * optimum.effort.point_numbers / (len(lemma.hyperplane) + 50)
-    while not deadline.passed:
-        importance = min(1.0, energy / np.median(energies))  # few targets rest on the small shells
-        shell, reach = search.shell(energy, reaches[-1] if reaches else None, int(most_points * importance))
-        reaches.append(reach)
-        lemma = replace(lemma, shells=(*lemma.shells, shell))
-        yield lemma, (bounds := lemma.established(problem, reaches))
-        capped, before = len(bounds.levels[-1].supply_sums) - 1, capped
-        # A bound that is pursued only so far must reach its end for the solver too.
-        covered = bounds.levels[-1].most_capped(
-            min(capped, needs.changes), tol_multiple * (needs.changes == optimum.up_to)
-        )
-        if covered >= needs.changes or energy > 1.5 * TILT_GAIN * max(energies) or 5 < capped < LEAST_GROWTH * before:
-            break
-        energy *= SHELL_RATIO
+FEWEST_CELLS, FULLEST = 400_000, 0.25  # for which products with one vector are quicker in sparse storage
+NEAREST_STEPS = 60
+BAND_RATIO = 1.45  # between the ends of a new band
+SPLIT_GAIN = 0.25  # splitting a band raises its estimate by about this power of the ratio between its ends
+LEAST_SHIFT = 1.5  # a tilt that shifts no score by more costs next to no convexity
+FIRST_PRICE = 0.4  # of the most work that a change might do
+PRICE_GROWTH = 0.55  # the best price grows about as this power of the energy
+SPARE = 0.4  # the share of a band's estimate beyond the bound that an inexact point may cost
+DRIFT = 0.92  # an estimate that falls to this share of itself calls for new prices
+LONG_SHOT = 0.7  # see `_aim`
+FINE_CHANGES, FEWEST_CLIMBS = 20, 3  # from so many changes up, a target gets all of the effort's climbs
+SECOND_CHANCES = 3  # climbs beyond the effort's, for bands that looked better than they were
 
 
 @dataclass(frozen=True, eq=False)
-class Descents:
-    """What all targets' searches for their points share."""
+class Ladder:
+    """What all targets' searches share of an energy lemma."""
 
     bounds: EnergyBounds
+    _caps: dict[float, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def single_X(self) -> Matrix:
-        return single_precision(self.bounds.reaches[0].terms)
+        X = single_precision(self.bounds.reaches[0].terms)
+        return sparse.csr_array(X) if X.size > FEWEST_CELLS and (X != 0).sum() < FULLEST * X.size else X
 
     @cached_property
     def preconditioner(self) -> Matrix:
         terms = self.bounds.reaches[0].terms
-        return terms.metric(np.array([1e-3 * terms.widest] * 2)).T
+        return preconditioner(terms, np.array([terms.units] * 2))
 
     @cached_property
     def untilted(self) -> Function:
         return energy_under(self.bounds.reaches[-1].lasting_minorants(), self.single_X)
+
+    @cached_property
+    def energies(self) -> np.ndarray:
+        return np.array([level.energy for level in self.bounds.levels])
+
+    def caps(self, tol_multiple: float) -> np.ndarray:
+        """Return the most changes that each level or a lower one caps."""
+
+        def cap(level: Level) -> int:
+            counts = range(len(level.supply_sums))
+            return bisect_left(counts, True, key=lambda k: level.most_capped(k, tol_multiple) < k) - 1
+
+        if tol_multiple not in self._caps:
+            self._caps[tol_multiple] = np.maximum.accumulate([cap(level) for level in self.bounds.levels])
+        return self._caps[tol_multiple]
+
+    def boxed(self, index: int) -> Level:
+        """Return a level with the narrowest boxes that hold it, which are those that the checker gives its cut."""
+        level = self.bounds.levels[index]
+        return replace(level, reach=self.bounds.holding(level.energy) or level.reach, top=None)
 
 
 @dataclass(frozen=True, eq=False)
 class EnergyProver(Prover[Halfspace]):
     certificate = EnergyCertificate
 
-    _descents: dict[EnergyBounds, Descents] = field(default_factory=dict)
+    _ladders: dict[EnergyBounds, Ladder] = field(default_factory=dict)
 
     @classmethod
     def accepts(cls, problem: ConvexProblem) -> bool:
@@ -129,111 +124,208 @@ class EnergyProver(Prover[Halfspace]):
     def search(self, goal: Halfspace, direction: np.ndarray | None, lemmas: Established) -> ProofSearch:
         if (bounds := EnergyLemma.bounds(lemmas)) is None:
             return NoSearch()
-        return EnergySearch(self.optimum, self._descents.setdefault(bounds, Descents(bounds)), goal)
+        return EnergySearch(self.optimum, self._ladders.setdefault(bounds, Ladder(bounds)), goal)
 
 
-class NoSearch:
-    def prove(self, tol_multiple: float, bounds: range) -> Proof:
-        return Proof(None)
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The levels from ``first`` to ``last``, and the best prices so far on the last one's boxes."""
+
+    first: int
+    last: int
+    relaxation: Relaxation
+    saddle: Saddle
+    charges: Charges
+    is_climbed: bool = True  # whether the prices were chosen for about these charges
+    tilt: Tilt | None = None  # its evidence, once its point has settled
+
+    @property
+    def estimate(self) -> float:
+        """About how many changes tipping the target takes on this band."""
+        return float(np.nan_to_num(self.saddle.changes(self.charges)))
+
+
+def _aim(estimate: float, useful: range) -> int:
+    """Return the changes to try to exclude. An estimate may be low, and a first change is worth asking the checker."""
+    return int(min(max(np.ceil(estimate) - 1, estimate > LONG_SHOT), useful[-1]))
 
 
 @dataclass(eq=False)
 class EnergySearch:
+    relaxation_type: ClassVar[type[Relaxation]] = TwoClassRelaxation
+    first_band: ClassVar[float] = 2.5  # the top of the first band, beside the least energy that tips the target
+    near: ClassVar[float] = 1.0  # the share of that energy which the residual at its point may cost
+
     optimum: Optimum
-    descents: Descents
+    ladder: Ladder
     halfspace: Halfspace
-    tilts: list[Tilt] = field(default_factory=list)
-    cuts: list[TiltedCut] = field(default_factory=list)
-    next_tilt: np.ndarray | None = None
-    scaling: float = TILT_SCALING  # the factor of the last step; under 1 if it weakened the tilt
+    bands: list[Band] = field(default_factory=list)  # from the lowest level up, without gaps
+    tol_multiple: float = 0.0  # that they are charged for
 
     def prove(self, tol_multiple: float, bounds: range) -> Proof:
         changes, tilts = self.withstood(tol_multiple, bounds)
-        return Proof(EnergyCertificate(changes + 1, tol_multiple, tilts) if changes + 1 in bounds else None)
+        certificate = EnergyCertificate(changes + 1, tol_multiple, tilts) if changes + 1 in bounds else None
+        return Proof(certificate, supplies=self.supplies(changes + 1) if changes + 1 < bounds[-1] else None)
 
     def withstood(self, tol_multiple: float, bounds: range) -> tuple[int, tuple[Tilt, ...]]:
         """Return the most changes that the target is shown to withstand, under the last bound; and the tilts."""
-        levels, normal = self.descents.bounds.levels, self.halfspace.normal
-        room = distance(self.optimum.problem, self.descents.bounds.hyperplane, self.halfspace, tol_multiple) * (
-            1 - CUSHION
-        )
+        lemma, normal, self.tol_multiple = self.ladder.bounds, self.halfspace.normal, tol_multiple
+        room = distance(self.optimum.problem, lemma.hyperplane, self.halfspace, tol_multiple) * (1 - CUSHION)
+        if room <= 0 or not (useful := range(bounds.start - 1, min(bounds[-1], self._caps[-1] + 1))):
+            return 0, ()
 
-        def with_cuts_so_far(k: int) -> Withstood:
-            return Withstood.of(levels, self.cuts, normal, room, k, tol_multiple)
+        def shown(tilts: Sequence[Tilt], k: int) -> Withstood:
+            cuts = [tilt.cut(lemma, normal) for tilt in tilts]
+            return Withstood.of(lemma.levels, cuts, normal, room, k, tol_multiple)
 
-        most = min(bounds[-1], max(len(level.supply_sums) for level in levels)) - 1
-        if room <= 0 or most < bounds.start - 1:
+        for tilts in self._shortcuts():
+            if shown(tilts, useful[-1]).changes == useful[-1]:
+                return useful[-1], tilts
+        if (likely := self._refined(useful)) not in useful:
             return 0, ()
         # Some allowances grow with the changes that are asked about, so it pays to ask about few more than can be had.
-        most = max(bisect_left(range(most + 1), True, key=lambda k: not self._is_capped(k, tol_multiple)) - 1, 0)
-        best = with_cuts_so_far(most)
-        while best.limit and len(self.cuts) < self._most_cuts and not self.optimum.deadline.passed:
-            self._add_cut(
-                best.limit if self.cuts else self._likely_limit(most), best.changes + 1 if self.cuts else most
-            )
-            best = with_cuts_so_far(most)
-        for _ in range(4 if best.changes < most and self._allowances_grow(tol_multiple) else 0):
-            middle = (max(best.changes, 0) + most + 1) // 2
-            if (nearer := with_cuts_so_far(middle)).changes < middle:
-                most = middle
+        tilts, asked = tuple(band.tilt for band in self.bands if band.tilt), min(useful[-1], int(1.02 * likely) + 1)
+        best = shown(tilts, asked)
+        while best.changes + 1 < asked:
+            middle = (max(best.changes, 0) + asked + 1) // 2
+            if (nearer := shown(tilts, middle)).changes < middle:
+                asked = middle
             best = max(best, nearer, key=lambda result: result.changes)
-        return best.changes, tuple(self.tilts[i] for i in sorted(best.used))
+        return best.changes, tuple(tilts[i] for i in sorted(best.used))
 
-    def _is_capped(self, k: int, tol_multiple: float) -> bool:
-        tops = (level for level in self.descents.bounds.levels[::-1] if level.top is None)
-        return any(level.most_capped(k, tol_multiple) == k for level in tops)
-
-    def _allowances_grow(self, tol_multiple: float) -> bool:
-        radii = self.optimum.problem.tolerance(tol_multiple).radii
-        return self.optimum.problem.weight_drift(1) > 0 or radii[-1] > radii[0]
+    def supplies(self, changes: int) -> np.ndarray:
+        """Return what each training row supplies to the relaxed attacker that a proof of these changes fails on."""
+        worst = min(self.bands, key=lambda band: band.estimate, default=None)
+        if worst is not None and worst.estimate <= changes + 1:
+            return worst.relaxation.supplies(worst.saddle)
+        level = self.ladder.bounds.levels[int(np.searchsorted(self._caps[:-1], changes))]
+        return level.supplies * np.isin(
+            range(len(level.supplies)), self.optimum.threat.worst_set(level.supplies, changes)
+        )
 
     @property
-    def _most_cuts(self) -> int:
-        """The most cuts to try. A cut costs about the same at any width, so beside a fit it is cheap on wide rows."""
-        return round(self.optimum.effort.tilts * np.clip(len(self.halfspace.normal) / 40, 0.6, 2))
+    def _caps(self) -> np.ndarray:
+        return self.ladder.caps(self.tol_multiple)
 
-    def _likely_limit(self, most: int) -> Level:
-        levels, energy = self.descents.bounds.levels, TILT_GAIN * self._nearest[1]
-        return next((level for level in levels if level.energy >= energy or len(level.supply_sums) > most), levels[-1])
+    def _shortcuts(self) -> Iterator[tuple[Tilt, ...]]:
+        """Yield evidence that is cheap, and may be enough."""
+        yield ()
 
-    def _add_cut(self, level: Level, k: int) -> None:
-        bounds, normal = self.descents.bounds, self.halfspace.normal
-        reach = bounds.holding(level.energy)
-        assert reach is not None
-        vector = rounded(self._first_tilt() if self.next_tilt is None else self.next_tilt, 4)
-        lines, start = reach.minorants(vector), self.tilts[-1].point if self.tilts else self._nearest[0]
-        point = nearest_point(
-            energy_under(lines, self.descents.single_X), normal, start, self.descents.preconditioner, ACCURACY, 30
+    def _refined(self, useful: range) -> int:
+        """Improve the bands, give those that are needed their evidence, and estimate the changes that they exclude."""
+        caps, second_chances, is_again = self._caps, SECOND_CHANCES, bool(self.bands)
+        self.bands = list(map(self._recharged, self.bands)) or [self._first_band(useful[-1])]
+        # Finer bands seldom raise a small bound by a whole change, and those for one tolerance mostly suit the next.
+        share = min(min(self.bands[0].estimate, useful[-1]) / FINE_CHANGES, 1) / (1 + is_again)
+        climbs = max(round(self.optimum.effort.climbs * share), FEWEST_CLIMBS)
+        while True:
+            # Where a band's estimate is under the cap below it, the cap alone serves.
+            capped = [caps[band.first - 1] if band.first else -1 for band in self.bands]
+            estimates = np.maximum([band.estimate for band in self.bands], np.add(capped, 0.5))
+            likely = min(_aim(estimates.min(), useful), int(caps[self.bands[-1].last]))
+            if min(likely, estimates.min()) < useful[-1] and climbs and not self.optimum.deadline.passed:
+                top = self.bands[-1].last
+                if self._improve(int(estimates.argmin()), estimates.min(), useful):
+                    # A new band that raises no cap is only a step toward one that does, so it is not counted.
+                    climbs -= self.bands[-1].last == top or int(caps[self.bands[-1].last] > caps[top])
+                    continue
+            rough = [i for i, band in enumerate(self.bands) if band.tilt is None and capped[i] < likely]
+            if likely not in useful or not rough:
+                return likely
+            for i in rough:
+                self.bands[i] = self._settled(self.bands[i], likely)
+            if second_chances and not all(self.bands[i].is_climbed for i in rough):
+                climbs, second_chances = max(climbs, 1), second_chances - 1
+
+    def _improve(self, worst: int, estimate: float, useful: range) -> bool:
+        """Add a band on top, climb the worst band again, or split it. Say whether any of them promised a gain."""
+        caps, energies, bands = self._caps, self.ladder.energies, self.bands
+        band, top, aim = bands[worst], bands[-1].last, _aim(estimate, useful)
+        if caps[top] < aim and aim in useful:
+            last = min(np.searchsorted(energies, BAND_RATIO * energies[top], "right"), np.searchsorted(caps, aim))
+            bands.append(self._following(bands[-1], top + 1, max(int(last), top + 1), aim))
+        elif not band.is_climbed:
+            bands[worst] = self._following(band, band.first, band.last, useful[-1])
+        else:
+            start = band.first or int(np.searchsorted(energies, energies[band.last] / BAND_RATIO**2))
+            promise = estimate * (energies[band.last] / energies[max(start - 1, 0)]) ** SPLIT_GAIN
+            if start == band.last or promise < max(np.ceil(estimate), useful.start):
+                return False
+            middle = (start + band.last - 1) // 2
+            upper = replace(band, first=middle + 1, charges=replace(band.charges, below=energies[middle]))
+            bands[worst : worst + 1] = (
+                self._following(band, band.first, middle, useful[-1]),
+                replace(upper, is_climbed=False),
+            )
+        return True
+
+    def _first_band(self, enough: int) -> Band:
+        """Start from the nearest tipping point, with a tilt along it as long as the band's energy allows a step."""
+        (point, least), caps = self._nearest, self._caps
+        # It reaches the cap of one change, and goes no further than one that is enough.
+        wanted = np.searchsorted(self.ladder.energies, self.first_band * least)
+        last = int(np.clip(wanted, np.searchsorted(caps, 1), np.searchsorted(caps, enough)))
+        level, changes = self.ladder.bounds.levels[last], int(np.clip(1.5 * caps[last], 1, enough))
+        moves = level.reach.terms.moves(point[None].astype(np.float32), self.ladder.single_X)
+        tilt = (
+            tiltable(level.reach.terms) * point * max(np.sqrt(level.energy / least), LEAST_SHIFT / np.abs(moves).max())
         )
-        self.tilts.append(Tilt(reach.energy, vector, rounded(point, 5)))
-        self.cuts.append(TiltedCut.of(reach, lines, vector, normal, self.tilts[-1].point))
-        if isinstance(lines, Minorants) and (shifts := self.cuts[-1].shifts) is not None:
-            worst = self.optimum.threat.worst_set(level.drops.times(shifts) + level.supplies, k)
-            drops = np.where(shifts > 0, level.drops.greatest, level.drops.least)[worst]
-            self._step(vector, resistance(lines, point) - drops @ self.optimum.objective.X[worst])
+        work = float(self.optimum.threat.worst_sum(level.works(tilt, 1.0), changes)) / changes
+        return self._climbed(0, last, Prices(tilt, 1.0, max(FIRST_PRICE * work, 1e-9)), point, changes, enough)
 
-    def _step(self, vector: np.ndarray, gradient: np.ndarray) -> None:
-        """Scale the tilt, by a factor that shrinks whenever the gradient turns back; and turn it a little."""
-        exact, objective = self.optimum.exact, self.optimum.objective
-        if (gradient @ vector > 0) != (self.scaling > 1):
-            self.scaling = self.scaling ** (-0.5 if len(self.cuts) > 1 else -1)
-        size = exact.curvature @ (objective.X @ vector) ** 2 + objective.penalty @ vector**2
-        turn = exact.newton.precondition(gradient) * ((exact.hyperplane != 0) | (objective.l1_penalty == 0))
-        turn -= vector * (gradient @ vector) / size
-        self.next_tilt = self.scaling * (vector + TILT_TURN * turn * np.sqrt(size / (abs(turn @ gradient) + 1e-300)))
+    def _following(self, near: Band, first: int, last: int, enough: int) -> Band:
+        """Start from the prices of a band nearby."""
+        prices, growth = near.saddle.prices, (self.ladder.energies[last] / near.charges.energy) ** PRICE_GROWTH
+        start = prices._replace(price=prices.price * growth)
+        return self._climbed(first, last, start, near.saddle.relaxed.point, min(near.estimate, enough), enough)
+
+    def _climbed(self, first: int, last: int, start: Prices, point: np.ndarray, changes: float, enough: int) -> Band:
+        relaxation = self.relaxation_type(self.ladder.boxed(last), self.ladder.single_X, start)
+        charges = self._charges(first, last, start, point, changes)
+        saddle = climb(relaxation, self._plane, point, charges, 1.05 * enough + 1)
+        changes = min(saddle.changes(charges), enough)
+        return Band(
+            first, last, relaxation, saddle, self._charges(first, last, saddle.prices, saddle.relaxed.point, changes)
+        )
+
+    def _recharged(self, band: Band) -> Band:
+        """Charge a band for the present tolerance."""
+        charges = self._charges(band.first, band.last, band.saddle.prices, band.saddle.relaxed.point, band.estimate)
+        return replace(band, charges=charges, is_climbed=band.saddle.changes(charges) > DRIFT * band.estimate - 1)
+
+    def _charges(self, first: int, last: int, prices: Prices, point: np.ndarray, changes: float) -> Charges:
+        """Return the charges for about this many changes, near these prices and this point."""
+        levels, normal, (tilt, multiplier, _) = self.ladder.bounds.levels, self.halfspace.normal, prices
+        level, k = levels[last], int(np.clip(np.nan_to_num(changes), 1, self._caps[-1]))
+        influence = level.extra_influence(tilt, k, self.tol_multiple) + level.scaler_gain(k, tilt, point, multiplier)
+        supply = level.extra_supply(k, self.tol_multiple)
+        return Charges(levels[first].below, level.energy, supply, influence / (abs(normal @ tilt) + 1e-300) * normal)
+
+    def _settled(self, band: Band, needed: int) -> Band:
+        """Give a band its evidence. A rough point may have flattered its prices, which a settled one shows."""
+        saddle = settled(band.relaxation, self._plane, band.saddle, band.charges, SPARE * (band.estimate - needed))
+        point, chosen = rounded(saddle.relaxed.point, 5), band.relaxation.chosen(saddle)
+        is_climbed = band.is_climbed and saddle.changes(band.charges) > DRIFT * band.estimate
+        tilt = Tilt(band.charges.energy, saddle.prices.tilt, point, chosen)
+        return replace(band, saddle=saddle, is_climbed=is_climbed, tilt=tilt)
+
+    @cached_property
+    def _plane(self) -> Plane:
+        return Plane(self.halfspace.normal, self.ladder.preconditioner)
 
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, float]:
-        """Roughly the point of least energy that tips the target, and that energy."""
-        T, normal = self.descents.preconditioner, self.halfspace.normal
-        start = normal @ T @ T.T
-        start *= (self.halfspace.threshold - normal @ self.descents.bounds.hyperplane) / (start @ normal)
-        point = nearest_point(self.descents.untilted, normal, start, T, 0.03, 10)
-        return point, float(self.descents.untilted(point[None])[0][0])
+        """Roughly the step of least energy that tips the target, and that energy."""
+        normal, T, plane = self.halfspace.normal, self.ladder.preconditioner, self._plane
+        gap, whitened = self.halfspace.threshold - normal @ self.ladder.bounds.hyperplane, normal @ T
+        metric = self.ladder.bounds.reaches[-1].metric
 
-    def _first_tilt(self) -> np.ndarray:
-        """Return a tilt along H⁻¹t, for the mean curvature on the way to the nearest point."""
-        exact, objective, normal = self.optimum.exact, self.optimum.objective, self.halfspace.normal
-        curvature = (exact.curvature + objective.curvature(objective.X @ (exact.hyperplane + self._nearest[0]))) / 2
-        direction = exact.newton.direction(curvature, exact.hyperplane, normal, 0.01)
-        return direction * TILT_LENGTH / (direction @ normal)
+        def at(point: np.ndarray) -> Relaxed:
+            (value,), (gradient,) = self.ladder.untilted(point[None])
+            return Relaxed(point, value, gradient)
+
+        def is_done(relaxed: Relaxed, _: float) -> bool:
+            return bool(np.sum((plane.residual(relaxed) @ metric.T) ** 2) < self.near**2 * relaxed.value)
+
+        nearest = plane.descend(at, T @ whitened * gap / (whitened @ whitened), is_done, NEAREST_STEPS)[0]
+        return nearest.point, max(float(nearest.value), 1e-12)

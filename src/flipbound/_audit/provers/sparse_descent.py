@@ -51,7 +51,7 @@ def _add_rows(
     n, m = len(moves), len(starts) - 1
     for row in range(m):
         low, high, label, score = rows[0, row], rows[1, row], rows[2, row], rows[3, row]
-        clean_slope, shift, weight, extra_slope = rows[4, row], rows[5, row], rows[6, row], rows[7, row]
+        clean_slope, weight = rows[4, row], rows[5, row]
         for i in range(n):
             moves[i] = 0
         for place in range(starts[row], starts[row + 1]):
@@ -62,10 +62,10 @@ def _add_rows(
             u = moves[i]
             touching = min(max(u, low), high)
             misfit = ONE / (ONE + _exp(label * (score + touching)))
-            rise, lever = -label * misfit - clean_slope, touching + shift
-            slope = rise + lever * misfit * (ONE - misfit)
-            values[i] += weight * (lever * rise + slope * (u - touching) + extra_slope * u)
-            moves[i] = weight * (slope + extra_slope)
+            rise = -label * misfit - clean_slope
+            slope = rise + touching * misfit * (ONE - misfit)
+            values[i] += weight * (touching * rise + slope * (u - touching))
+            moves[i] = weight * slope
         for place in range(starts[row], starts[row + 1]):
             cell, column = cells[place], gradients[columns[place]]
             for i in range(n):

@@ -74,9 +74,15 @@ class Conclusions:
         )
 
     def _reason(self, conclusion: Conclusion, findings: list[Finding], complete: bool) -> str:
+        """Give what holds the bound down, followed by what the proof had to allow for if the interval is wide."""
+        parts = [reasons.apart(finding.reason) for finding in findings]
+        of_width = max((wide for _, wide in parts), default="") * reasons.is_wide(conclusion.lower, conclusion.upper)
+        return reasons.together(self._limit(conclusion, [first for first, _ in parts], complete), of_width)
+
+    def _limit(self, conclusion: Conclusion, found: list[str], complete: bool) -> str:
         record = self.audited.record
         if conclusion.lower < conclusion.lower_converged:
-            inherited = "".join(finding.reason for finding in findings) if self.audited.members else ""
+            inherited = "".join(found) if self.audited.members else ""
             return reasons.MISSES.get(self._miss) or record.solver_reason or inherited
         ceiling, is_open = record.ceiling, conclusion.lower <= (record.up_to or self.audited.problem.threat.size)
         # A proof weakens as it nears a ceiling, so that is named from halfway.
@@ -86,7 +92,7 @@ class Conclusions:
             return ""
         if record.reason or (not complete and self.format > 1):
             return record.reason or reasons.CUT_SHORT
-        return next((finding.reason for finding in findings if finding.reason), "")
+        return next(filter(None, found), "")
 
 
 def _inherited(target: int, of_solver: int, of_minimiser: int, reason: str) -> Finding:
@@ -98,9 +104,12 @@ def _of_any_model(audited: AuditedModel, target: int, own: tuple[Decision, ...])
     """Give a list its models' highest checked lower bound, since a set that changes all models changes each."""
     of_solver, of_minimiser = max(item.lower for item in own), max(item.lower_converged for item in own)
     # Where some model is proved to take more if it converges, that is the gap to explain.
-    limited = [item.reason if of_minimiser == 1 or item.lower_converged > of_solver else "" for item in own]
+    limited = [
+        reasons.apart(item.reason)[0] if of_minimiser == 1 or item.lower_converged > of_solver else "" for item in own
+    ]
     reason = "; ".join(f"for model {number}, {reason}" for number, reason in enumerate(limited, 1) if reason)
-    return _inherited(target, of_solver, of_minimiser, reason)
+    of_width = reasons.apart(max(own, key=lambda item: item.lower).reason)[1]
+    return _inherited(target, of_solver, of_minimiser, reasons.together(reason, of_width))
 
 
 def _of_candidates(audited: AuditedModel, target: int, own: tuple[Decision, ...]) -> Finding:
@@ -111,9 +120,10 @@ def _of_candidates(audited: AuditedModel, target: int, own: tuple[Decision, ...]
             return Finding(target, reason=f"the search may choose {name}, which decides otherwise; {reasons.FREEZE}")
     of_solver, of_minimiser = min(item.lower for item in own), min(item.lower_converged for item in own)
     weakest = [item.lower if of_solver < of_minimiser else item.lower_converged for item in own].index(of_solver)
-    cause = own[weakest].reason or "one change is enough"
+    cause, of_width = reasons.apart(own[weakest].reason)
     hint = f"; {reasons.FREEZE}" * (weakest > 0)  # the first is the search's own choice
-    return _inherited(target, of_solver, of_minimiser, f"the search may choose {names[weakest]}, where {cause}{hint}")
+    reason = f"the search may choose {names[weakest]}, where {cause or 'one change is enough'}{hint}"
+    return _inherited(target, of_solver, of_minimiser, reasons.together(reason, of_width))
 
 
 def _as_reached(audited: AuditedModel, reached: Reached | None) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Decision:
     lower_basis, upper_basis : str
         What each bound rests on.
     reason : str
-        Why ``lower`` is trivial or under ``lower_converged``, and what would raise it.
+        Why ``lower`` is trivial, under ``lower_converged`` or under a third of ``upper``; and what would raise it.
     failed_refits : int
         How many fits raised an exception in the search for this target's flips.
     fresh_seeds, fresh_seeds_worked : int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median_low
 from textwrap import shorten
 from typing import Any
@@ -79,8 +80,15 @@ def findings_lines(results: Decisions, refit_errors: list[str]) -> list[str]:
         lines.append(f"{settled:,} of them had {wording.nouns.settled}.")
     meanings = _statuses(results.dataset)
     lines += [f"{statuses[status]:,} of them {words}." for status, words in meanings.items() if statuses[status]]
-    limits = Counter(_limit(item) for item in results if item.lower == item.lower_converged > 0 and item.reason)
+    limited = (replace(item, reason=reasons.apart(item.reason)[0]) for item in results if item.reason)
+    limits = Counter(_limit(item) for item in limited if item.lower == item.lower_converged > 0 and item.reason)
     lines += [f"For {count:,} of them {limit}." for limit, count in limits.items()]
+    if wide := [item for item in results if reasons.WIDE in item.reason]:  # whose reasons all differ a little
+        widest = min(wide, key=lambda item: item.lower / (item.upper or 1))
+        lines.append(
+            f"For {len(wide):,} of them the lower bound is under a third of the upper. Where they are furthest apart, "
+            f"{reasons.apart(widest.reason)[1]}."
+        )
     if failed := sum(item.failed_refits for item in results):
         lines.append(_failures(refit_errors, failed))
     return lines
@@ -91,7 +99,7 @@ def solver_lines(results: Decisions) -> list[str]:
     by_reason: dict[str, list[Decision]] = defaultdict(list)
     for item in results:
         if item.lower < item.lower_converged and item.lower_basis != OF_MINIMISER:
-            by_reason[item.reason].append(item)
+            by_reason[reasons.apart(item.reason)[0]].append(item)
     noun = Wording.of(results.dataset).subject.noun
     lines = []
     for reason, items in by_reason.items():

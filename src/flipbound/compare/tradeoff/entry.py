@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import FixedThresholdClassifier
 
+from flipbound._audit import reasons
 from flipbound._audit.estimator.examples import ModelInput, take
 from flipbound._audit.estimator.refit import RefitError
 from flipbound._audit.estimator.unwrap import Unwrapped, unwrap
@@ -146,7 +147,7 @@ class OwnModel:
         if results.interrupted:
             raise KeyboardInterrupt
         self.notes.extend(results.dataset.record.warnings)
-        for reason, count in Counter(item.reason for item in results).most_common(1):
+        for reason, count in Counter(reasons.apart(item.reason)[0] for item in results).most_common(1):
             if reason and 2 * count > len(rows):
                 self.notes.append(f"Your model may withstand more than is proven: {reason}.")
         return [max(item.lower - 1, 0) for item in results]

@@ -116,6 +116,10 @@ class ConvexProblem(AuditProblem):
     def _weight_drifts(self) -> np.ndarray:
         return self.threat.weight_drifts(self.objective)
 
+    @cached_property
+    def drift_rates(self) -> np.ndarray:
+        return self.threat.drift_rates(self.objective)
+
     def contest(self, target: int) -> Contest:
         return Contest(self.question.normal(target, self.objective.has_intercept), self.aims(target))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from flipbound.evidence.audit.boxes.centred import CentredCertificate, CentredLemma
 from flipbound.evidence.audit.boxes.certificate import BoxCertificate, BoxLemma
+from flipbound.evidence.audit.boxes.products import ProductCertificate, ProductLemma
 from flipbound.evidence.audit.certificate import Certificate, Claim, Lemma
 from flipbound.evidence.audit.energy.certificate import EnergyCertificate, EnergyLemma
 from flipbound.evidence.audit.influence import InfluenceCertificate, LeadCertificate
@@ -19,13 +20,14 @@ CERTIFICATES: tuple[type[Certificate], ...] = (
     InfluenceCertificate,
     BoxCertificate,
     CentredCertificate,
+    ProductCertificate,
     EnergyCertificate,
     LeadCertificate,
     RestCertificate,
     SoftmaxCertificate,
     VoteCertificate,
 )
-LEMMAS: tuple[type[Lemma], ...] = (BoxLemma, CentredLemma, EnergyLemma, RestLemma, SoftmaxLemma)
+LEMMAS: tuple[type[Lemma], ...] = (BoxLemma, CentredLemma, ProductLemma, EnergyLemma, RestLemma, SoftmaxLemma)
 # How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.
 UNCONVERGED, STOPPED_SHORT = "unconverged", "stopped short"
 
@@ -73,7 +75,7 @@ class Finding:
     direction: Numbers | None = None  # roughly H⁻¹ times the target's normal
     certificates: tuple[Claim, ...] = ()  # `Certificate`s; once they are checked, their claims are enough
     attack: Attack | None = None
-    reason: str = ""  # why there is no certificate
+    reason: str = ""  # why there is no certificate, or why the interval is wide
     refits: RefitLog = RefitLog()
 
 

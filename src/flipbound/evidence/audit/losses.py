@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -22,6 +23,17 @@ class Loss(ABC):
     greatest_slope: ClassVar[float] = np.inf  # in absolute value
     # Between these scores, any a·slope(label) - b·slope(-label) must be monotone.
     kinks: ClassVar[tuple[float, ...]] = ()
+    knots: ClassVar[tuple[float, ...]] = ()  # rising scores, between and beyond which the slope is nearly straight
+
+    @cached_property
+    def knot_slopes(self) -> np.ndarray:
+        """The slopes of the labels +1 and -1 at minus infinity, each knot, and infinity: (2, knots + 2, 1)."""
+        return self.slope(np.array([1.0, -1.0])[:, None, None], np.array([-np.inf, *self.knots, np.inf])[:, None])
+
+    @cached_property
+    def chord_errors(self) -> np.ndarray:
+        """How far the slope can be from any of its chords, on each piece that the knots make: (knots + 1, 1)."""
+        return np.zeros((len(self.knots) + 1, 1))
 
     @abstractmethod
     def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -98,6 +110,14 @@ class Logistic(SmoothLoss):
     at_zero = math.log(2)
     greatest_curvature = 0.25
     greatest_slope = 1.0
+    knots = (-8.5, -6, -4.5, -3.6, -2.9, -2.3, -1.8, -1.4, -1, -0.6, 0, 0.6, 1, 1.4, 1.8, 2.3, 2.9, 3.6, 4.5, 6, 8.5)
+
+    @cached_property
+    def chord_errors(self) -> np.ndarray:
+        # The slope's second derivative is under the curvature, and under 0.1. Beyond the knots it barely moves.
+        knots = np.array(self.knots)
+        bends = np.minimum(self.curvature(knots, np.clip(0, knots[:-1], knots[1:])), 0.1)
+        return np.array([expit(knots[0]), *(bends * np.diff(knots) ** 2 / 8), expit(-knots[-1])])[:, None]
 
     def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return -labels * expit(-labels * scores)
@@ -138,7 +158,7 @@ class SquaredHinge(Loss):
     name = "squared_hinge"
     at_zero = 1.0
     greatest_curvature = 2.0
-    kinks = (-1.0, 1.0)
+    kinks = knots = (-1.0, 1.0)
 
     def slope(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return -2 * labels * np.maximum(1 - labels * scores, 0)

@@ -34,16 +34,19 @@ class Metric:
 
     @classmethod
     def full(cls, objective: Objective, curvature: np.ndarray) -> Metric | None:
+        return cls.inverting(objective.hessian(curvature), objective.rounding)
+
+    @classmethod
+    def inverting(cls, H: np.ndarray, rounding: float) -> Metric | None:
         """Return an inverse Cholesky factor, enlarged by its defect."""
-        H = objective.hessian(curvature)
         try:
             T = linalg.solve_triangular(linalg.cholesky(H), np.eye(len(H)))
         except ValueError:  # not finite, or not positive definite
             return None
         # Entry (i, j) of H is a sum of terms that add up to at most √(H_ii H_jj) in absolute value.
         spread = np.sum((np.sqrt(np.diag(H)) @ np.abs(T)) ** 2)
-        defect = np.linalg.norm(T.T @ H @ T - np.eye(len(H))) + 3 * objective.rounding * spread
-        return cls(T * (1 + SLACK) / np.sqrt(1 - defect), objective.rounding) if defect < 0.5 else None
+        defect = np.linalg.norm(T.T @ H @ T - np.eye(len(H))) + 3 * rounding * spread
+        return cls(T * (1 + SLACK) / np.sqrt(1 - defect), rounding) if defect < 0.5 else None
 
     @classmethod
     def diagonal(cls, objective: Objective, curvature: np.ndarray) -> Metric | None:

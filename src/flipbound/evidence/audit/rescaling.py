@@ -44,6 +44,21 @@ class Rescaling:
         drifts = threat.ranked(self._shares[threat.editable].T).cumsum(axis=1).max(axis=0)
         return int(((drifts < 1 - LEAST_SCALE**2) & (m - threat.most_rows[1:] >= LEAST_KEPT * m)).sum())
 
+    def drifts(self, k: int) -> np.ndarray:
+        """Return the least and the greatest v - 1 of each column under k changes. Both are 0 for other columns."""
+        m, gone = len(self.objective.y), self.threat.most_rows[k]
+        left, drifts = max(m - gone, 1), np.zeros((2, len(self.objective.penalty)))
+        # (Σ z)² is at most the rows that are gone times Σ z².
+        drifts[0, self.objective.standardised] = -(self._worst_squares[k] * m / left - gone) / left - SLACK
+        drifts[1, self.objective.standardised] = gone / left + SLACK
+        return drifts
+
+    @cached_property
+    def _worst_squares(self) -> np.ndarray:
+        """For each k and column, a bound on Σ z² less the number of rows gone, plus the most that can be gone."""
+        excesses = self.objective.standard_scores.T**2 - 1
+        return np.column_stack([self.threat.worst_sums(column) + self.threat.most_rows for column in excesses])
+
     def pulls(self, moves: np.ndarray, coefficients: np.ndarray) -> np.ndarray | float:
         """Bound how much each row's removal can add to the penalty's slope along any vector within ``moves``.
 

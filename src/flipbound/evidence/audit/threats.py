@@ -51,6 +51,14 @@ class Threat(ABC):
         followed = 2 * moved < smaller
         return np.divide(moved, smaller - moved, out=np.full_like(moved, np.inf), where=followed) + objective.rounding
 
+    def drift_rates(self, objective: Objective) -> np.ndarray:
+        """Return the share by which changing each row raises each class's balanced weight, to first order: (2, m)."""
+        assert objective.masses is not None
+        (labels, kept), classes = self.changed(objective), np.array([[-1], [1]])
+        gained = objective.masses * (kept * (labels == classes) - (objective.y == classes))
+        sizes = class_sizes(objective.y, objective.masses)
+        return gained.sum(axis=0) / sizes.sum() - gained / sizes[:, None]
+
     def applied(self, objective: Objective, sets: Sequence[np.ndarray]) -> Labelling:
         """Return the training set after each of these sets of rows is changed."""
         chosen = np.zeros((len(sets), len(objective.y)), bool)

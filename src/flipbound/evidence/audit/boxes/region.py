@@ -92,8 +92,7 @@ class Region:
             raise VerificationError("the objective is not provably convex enough within them")
         gram = gram_bounds(reference, reference.drops(boxes.sides), metric, boxes.budget, boxes.longest)
         residual = reference.residual @ metric.lengths + reference.tolerance.norm(metric, boxes.budget)
-        if objective.standardised:
-            residual += _rescaled_norm(reference, metric, boxes.budget, gram.lengths[-1] + residual)
+        residual += _rescaled_norm(reference, metric, boxes.budget, gram.lengths[-1] + residual)
         by_ball = (gram.products + gram.row_norms * (gram.lengths[-1] + 2 * residual)) / 2
         implied = np.minimum(by_ball, gram.row_norms * (gram.lengths[-1] + residual)) * (1 + SLACK)
         return cls(reference, boxes.budget, boxes.sides, metric, gram.lengths + residual), implied
@@ -179,12 +178,20 @@ class Region:
         return tables
 
 
-def _rescaled_norm(reference: ReferenceFit, metric: Metric, budget: int, length: float) -> float:
-    """Return what a refitted scaler adds to this bound on Δ's norm. Its pull must grow more slowly than Δ."""
+def scaler_pulls(reference: ReferenceFit, metric: Metric, budget: int) -> tuple[float, float]:
+    """Bound the norm of a refitted scaler's pull, as a fixed part and one for each unit of Δ's length."""
+    if not reference.objective.standardised:
+        return 0.0, 0.0
     fixed, growing = (
-        reference.threat.worst_sum(np.asarray(reference.rescaling.pulls(metric.lengths, coefficients)), budget)
+        float(reference.threat.worst_sum(np.asarray(reference.rescaling.pulls(metric.lengths, coefficients)), budget))
         for coefficients in (np.abs(reference.hyperplane), metric.lengths)
     )
+    return fixed, growing
+
+
+def _rescaled_norm(reference: ReferenceFit, metric: Metric, budget: int, length: float) -> float:
+    """Return what a refitted scaler adds to this bound on Δ's norm. Its pull must grow more slowly than Δ."""
+    fixed, growing = scaler_pulls(reference, metric, budget)
     if not growing < 0.9:
         raise VerificationError("a scaler may weaken the penalty too much")
     return float((fixed + growing * length) / (1 - growing))

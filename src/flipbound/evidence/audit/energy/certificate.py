@@ -6,15 +6,15 @@ See "A target" under "Energy" in docs/reference/audit-evidence.md.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma, step
-from flipbound.evidence.audit.energy.minorants import Lines
+from flipbound.evidence.audit.energy.gains import ChosenLines, Slopes
 from flipbound.evidence.audit.energy.reach import INNER_RATIO, Reach, Shell
 from flipbound.evidence.audit.energy.supply import Level, levels
 from flipbound.evidence.audit.energy.terms import Terms
@@ -23,8 +23,9 @@ from flipbound.evidence.audit.objective import SLACK
 from flipbound.evidence.audit.questions import Halfspace
 from flipbound.evidence.records import Numbers
 
-# By how much the fact that the changed rows must supply the energy is weighed. Any that works will do.
+# By how much the fact that the changed rows must supply the energy is weighed, unless a tilt names its own.
 MULTIPLIERS = (0.0, 1.0, 2.0)
+FINEST_RATIO = 1.01  # of neighbouring levels; a finer one would only keep the checker busy
 
 
 def distance(problem: ConvexProblem, hyperplane: np.ndarray, halfspace: Halfspace, tol_multiple: float) -> float:
@@ -36,32 +37,24 @@ def distance(problem: ConvexProblem, hyperplane: np.ndarray, halfspace: Halfspac
 
 @dataclass(frozen=True, eq=False)
 class TiltedCut:
-    """scale·(t·Δ) <= offset + residual·√E + E + Σ c·δ over the changed rows + extras, while E <= ``energy``."""
+    """scale·(t·Δ) <= offset + residual·√E + (1 - μ)·E + the changed rows' gains + extras, while E <= ``energy``."""
 
     energy: float
     tilt: np.ndarray
-    shifts: np.ndarray | None  # c for each training row; None without a tilt
-    shift_errors: np.ndarray
+    point: np.ndarray
     scale: float
     offset: float
     residual: float
-    _sums: dict[tuple[Level, float], np.ndarray] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, reach: Reach, lines: Lines, tilt: np.ndarray, normal: np.ndarray, point: np.ndarray) -> TiltedCut:
-        """Draw the cut at this point. ``lines`` are the reach's minorants for this tilt."""
-        cuts, terms = lines.cuts(normal[None], point[None]), reach.terms
-        shifts, errors = (part[0, terms.group] for part in terms.merged.scores(tilt[None]))
-        line = cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0]
-        return cls(reach.energy, tilt, shifts if tilt.any() else None, errors, *line)
+    multipliers: Sequence[float] = MULTIPLIERS
+    gains: np.ndarray | None = None  # each training row's; without them, a level's `works` stand in
+    _sums: dict[tuple[Level | None, float], np.ndarray] = field(default_factory=dict)
 
     def most_excluded(self, level: Level, k: int, tol_multiple: float, distance: float, multiplier: float) -> int:
         """Count the changes, up to k, after which no fit on the level can have raised the score by ``distance``."""
         if not (self.scale > 0 and level.energy <= self.energy):
             return -1
-        fixed = self.offset + self.residual * np.sqrt(level.energy)
-        if self.shifts is not None:
-            fixed += level.extra_influence(self.tilt, self.shifts, k, tol_multiple)
+        fixed = self.offset + self.residual * np.sqrt(level.energy) + level.extra_influence(self.tilt, k, tol_multiple)
+        fixed += level.scaler_gain(k, self.tilt, self.point, multiplier)
         if multiplier:  # add that multiple of (supply - E), which is never negative
             fixed += multiplier * level.extra_supply(k, tol_multiple)
         energy = (1 - multiplier) * (level.energy if multiplier < 1 else level.below)
@@ -70,14 +63,13 @@ class TiltedCut:
         return int((totals < self.scale * distance).sum()) - 1  # the totals' slack covers this product too
 
     def _worst_sums(self, level: Level, multiplier: float) -> np.ndarray:
-        """Return the worst sums of c·δ plus this multiple of the supply. They are kept, as a search asks often."""
-        if (level, multiplier) not in self._sums:
-            each = multiplier * level.supplies
-            if self.shifts is not None:
-                each += level.drops.times(self.shifts) + level.drops.sizes * self.shift_errors
-                each += level.pulls(np.abs(self.tilt))
-            self._sums[level, multiplier] = level.problem.threat.worst_sums(each)
-        return self._sums[level, multiplier]
+        """Return the worst sums of the changed rows' gains. They are kept, as a search asks often."""
+        if (key := (level if self.gains is None else None, multiplier)) not in self._sums:
+            gains = self.gains
+            if gains is None:
+                gains = level.works(self.tilt, multiplier) + level.all_pulls(self.tilt, multiplier)
+            self._sums[key] = level.problem.threat.worst_sums(gains)
+        return self._sums[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +93,15 @@ class Withstood:
         """Count up to k changes, from the top level down. Each level must be beyond the cap or excluded."""
         caps = np.maximum.accumulate([-1, *(level.most_capped(k, tol_multiple) for level in levels)])
         changes, limit, used = int(caps[-1]) if distance > 0 else -1, None, set[int]()
+        tries = [(multiplier, index, cut) for index, cut in enumerate(cuts) for multiplier in cut.multipliers]
+        tries.sort(key=lambda attempt: attempt[0])
         for level, capped_below in zip(levels[::-1], caps[-2::-1].tolist(), strict=True):
             if changes <= capped_below:
                 continue
             if np.sqrt(level.energy) * level.reach.metric.norms(normal) < distance:  # the norm has slack
                 break
-            most, best, multiplier = capped_below, None, None
-            for multiplier, (index, cut) in product(MULTIPLIERS, enumerate(cuts)):
+            most, best, multiplier = capped_below, None, np.inf
+            for multiplier, index, cut in tries:
                 if (excluded := cut.most_excluded(level, changes, tol_multiple, distance, multiplier)) > most:
                     most, best = excluded, index
                 if most == changes:
@@ -115,7 +109,7 @@ class Withstood:
             used |= set() if best is None else {best}
             if most < changes:
                 changes, limit = most, level
-            elif multiplier == 0:  # that holds for every smaller energy too
+            elif multiplier <= 1:  # that holds for every smaller energy too
                 break
         return cls(changes, limit, frozenset(used))
 
@@ -146,12 +140,38 @@ class Tilt:
     energy: float  # up to which it holds
     vector: Numbers
     point: Numbers
+    chosen: Slopes | None = None  # without them, the cut is drawn on a whole shell's boxes
 
     def cut(self, bounds: EnergyBounds, normal: np.ndarray) -> TiltedCut:
-        reach = bounds.holding(self.energy)
+        """Draw the cut. It is kept while this tilt lives, as a search has drawn it just before it is checked."""
+        drawn, key = _DRAWN.setdefault(self, {}), (bounds, normal.tobytes())
+        if key not in drawn:
+            drawn[key] = self._drawn(bounds, normal)
+        return drawn[key]
+
+    def _drawn(self, bounds: EnergyBounds, normal: np.ndarray) -> TiltedCut:
+        reach, chosen = bounds.holding(self.energy), self.chosen
         if reach is None or not self.vector.shape == self.point.shape == normal.shape:
             raise VerificationError("a tilt needs an energy that a shell holds, and a number for each column")
-        return TiltedCut.of(reach, reach.minorants(self.vector), self.vector, normal, self.point)
+        if chosen is not None:
+            chosen.require_fitting(reach.terms.n_rows)
+        # The level's energy is computed, and may differ from the stored one in its last digits.
+        energy = reach.energy if chosen is None else min(self.energy * (1 + SLACK), reach.energy)
+        lines = reach.minorants(self.vector, energy, chosen)
+        cuts = lines.cuts(normal[None], self.point[None])
+        line = cuts.scales[0], cuts.offsets[0], cuts.residual_norms(reach.metric)[0]
+        cut = TiltedCut(energy, self.vector, self.point, *line)
+        if chosen is None:
+            return cut
+        level, multiplier = replace(bounds.levels[0], reach=reach, energy=energy, top=None), chosen.multiplier
+        gains = level.works(self.vector, multiplier)
+        if isinstance(lines, ChosenLines):
+            problem = level.problem
+            gains = np.minimum(gains, lines.gains(problem.objective, problem.threat, self.point, multiplier))
+        return replace(cut, multipliers=(multiplier,), gains=gains + level.all_pulls(self.vector, multiplier))
+
+
+_DRAWN: WeakKeyDictionary[Tilt, dict[tuple[EnergyBounds, bytes], TiltedCut]] = WeakKeyDictionary()
 
 
 def require_withstood(
@@ -191,21 +211,25 @@ class EnergyLemma(Lemma):
     tol_multiple: float
     hyperplane: Numbers
     shells: tuple[Shell, ...]
+    # Format 2 has none of these fields.
+    widest: float = 1000.0  # see `Reach`
+    level_ratio: float = 1.12  # between the energies of neighbouring levels
+    pooled: bool = False  # see `Level`
 
     def terms(self, problem: ConvexProblem) -> Terms:
         return Terms.of(problem.objective, problem.threat, self.hyperplane)
 
     def check(self, problem: ConvexProblem) -> EnergyBounds:
         terms, reaches = self.terms(problem), list[Reach]()
-        if not self.shells:
-            raise VerificationError("it has no shell")
+        if not (self.shells and FINEST_RATIO <= self.level_ratio < np.inf):
+            raise VerificationError(f"it has no shell, or its levels' ratio is not {FINEST_RATIO} or more")
         for index, shell in enumerate(self.shells):
             with step(f"shell {index}"):
-                reaches.append(self.reach_type.checked(terms, shell, reaches[-1] if reaches else None))
+                reaches.append(self.reach_type.checked(terms, self.widest, shell, reaches[-1] if reaches else None))
         return self.established(problem, reaches)
 
     def established(self, problem: ConvexProblem, reaches: Sequence[Reach]) -> EnergyBounds:
-        return EnergyBounds(tuple(reaches), levels(problem, reaches, self.level_type))
+        return EnergyBounds(tuple(reaches), levels(problem, reaches, self.level_type, self.level_ratio, self.pooled))
 
     @property
     def extent(self) -> int:

@@ -61,7 +61,8 @@ class Lines(Protocol):
     def cuts(self, normals: np.ndarray, points: np.ndarray) -> Cuts: ...
 
 
-def _tilted_energy(loss: Loss, constants: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tilted_energy(loss: Loss, constants: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return f and its derivative for a weight of 1, from these of `Minorants.constants`."""
     y, scores, clean_slopes, shifts = constants
     slopes, curvatures = loss.derivatives(y, scores + u)
     rises, lever = slopes - clean_slopes, u + shifts
@@ -89,28 +90,35 @@ class Minorants:
 
     def row_energy(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return f and its derivative, for a weight of 1."""
-        return _tilted_energy(self.terms.merged.loss, self._constants, u)
+        return tilted_energy(self.terms.merged.loss, self.constants, u)
 
     @cached_property
-    def _constants(self) -> np.ndarray:
+    def constants(self) -> np.ndarray:
+        """Each row's label, clean score, clean slope and c."""
         return np.array([self.terms.merged.y, self.terms.scores, self.terms.slopes, self.shifts])
 
     @cached_property
-    def _row_ends(self) -> tuple[np.ndarray, np.ndarray]:
+    def row_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's lowest and highest u, and f there."""
         ends = self.ends[:, : self.terms.n_rows]
         return ends, self.row_energy(ends)[0]
 
     @cached_property
+    def spans(self) -> np.ndarray:
+        """For each row, a lowest and a highest u between which f is convex."""
+        terms = self.terms
+        return np.array(terms.merged.loss.convex_span(terms.merged.y, terms.scores - self.shifts)) - terms.scores
+
+    @cached_property
     def knees(self) -> np.ndarray:
         """The lowest and the highest u whose tangent passes under f at the box's ends. Both lie where f is convex."""
-        terms, (ends, at_ends) = self.terms, self._row_ends
-        span = np.array(terms.merged.loss.convex_span(terms.merged.y, terms.scores - self.shifts)) - terms.scores
+        terms, (ends, at_ends), span = self.terms, self.row_ends, self.spans
         knees = ends.clip(*span)
         values, slopes = self.row_energy(knees)
         sides, rows = np.nonzero(~(values + slopes * (ends - knees) <= at_ends))  # the others have their knee
         end, at_end, span = ends[sides, rows], at_ends[sides, rows], span[:, rows]
         inner, outer = np.arcsinh(knees[1 - sides, rows]), np.arcsinh(knees[sides, rows])  # a box may be very wide
-        energy = partial(_tilted_energy, terms.merged.loss, self._constants[:, rows])
+        energy = partial(tilted_energy, terms.merged.loss, self.constants[:, rows])
         for _ in range(BISECTIONS):
             u = np.sinh(middle := (inner + outer) / 2)
             values, slopes = energy(u)
@@ -125,7 +133,7 @@ class Minorants:
         A tangent lies under f where that is convex. Elsewhere f is concave, so the line only has to be lowered to f at
         the box's ends.
         """
-        (low, high), (at_low, at_high) = self._row_ends
+        (low, high), (at_low, at_high) = self.row_ends
         u = np.minimum(np.maximum(u, self.knees[0]), self.knees[1])
         values, slopes = self.row_energy(u)
         at_low = np.minimum(values + slopes * (low - u), at_low)
@@ -158,10 +166,11 @@ class Minorants:
     def _formula_error(self) -> float:
         """A bound on the total offset's error. It also covers the rounding of c, and of merged rows' weights."""
         terms, merged, widths = self.terms, self.terms.merged, self.sides.max(axis=0)
-        largest = 1 + np.abs(terms.scores) + np.maximum(widths[: terms.n_rows], np.abs(self.knees).max(axis=0))
-        largest += merged.magnitudes @ np.abs(self.tilt)
+        # Beyond its knees a row's slope stays within bounds, so only one of f's factors grows with the box.
+        near = 1 + np.abs(terms.scores) + np.abs(self.knees).max(axis=0) + merged.magnitudes @ np.abs(self.tilt)
         relative = FORMULA_ERROR + 4 * EPSILON * (np.bincount(terms.group) + np.count_nonzero(self.tilt))
-        of_rows = merged.loss.greatest_curvature * (relative * merged.weights) @ largest**2
+        far = near + widths[: terms.n_rows]
+        of_rows = (1 + merged.loss.greatest_curvature) * (relative * merged.weights) @ (near * far)
         reaches = 1 + widths[terms.n_rows :] + np.abs(self.tilt)
         return float(of_rows + FORMULA_ERROR * (merged.l1_penalty @ reaches))
 

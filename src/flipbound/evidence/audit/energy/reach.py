@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from flipbound.errors import VerificationError
+from flipbound.evidence.audit.energy.gains import ChosenLines, Slopes
 from flipbound.evidence.audit.energy.minorants import Cuts, Lines, Minorants
 from flipbound.evidence.audit.energy.terms import Terms
 from flipbound.evidence.audit.metric import Metric
@@ -37,6 +38,7 @@ class Reach:
     """Bounds on every term's u, wherever the energy is at most ``energy``."""
 
     terms: Terms
+    widest: float  # in the terms' units: no shell of this lemma lets a term move further
     energy: float
     metric: Metric
     norms: np.ndarray  # of the terms' x
@@ -45,21 +47,24 @@ class Reach:
     partners: np.ndarray | None = None
 
     @classmethod
-    def by_ellipsoid(cls, terms: Terms, energy: float, widths: np.ndarray, smaller: Reach | None) -> Self:
+    def by_ellipsoid(
+        cls, terms: Terms, widest: float, energy: float, widths: np.ndarray, smaller: Reach | None
+    ) -> Self:
         """Bound the reach by an ellipsoid. Scores move continuously, so cannot leave widths that imply smaller ones."""
-        if widths.shape != terms.widest.shape or not ((widths > NARROWEST) & (widths <= terms.widest)).all():
+        if widths.shape != terms.units.shape or not ((widths > NARROWEST) & (widths <= widest * terms.units)).all():
             raise VerificationError(f"each term needs a width over {NARROWEST:g}, and within what a proof follows")
         metric, none = terms.metric(np.array([widths, widths])), np.zeros((0, len(terms.hyperplane)))
-        reach = cls(terms, energy, metric, terms.norms(metric), np.arange(0), Cuts(none[:, 0], none[:, 0], none, none))
+        no_cuts = Cuts(none[:, 0], none[:, 0], none, none)
+        reach = cls(terms, widest, energy, metric, terms.norms(metric), np.arange(0), no_cuts)
         if not (inside := reach.sides(energy).max(axis=0) < widths).all():
             raise VerificationError(f"term {np.argmin(inside)} is not shown to stay within its width")
-        return reach if smaller is None else reach.with_cuts(smaller.ends, smaller.cuts)
+        return reach if smaller is None else reach.with_cuts(smaller.ends, smaller.cuts, smaller.partners)
 
     @classmethod
-    def checked(cls, terms: Terms, shell: Shell, smaller: Reach | None) -> Self:
+    def checked(cls, terms: Terms, widest: float, shell: Shell, smaller: Reach | None) -> Self:
         if not shell.energy > (smaller.energy if smaller else UNDERFLOW):
             raise VerificationError("the shells' energies must be positive and rising")
-        reach = cls.by_ellipsoid(terms, shell.energy, shell.widths, smaller)
+        reach = cls.by_ellipsoid(terms, widest, shell.energy, shell.widths, smaller)
         if not len(shell.ends):
             return reach
         n_ends, named = 2 * len(reach.norms), np.append(shell.ends, shell.partners[shell.partners != -1])
@@ -71,14 +76,15 @@ class Reach:
 
     def lasting_minorants(self) -> Lines:
         """Return untilted lines on the widest boxes, whose cuts hold in every shell."""
-        return self._minorants(np.array([self.terms.widest] * 2), np.zeros_like(self.terms.hyperplane))
+        return self._lines(np.array([self.widest * self.terms.units] * 2), np.zeros_like(self.terms.hyperplane))
 
-    def minorants(self, tilt: np.ndarray) -> Lines:
-        """Return the lines for this tilt on this shell's boxes."""
-        return self._minorants(self.sides(self.energy), tilt)
+    def minorants(self, tilt: np.ndarray, energy: float, chosen: Slopes | None = None) -> Lines:
+        """Return the lines for this tilt, on the boxes of an energy no greater than this shell's."""
+        return self._lines(self.sides(energy), tilt, chosen)
 
-    def _minorants(self, sides: np.ndarray, tilt: np.ndarray) -> Lines:
-        return Minorants(self.terms, sides, tilt, self.metric.lengths * np.sqrt(self.energy))
+    def _lines(self, sides: np.ndarray, tilt: np.ndarray, chosen: Slopes | None = None) -> Lines:
+        fields = self.terms, sides, tilt, self.metric.lengths * np.sqrt(self.energy)
+        return Minorants(*fields) if chosen is None else ChosenLines(*fields, chosen.rows, chosen.slopes)
 
     def normals(self, ends: np.ndarray) -> np.ndarray:
         falls, terms = np.divmod(ends, len(self.norms))
@@ -114,9 +120,11 @@ class Reach:
         shares, rests = np.zeros((2, len(ends)))
         reaches = self._own_sides(self.energy) / np.sqrt(self.energy)
         step = max(1, CELLS_AT_ONCE // len(self.terms.hyperplane))
+        ends = ends[np.argsort(partners[ends], kind="stable")]  # so that each part has few partners to whiten
         for part in (slice(start, start + step) for start in range(0, len(ends), step)):
             ours, our_errors, _ = self.metric.whitened(self.normals(ends[part]))
-            theirs, their_errors, norms = self.metric.whitened(self.normals(partners[ends[part]]))
+            distinct, which = np.unique(partners[ends[part]], return_inverse=True)
+            theirs, their_errors, norms = (found[which] for found in self.metric.whitened(self.normals(distinct)))
             # Any share that is not negative will do. This one gives the least bound at the shell's energy.
             along, narrowing = np.vecdot(ours, theirs) / norms, np.minimum(reaches[partners[ends[part]]] / norms, 0.999)
             across = np.sqrt(np.maximum(np.vecdot(ours, ours) - along**2, 0))

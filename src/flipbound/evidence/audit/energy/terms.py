@@ -17,9 +17,7 @@ from flipbound.evidence.audit.losses import FORMULA_ERROR
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.objective import SLACK, Objective
 from flipbound.evidence.audit.threats import Threat
-from flipbound.utils.matrices import column_squares, dense
-
-WIDEST = 1000.0  # no proof follows a score that moves further
+from flipbound.utils.matrices import Matrix, column_squares, dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +53,10 @@ class Terms:
         return len(self.scores)
 
     @cached_property
+    def penalty(self) -> np.ndarray:
+        return np.resize(self.merged.penalty, len(self.hyperplane))
+
+    @cached_property
     def slopes(self) -> np.ndarray:
         return self.merged.loss.slope(self.merged.y, self.scores)
 
@@ -63,17 +65,24 @@ class Terms:
         return np.sqrt(column_squares(self.merged.X, np.ones(self.n_rows)))
 
     @cached_property
-    def widest(self) -> np.ndarray:
-        """The greatest width that each term may have. A coefficient's is in the units of its column."""
+    def units(self) -> np.ndarray:
+        """A move of each term that is like a move of 1 in a score. A coefficient's depends on its column's size."""
         typical_cells = self.column_lengths / np.sqrt(self.n_rows)
-        return WIDEST * np.append(np.ones(self.n_rows), 1 + 1 / np.where(typical_cells > 0, typical_cells, 1))
+        return np.append(np.ones(self.n_rows), 1 + 1 / np.where(typical_cells > 0, typical_cells, 1))
 
     def normals(self, terms: np.ndarray) -> np.ndarray:
         """The x of these terms."""
         is_row, normals = terms < self.n_rows, np.zeros((len(terms), len(self.hyperplane)))
-        normals[is_row] = dense(self.merged.X[terms[is_row]])
+        normals[is_row] = self._rows(terms[is_row])
         normals[~is_row, terms[~is_row] - self.n_rows] = 1
         return normals
+
+    def _rows(self, terms: np.ndarray) -> np.ndarray:
+        return dense(self.merged.X[terms])
+
+    def moves(self, steps: np.ndarray, X: Matrix) -> np.ndarray:
+        """Return the u of each row's term under each step. ``X`` is the merged rows, in any precision."""
+        return steps @ X.T
 
     def metric(self, sides: np.ndarray) -> Metric:
         """Return a metric in which Δ's squared length is at most its energy, while each u is within ``sides``.
