@@ -133,7 +133,8 @@ def by_products():
     prover, findings = next(p for p in family.provers if p.certificate.kind == "products"), []
     for target in range(10):
         found, goal = family.set_only(target), family.problem.goal(target)
-        proof = prover.search(goal, found.direction, established).prove(0, range(2, 160))
+        with np.errstate(all="ignore"):  # as in an audit: beyond some changes, the length is infinite
+            proof = prover.search(goal, found.direction, established).prove(0, range(2, 160))
         findings += [replace(found, certificates=(proof.certificate,))] if proof.certificate and found.attack else []
     assert all(finding.certificates[0].bound <= len(finding.attack.rows) for finding in findings)
     lemma = next(lemma for lemma in lemmas if lemma.kind == "products")
