@@ -199,9 +199,8 @@ class EnergySearch:
         if worst is not None and worst.estimate <= changes + 1:
             return worst.relaxation.supplies(worst.saddle)
         level = self.ladder.bounds.levels[int(np.searchsorted(self._caps[:-1], changes))]
-        return level.supplies * np.isin(
-            range(len(level.supplies)), self.optimum.threat.worst_set(level.supplies, changes)
-        )
+        supplies = level.supplies
+        return supplies * np.isin(np.arange(len(supplies)), self.optimum.threat.worst_set(supplies, changes))
 
     @property
     def _caps(self) -> np.ndarray:

@@ -77,7 +77,6 @@ class Withstood:
     """How many changes a target is shown to withstand."""
 
     changes: int
-    limit: Level | None  # the level that is not excluded for one change more; None if no level is their cap
     used: frozenset[int]  # the positions of the cuts that it rests on
 
     @classmethod
@@ -92,7 +91,7 @@ class Withstood:
     ) -> Withstood:
         """Count up to k changes, from the top level down. Each level must be beyond the cap or excluded."""
         caps = np.maximum.accumulate([-1, *(level.most_capped(k, tol_multiple) for level in levels)])
-        changes, limit, used = int(caps[-1]) if distance > 0 else -1, None, set[int]()
+        changes, used = int(caps[-1]) if distance > 0 else -1, set[int]()
         tries = [(multiplier, index, cut) for index, cut in enumerate(cuts) for multiplier in cut.multipliers]
         tries.sort(key=lambda attempt: attempt[0])
         for level, capped_below in zip(levels[::-1], caps[-2::-1].tolist(), strict=True):
@@ -108,10 +107,10 @@ class Withstood:
                     break
             used |= set() if best is None else {best}
             if most < changes:
-                changes, limit = most, level
+                changes = most
             elif multiplier <= 1:  # that holds for every smaller energy too
                 break
-        return cls(changes, limit, frozenset(used))
+        return cls(changes, frozenset(used))
 
 
 @dataclass(frozen=True, eq=False)
