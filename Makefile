@@ -13,15 +13,13 @@ test: $(VENV)/.installed
 allowances: $(VENV)/.installed
 	$(BIN)/python tests/remove_allowances.py
 
-lint: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[lint]'
+lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[docs]'
+docs: $(VENV)/.docs
 	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env docs build/docs
 
 docs-output: $(VENV)/.installed
@@ -30,4 +28,8 @@ docs-output: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[test]'
+	touch $@
+
+$(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.installed
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[$*]'
 	touch $@
