@@ -10,6 +10,9 @@ These allowances have none:
   covers them on every input that we know.
 - softmax: a plane's `spread`. The allowance for the rounding of its shifts covers it on every input that we know.
 - products: `growing`. The bound on a scaler's fixed pull covers it on every input that we know.
+- conditions: the three terms for ridge's own rounding. The one for an inexact direction overlaps them.
+- wald: the defect of a factor, `noise`, and the solver's drift in `swelling`. The factors' slack and the solver's error
+  in the coefficient cover them on every input that we know.
 """
 
 import subprocess

@@ -6,6 +6,8 @@ from ._bounds.algorithm1.options import RobustRange as RobustRange
 from ._bounds.api import bounds as bounds
 from ._bounds.api import fewest_errors as fewest_errors
 from ._bounds.interval import Interval as Interval
+from ._metric.api import audit_metric as audit_metric
+from ._metric.results import MetricResults as MetricResults
 from .certified.classifier import CertifiedClassifier as CertifiedClassifier
 from .certified.partition import PartitionClassifier as PartitionClassifier
 from .compare.api import stress as stress

@@ -11,6 +11,8 @@ from flipbound._audit.ledger import AuditRun, JointRun
 from flipbound._audit.results.results import AuditResults
 from flipbound._bounds.algorithm1.results import bounds_results
 from flipbound._bounds.run import BoundsRun
+from flipbound._metric.ledger import MetricRun
+from flipbound._metric.results import MetricResults
 from flipbound.errors import VerificationError, counted, quoted
 from flipbound.runs.folder import RunFolder
 from flipbound.runs.note import CheckNote
@@ -21,15 +23,16 @@ from flipbound.runs.verification import Verification
 from flipbound.utils.spreadsheet import cell
 
 # For each question, the class of its runs and what makes results of one.
-RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun, "joint audit": JointRun}
-RESULTS: dict[str, Callable[..., Results]] = {
+RUNS: dict[str, type[Run]] = {"bounds": BoundsRun, "audit": AuditRun, "joint audit": JointRun, "metric": MetricRun}
+RESULTS: dict[str, Callable[..., Results | MetricResults]] = {
     "bounds": bounds_results,
     "audit": AuditResults,
     "joint audit": AuditResults,
+    "metric": MetricResults,
 }
 
 
-def load(folder: str | os.PathLike[str]) -> Results:
+def load(folder: str | os.PathLike[str]) -> Results | MetricResults:
     """Open a run folder. Its results are verified on the way in.
 
     Parameters
@@ -39,8 +42,8 @@ def load(folder: str | os.PathLike[str]) -> Results:
 
     Returns
     -------
-    Results
-        As `bounds` or `audit` gave them.
+    Results or MetricResults
+        As `bounds`, `audit` or `audit_metric` gave them.
 
     Raises
     ------
@@ -87,7 +90,7 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
     return load(folder).verification()
 
 
-def open_checked(path: Path, recall: bool = False) -> Results:
+def open_checked(path: Path, recall: bool = False) -> Results | MetricResults:
     """With ``recall``, evidence that this user's flipbound has passed before is not checked again."""
     folder = RunFolder(path)
     manifest = folder.read_manifest()
@@ -111,14 +114,14 @@ def open_checked(path: Path, recall: bool = False) -> Results:
     return results
 
 
-def open_upper_bounds(path: Path) -> Results:
+def open_upper_bounds(path: Path) -> Results | MetricResults:
     """Open a run without its lower bounds, which is far quicker, for a caller that needs only the flips."""
     folder = RunFolder(path)
     run = folder.read_run(folder.read_manifest(), RUNS)
     return RESULTS[run.question](folder.checked_ledger(run, folder.read_evidence(), proofs=False))
 
 
-def _compare(path: Path, results: Results) -> None:
+def _compare(path: Path, results: Results | MetricResults) -> None:
     try:
         header, *rows = filter(None, csv.reader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")))
     except (OSError, ValueError, csv.Error) as error:
@@ -128,12 +131,12 @@ def _compare(path: Path, results: Results) -> None:
         raise VerificationError(f"results.csv: its columns are not {','.join(columns)}")
     if len(rows) != len(results):
         raise VerificationError(
-            f"results.csv: it has {counted(len(rows), 'row')} for {counted(len(results), 'target')}"
+            f"results.csv: it has {counted(len(rows), 'row')} for {counted(len(results), columns[0])}"
         )
     for row, expected in zip(rows, derived, strict=True):
         for column, written, value in zip(columns, row, expected, strict=True):
             if written != cell(value) and not (isinstance(value, bool) and written.title() == str(value)):
                 raise VerificationError(
-                    f"results.csv, target {quoted(expected[0])}: {column} is {quoted(written)}, "
+                    f"results.csv, {columns[0]} {quoted(expected[0])}: {column} is {quoted(written)}, "
                     f"but the evidence gives {quoted(cell(value))}"
                 )

@@ -226,7 +226,7 @@ def test_a_removal_gives_linear_svc_its_dual_solver():
 @stopping("replace(tolerance, most_changes=_most_while_tall(sizes))", "tolerance")
 @stopping("(error + sizes.rule.least_singular)", "sizes.rule.least_singular")
 @stopping(" + error * (sizes.coefficients + 1)")
-@tolerance("total += self.label_noise", "total += 0")
+@tolerance("total + self.label_noise", "total + 0")
 @pytest.mark.parametrize(
     ("solver", "rows", "removed"),
     [
@@ -454,7 +454,7 @@ def test_a_prediction_in_half_precision(theta, threshold, options):
 @tolerance("(box + ball + self.label_noise)", "(box + self.label_noise)")
 @tolerance("(box + ball + self.label_noise)", "(box + ball)")
 @tolerance("self.label_noise) * (1 + SLACK)", "self.label_noise)")
-@tolerance("total * (1 + SLACK)", "total")
+@tolerance("lengths) * (1 + SLACK)", "lengths)")
 @pytest.mark.parametrize("parts", [(1, 0, 0), (0, 1, 0), (1e-17, 0, 1)])
 def test_the_three_parts_of_a_gradient_add_up(parts):
     """With one row, x = 1, and no penalty, the Hessian is 1 and every norm is the size."""

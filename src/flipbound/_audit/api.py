@@ -135,8 +135,10 @@ def audit(
     return results
 
 
-def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **options: Any) -> AuditResults:
-    """Bound the changes to the training set that reverse the sign of each of a linear model's coefficients.
+def audit_coefficients(
+    estimator: Any, X: Any, y: Any, features: Any = None, *, significance: float | None = None, **options: Any
+) -> AuditResults:
+    """Bound the changes to the training set that reverse each coefficient's sign, or end its significance.
 
     A positive coefficient favours the later of the two classes, in sorted order.
 
@@ -150,6 +152,10 @@ def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **o
         Their labels.
     features : list of str or int, optional
         Names or positions among the columns that the classifier is given. By default, all of them.
+    significance : float, optional
+        A level such as 0.05. The changes are then counted until the p-value of the coefficient's Wald test reaches
+        it, which is the *fragility index*. It needs a logistic model without a penalty, from statsmodels or
+        scikit-learn. A fitted one from statsmodels keeps its covariance type.
     **options : dict
         Any keyword of `audit` that is not about targets, such as ``threat``, ``sources`` or ``out``.
 
@@ -157,7 +163,8 @@ def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **o
     -------
     Results
         A `Decision` for each feature, with its name as the id and its coefficient as the score. A coefficient of 0
-        has no sign, and gets bounds of 0.
+        has no sign, and gets bounds of 0. With ``significance``, its probability is its p-value, and one that is not
+        significant gets bounds of 0.
 
     Examples
     --------
@@ -168,6 +175,6 @@ def audit_coefficients(estimator: Any, X: Any, y: Any, features: Any = None, **o
     >>> item.id, item.prediction, item.lower, item.upper
     ('x0', 'negative', 2, 2)
     """
-    from flipbound._audit.estimator.subjects import Signs
+    from flipbound._audit.estimator.subjects import of_coefficients
 
-    return audit(estimator, X, y, Signs(features), **options)
+    return audit(estimator, X, y, of_coefficients(features, significance), **options)

@@ -12,13 +12,14 @@ import numpy as np
 
 from flipbound._audit.reasons import Ceiling
 from flipbound.errors import VerificationError, quoted
-from flipbound.evidence.audit.families import AuditProblem, ConvexProblem, Vote
+from flipbound.evidence.audit.families import AuditProblem, ConvexProblem, Vote, WaldTest
 from flipbound.evidence.audit.objective import Formulation
-from flipbound.evidence.audit.questions import QUESTIONS, AnyOtherClass, Question, Sign
+from flipbound.evidence.audit.questions import QUESTIONS, AnyOtherClass, Question, Sign, Significance
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import THREATS, Flip
 from flipbound.evidence.records import plain, read
+from flipbound.report.columns import OwnColumns
 from flipbound.runs.archive import Archive
 from flipbound.utils.matrices import Matrix
 
@@ -34,6 +35,7 @@ ONE: Final = "one"
 SEVERAL: Final = "several"
 SEARCH: Final = "search"
 UNKNOWN: Final = "unknown"
+ALMOST_ALL, FEWEST_DECIDED = 0.95, 20
 NAMES = ("classes", "row_ids", "target_ids", "feature_names", "model")
 
 
@@ -63,6 +65,9 @@ class ModelRecord:
     frozen: bool = False  # whether only its last model is trained again
     ceiling: Ceiling | None = None
     up_to: int | None = None  # neither bound is pursued beyond so many changes
+    decided: list[int] | None = None  # how many of its training rows it gives each class
+    significance: float | None = None  # the level of the Wald tests, where those are what is audited
+    auc: float | None = None  # on the targets, where that is what is audited
 
     def to_json(self) -> dict[str, Any]:
         return dict(plain(self))
@@ -110,6 +115,8 @@ class AuditedModel:
     sources: np.ndarray | None = None  # each row's position in source_ids, if sources are counted in place of rows
     source_ids: tuple[Any, ...] = ()
     target_labels: np.ndarray | None = None  # their true classes, with -1 for one that is not known
+    target_groups: np.ndarray | None = None  # each target's position in group_ids, with -1 for none
+    group_ids: tuple[Any, ...] = ()
     given: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the user's own rows and targets, which are never stored
     members: tuple[AuditedModel, ...] = ()  # the models of a list, or the candidates of a search
 
@@ -125,9 +132,15 @@ class AuditedModel:
     def problem(self) -> AuditProblem:
         record = self.record
         rows = self.question, THREATS[record.threat](self.flippable, self.sources), self.X, self.y, self.weights
+        if record.form is not None and record.question == Significance.name:
+            return WaldTest(*rows, record.form, record.rule, level=record.significance or 0)
         if record.form is not None:
             return ConvexProblem.of(AuditProblem(*rows), record.form, record.rule)
         return AuditProblem(*rows) if record.vote is None else Vote(*rows, record.vote)
+
+    @cached_property
+    def own_columns(self) -> OwnColumns:
+        return OwnColumns(self, self.units, self.record.origins, self.given)
 
     def recording(self, **changes: Any) -> AuditedModel:
         """Return a copy with these fields of its record changed."""
@@ -151,6 +164,20 @@ class AuditedModel:
         same_aim = [candidate.problem.aims(i) == self.problem.aims(i) for i in range(len(self.desired))]
         return candidate.open & (candidate.prediction == self.prediction) & same_aim
 
+    def nearly_constant(self) -> tuple[Any, float] | None:
+        """Return the class that the model gives almost everyone, with its share; or None if there is none.
+
+        The targets may have been picked for their class, so they stand in only where the training rows were not asked.
+        """
+        decided = np.array(self.record.decided or np.bincount(self.prediction))
+        if (
+            not self.question.targets_are_rows
+            or decided.sum() < FEWEST_DECIDED
+            or decided.max() < ALMOST_ALL * decided.sum()
+        ):
+            return None
+        return self.classes[decided.argmax()], float(decided.max() / decided.sum())
+
     def sharing_rows_with(self, other: AuditedModel) -> AuditedModel:
         """Hold one copy of the features where the two have the same."""
         return replace(self, X=other.X) if _are_equal(self.X, other.X) else self
@@ -172,6 +199,7 @@ class AuditedModel:
     def read(cls, archive: Archive, manifest: dict[str, Any]) -> AuditedModel:
         codes = range(len(archive.names["classes"]))
         source_ids = archive.names.get("source_ids", ())
+        group_ids = archive.names["group_ids"] if "target_groups" in archive.arrays else ()  # a member has none
         audited = cls(
             archive.matrix("X", "row_ids"),
             archive.matrix("targets", "target_ids"),
@@ -192,6 +220,10 @@ class AuditedModel:
             sources=archive.vector("sources", "row_ids", np.int64, range(len(source_ids))) if source_ids else None,
             source_ids=source_ids,
             target_labels=_target_labels(archive),
+            target_groups=archive.vector("target_groups", "target_ids", np.int64, range(-1, len(group_ids)))
+            if group_ids
+            else None,
+            group_ids=group_ids,
         )
         if any(
             j not in range(audited.X.shape[1])
@@ -207,6 +239,12 @@ class AuditedModel:
             raise ValueError(error) from None
         if audited.record.threat not in THREATS or audited.record.question not in QUESTIONS:
             raise ValueError("the threat or the question is unknown")
+        if audited.record.question == Significance.name and (
+            audited.desired.any() or not 0 < (audited.record.significance or 0) < 1
+        ):
+            raise ValueError("a test of significance needs a level, and the aim of reaching it")
+        if len(audited.record.decided or codes) != len(codes):
+            raise ValueError("decided needs a count for each class")
         if not audited.question.targets_are_rows and len(codes) != 2:
             raise ValueError("the question needs two classes")
         if (form or audited.record.vote) and audited.problem.n_classes != len(codes):
@@ -242,7 +280,7 @@ def jointly(members: Sequence[AuditedModel]) -> AuditedModel:
         name: np.array([getattr(member, name) for member in members])[leading, np.arange(len(leading))]
         for name in ("prediction", "refit_prediction", "score")
     }
-    probability, model = np.full(len(leading), np.nan), _joint_record(members).to_json()
+    probability, model = np.full(len(leading), np.nan), joint_record(members).to_json()
     return replace(first, **decided, probability=probability, model=model, members=tuple(members))
 
 
@@ -257,7 +295,7 @@ def leading_models(members: Sequence[AuditedModel]) -> np.ndarray:
     return np.argmax(urgency, axis=0)
 
 
-def _joint_record(members: Sequence[AuditedModel]) -> ModelRecord:
+def joint_record(members: Sequence[AuditedModel]) -> ModelRecord:
     numbered = list(enumerate((member.record for member in members), 1))
     return ModelRecord(
         victim=SEVERAL,

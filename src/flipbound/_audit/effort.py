@@ -35,17 +35,20 @@ class AuditEffort:
     level_ratio: float  # between neighbouring levels of an energy lemma
     true_energy: bool  # whether a softmax's shells use it; its divergence is cheaper
     climbs: int  # searches for the prices of a band of energies, for one target
+    wald_cells: float  # for going through every set of some size, for one coefficient's significance
     random_fits_each: int  # for the yardstick, for each target of a model that is cheap to fit
     random_fits: int  # and at most in all
     panel: PanelEffort
 
 
 EFFORTS = {
-    "quick": AuditEffort(6, 1e6, 1000, 1e7, 600, 1, 2, 8, 5e4, 1.12, False, 3, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)),
+    "quick": AuditEffort(
+        6, 1e6, 1000, 1e7, 600, 1, 2, 8, 5e4, 1.12, False, 3, 3e7, 1, 20, PanelEffort(1, 1, 0, 4, 0.3)
+    ),
     "default": AuditEffort(
-        16, 6e6, 6000, 5e7, 1000, 8, 4, 24, 1e6, 1.12, False, 8, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)
+        16, 6e6, 6000, 5e7, 1000, 8, 4, 24, 1e6, 1.12, False, 8, 3e8, 4, 100, PanelEffort(1, 3, 3e6, 6, 0.06)
     ),
     "thorough": AuditEffort(
-        40, 3e8, 100_000, 4e8, 10_000, 24, 8, 100, 8e6, 1.04, True, 40, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
+        40, 3e8, 100_000, 4e8, 10_000, 24, 8, 100, 8e6, 1.04, True, 40, 6e9, 16, 400, PanelEffort(3, 6, 3e7, 16, 0.03)
     ),
 }

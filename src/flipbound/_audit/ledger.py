@@ -146,11 +146,12 @@ class AuditRun(Run[AuditedModel, AuditEntry]):
     def recalled(self, content: bytes) -> AuditEntry:
         data = unpacked(content)
         model = data.get("model", 0)
-        run = self.member(model) if model else self
-        entry = (
-            run._checked(content, data, False) if YARDSTICK in data else AuditEntry.of(run._parsed(data), {}, content)
+        return replace((self.member(model) if model else self)._unchecked(content, data), model=model)
+
+    def _unchecked(self, content: bytes, data: Any) -> AuditEntry:
+        return (
+            self._checked(content, data, False) if YARDSTICK in data else AuditEntry.of(self._parsed(data), {}, content)
         )
-        return replace(entry, model=model)
 
     def _parsed(self, data: Any) -> Findings:
         form = self.dataset.record.form
@@ -174,8 +175,9 @@ class AuditRun(Run[AuditedModel, AuditEntry]):
 
 
 def _archive(audited: AuditedModel) -> Archive:
-    optional = tuple(name for name in ("sources", "target_labels") if getattr(audited, name) is not None)
-    return Archive.of(audited, ARRAYS + optional, NAMES if audited.sources is None else (*NAMES, "source_ids"))
+    arrays = (name for name in ("sources", "target_labels", "target_groups") if getattr(audited, name) is not None)
+    names = (name for name in ("source_ids", "group_ids") if getattr(audited, name))
+    return Archive.of(audited, (*ARRAYS, *arrays), (*NAMES, *names))
 
 
 def _claims(finding: Finding) -> tuple[object, ...]:

@@ -18,9 +18,9 @@ from flipbound.evidence.audit.families import Softmax
 from flipbound.evidence.audit.metric import FULL_COLUMNS
 from flipbound.evidence.audit.objective import Labelling, Objective
 from flipbound.evidence.audit.softmax import class_moves, row_sums
-from flipbound.utils.matrices import column_squares, dense
+from flipbound.utils.matrices import column_squares, conjugate_gradients, dense
 
-CG_STEPS, NEWTON_STEPS, HALVINGS = 300, 60, 30
+NEWTON_STEPS, HALVINGS = 60, 30
 ROUGH, FINE = 1e-4, 1e-9  # lengths of a Newton step: enough to steer a search, and for the checker
 LONGEST = 30.0  # by which one step may outgrow the scores: where all rows are far, the Hessian is no guide
 DAMPING = 0.01  # of an L1 penalty: it has no curvature, but settles coefficients that the rows leave free
@@ -60,24 +60,13 @@ class Newton:
 
         ``curvature``, ``penalty`` and ``free`` are each one vector, or one for each row.
         """
-        X, solution, residual = self.objective.X, np.zeros_like(rows), rows * free
-        penalty = self.objective.penalty if penalty is None else penalty
-        step = self.precondition(residual) * free
-        size = np.vecdot(residual, step)
-        enough = size * np.square(accuracy)
-        for _ in range(CG_STEPS):
-            if not (active := size > enough).any():
-                break
-            image = ((curvature * (step @ X.T)) @ X + penalty * step) * free
-            step_curvature = np.vecdot(step, image)
-            active &= step_curvature > 0
-            length = np.divide(size, step_curvature, out=np.zeros_like(size), where=active)[:, None]
-            solution += length * step
-            residual -= length * image
-            guess = self.precondition(residual) * free
-            size, last = np.vecdot(residual, guess) * active, size
-            step = guess + (size / np.maximum(last, 1e-300))[:, None] * step
-        return solution
+        X, penalty = self.objective.X, self.objective.penalty if penalty is None else penalty
+        return conjugate_gradients(
+            lambda step: ((curvature * (step @ X.T)) @ X + penalty * step) * free,
+            lambda residual: self.precondition(residual) * free,
+            rows * free,
+            accuracy,
+        )
 
     def direction(
         self, curvature: np.ndarray, hyperplane: np.ndarray, normal: np.ndarray, accuracy: float
@@ -172,14 +161,19 @@ class SoftmaxFit:
     @classmethod
     def of(cls, problem: Softmax, start: np.ndarray) -> SoftmaxFit:
         """Find the minimiser for the rows as they are, from a start with a row for each class."""
-        rows, hyperplane = problem.objective, start.ravel()
-        fit = cls(rows, hyperplane, inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
+        rows = problem.objective
+        fit = cls(rows, start.ravel(), inverse_hessian(rows, softmax(start @ rows.X.T, axis=0)))
+        return fit.minimised(problem, FINE, 1e-3)
+
+    def minimised(self, problem: Softmax, accuracy: float, step_accuracy: float) -> SoftmaxFit:
+        """Go on from this fit to the minimiser for a problem, which may have other labels or weights."""
+        fit = replace(self, rows=problem.objective)
         for _ in range(SOFTMAX_STEPS):
-            gradient = problem.gradient(fit.hyperplane.reshape(start.shape), problem.y)
-            if gradient @ fit.inverse @ gradient < FINE**2:
+            gradient = problem.gradient(fit.hyperplane.reshape(problem.n_classes, -1), problem.y)
+            if gradient @ fit.inverse @ gradient < accuracy**2:
                 break
-            step = fit.solve(class_moves(rows.X, fit.hyperplane[None])[0], -gradient, 1e-3)
-            step /= max(1.0, np.abs(class_moves(rows.X, step[None])).max() / LONGEST_MOVE)
+            step = fit.solve(class_moves(fit.rows.X, fit.hyperplane[None])[0], -gradient, step_accuracy)
+            step /= max(1.0, np.abs(class_moves(fit.rows.X, step[None])).max() / LONGEST_MOVE)
             fit = replace(fit, hyperplane=fit.hyperplane + step)
         return fit
 

@@ -94,11 +94,13 @@ def prepare(estimator: Any, examples: ModelInput, options: AuditOptions, seed: i
             clean = clean_fit(refitter, seeded, threat, question.targets_are_rows, options.freeze)
             fit, features, target_ids = subject.posed(clean.fit, clean.features)
             clean, refitted = replace(clean, fit=fit), fit.predict_targets()
+            if reason := subject.beyond_proof(fit):
+                clean = CleanFit(fit, features, reason=reason)
             fit.predict_target(0)  # the searches ask about one target at a time
             if clean.form is None and clean.vote is None and question.targets_are_rows:
-                _require_repeatable(fit, refitted)
+                _require_repeatable(fit, refitted if subject.one_by_one else None)
             given = refitted if fitted is None else _given_predictions(fitted, fit, options.freeze)
-            accuracy = _training_accuracy(clean.fit)
+            on_training = _training_decisions(clean.fit)
             converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
             fit = _with_unset_seeds(clean, seeded, refitted)
         except RefitError as error:
@@ -119,22 +121,25 @@ def prepare(estimator: Any, examples: ModelInput, options: AuditOptions, seed: i
         positive=refitter.positive,
         random_states={k: int(v) for k, v in seeds if k.endswith("random_state") and isinstance(v, Integral)},
         rule=clean.rule,
-        training_accuracy=accuracy,
+        training_accuracy=None if on_training is None else float((on_training == examples.y).mean()),
+        decided=None if on_training is None else np.bincount(on_training, minlength=len(examples.labels)).tolist(),
         solver_reason=clean.solver_reason,
         vote=clean.vote,
         fit_params={name: joblib.hash(value) for name, value in fit_params.items()},
         question=question.name,
+        significance=subject.level,
         threat=options.threat,
         frozen=bool(options.freeze),
         ceiling=clean.ceiling,
         up_to=options.up_to and int(options.up_to),
     )
+    given = given if subject.one_by_one else refitted
     roles = {
         name: column for name, column in examples.roles.items() if question.targets_are_rows or name != TARGET_LABELS
     }
     examples = replace(examples, target_ids=target_ids, desired=subject.desired(examples, given), roles=roles)
     notes = []
-    if fit.refitter.unset_seeds:
+    if fit.refitter.unset_seeds and subject.one_by_one:
         notes.append(
             f"The model is random, as {', '.join(seeded)} is not set. Each set must work with the seed {seed % 2**32} "
             f"and {len(SEARCH_SEEDS)} others, and is then tried on {len(FRESH_SEEDS)} fresh ones."
@@ -169,7 +174,7 @@ def _given_predictions(fitted: FittedModel, clean: FittedModel, freeze: bool) ->
     return replace(fitted.predict_targets(), scores=core.scores)  # a calibrator hides the last model's
 
 
-def _require_repeatable(fit: FittedModel, together: Predictions) -> None:
+def _require_repeatable(fit: FittedModel, together: Predictions | None) -> None:
     """Refuse a model whose decisions depend on chance, or on the targets that are predicted ``together``."""
     examples = fit.refitter.examples
     rows = take(examples.X, range(min(len(examples.y), DRAWN_ROWS)))
@@ -178,6 +183,8 @@ def _require_repeatable(fit: FittedModel, together: Predictions) -> None:
             "The model draws its decisions at random: predict gave two answers for the same rows. Give a threshold "
             "to audit its probability, or a model that always decides alike."
         )
+    if together is None:
+        return
     alone = [fit.predict_target(target).classes[0] for target in range(len(together.classes))]
     if not np.array_equal(alone, together.classes):
         raise InputError(
@@ -204,12 +211,11 @@ def _with_unset_seeds(clean: CleanFit, seeded: tuple[str, ...], refitted: Predic
     return FittedModel(clean.fit.model, refitter)
 
 
-def _training_accuracy(fit: FittedModel) -> float | None:
-    examples = fit.refitter.examples
+def _training_decisions(fit: FittedModel) -> np.ndarray | None:
     if is_slow_on_its_rows(fit):
         return None
     try:
-        return float((fit.predict(examples.X).classes == examples.y).mean())
+        return fit.predict(fit.refitter.examples.X).classes
     except RefitError:  # the audit needs only its decisions on the targets
         return None
 

@@ -20,10 +20,12 @@ from flipbound._audit.families.base import Family
 from flipbound._audit.families.convex import AgainstRestFamily, SoftmaxFamily, TwoClassFamily
 from flipbound._audit.families.search import SearchFamily, with_candidates
 from flipbound._audit.families.several import SeveralFamily, prepare_several
+from flipbound._audit.families.significance import SignificanceFamily
 from flipbound._audit.families.unknown import UnknownFamily, prepare_unknown
 from flipbound._audit.families.vote import VoteFamily
 from flipbound._audit.ledger import LEAST_REFITS, YARDSTICK, AuditEntry, AuditRun, Draw, Yardstick
 from flipbound._audit.prepare import AuditOptions, prepare
+from flipbound._audit.provers.base import Lemmas
 from flipbound._audit.results.results import AuditResults
 from flipbound._audit.trials import RandomFits
 from flipbound.errors import InputError, quoted
@@ -77,11 +79,10 @@ def family_of(estimator: Any, examples: ModelInput, options: AuditOptions, setti
     """Fit what the user gave on the clean labels, and say what kind of model it is."""
     effort, seed = EFFORTS[settings.effort], settings.seed
 
-    def single(audited: AuditedModel, clean: FittedModel) -> Family:
-        return FAMILIES[type(audited.problem)](audited, clean, effort, seed)
-
+    single = partial(single_family, settings=settings)
     if isinstance(estimator, str):
-        _require_flips_of_decisions(examples, options)
+        if options.subject.one_by_one:
+            _require_flips_of_decisions(examples, options)
         if estimator != UNKNOWN:
             raise InputError(
                 f"The model is the text {quoted(estimator)}. Give a classifier, a list of classifiers, or {UNKNOWN!r}."
@@ -98,6 +99,11 @@ def family_of(estimator: Any, examples: ModelInput, options: AuditOptions, setti
         if fits
         else single(audited, clean)
     )
+
+
+def single_family(audited: AuditedModel, clean: FittedModel, settings: Settings) -> Family:
+    kind = SignificanceFamily if audited.record.significance else FAMILIES[type(audited.problem)]
+    return kind(audited, clean, EFFORTS[settings.effort], settings.seed)
 
 
 def _require_flips_of_decisions(examples: ModelInput, options: AuditOptions) -> None:
@@ -125,7 +131,7 @@ def _bound(
         own, (own_studied, own_asked) = run.member(number), family.member_targets(member)
         if own_asked.any():
             share = replace(pool, deadline=pool.deadline.share(1 / (len(family.members) - number + 2)))
-            is_whole &= _bound(own, share, member, own_studied, own_asked, partial(_of_member, progress, number))
+            is_whole &= _bound(own, share, member, own_studied, own_asked, partial(of_member, progress, number))
         family = replace(family, alone=[*family.alone, tuple(AuditResults(own))])
 
     if batches := run.batches(len(asked), family.batch):
@@ -139,28 +145,28 @@ def _bound(
                     run,
                     early,
                     batches,
-                    partial(_entry, family.set_only, asked, early.deadline, False),
+                    partial(batch_entry, family.set_only, asked, early.deadline, False),
                     "Sets",
                     progress,
                 )
             progress("Bounding how far changes move the model", 0, 0)
-            _keep_lemmas(run, pool, family, np.flatnonzero(studied).tolist())
+            keep_lemmas(run, pool, partial(family.lemmas, np.flatnonzero(studied).tolist()))
         find, is_whole = partial(family.find, lemmas=run.lemmas), is_whole and run.is_complete("shared")
-        each_batch(run, pool, batches, partial(_entry, find, asked, pool.deadline, is_whole), "Targets", progress)
+        each_batch(run, pool, batches, partial(batch_entry, find, asked, pool.deadline, is_whole), "Targets", progress)
     return not run.batches(len(asked), family.batch)
 
 
-def _of_member(progress: Progress, number: int, stage: str, done: int, total: int) -> None:
+def of_member(progress: Progress, number: int, stage: str, done: int, total: int) -> None:
     progress(f"Model {number}: {stage}", done, total)
 
 
-def _keep_lemmas(run: AuditRun, pool: Workers, family: Family, targets: list[int]) -> None:
+def keep_lemmas(run: AuditRun, pool: Workers, lemmas: Callable[[Deadline], Lemmas]) -> None:
     """Keep the lemmas found so far, also if the work has to be left behind."""
     deadline = pool.deadline.share(LEMMA_SHARE)
     found: dict[tuple[str, float], tuple[Lemma, object]] = {}
 
     def work() -> bool:
-        for lemma, established in family.lemmas(targets, deadline):
+        for lemma, established in lemmas(deadline):
             found[lemma.kind, lemma.tol_multiple] = lemma, established
         return not deadline.passed
 
@@ -169,7 +175,7 @@ def _keep_lemmas(run: AuditRun, pool: Workers, family: Family, targets: list[int
     run.keep("shared", AuditEntry.of(findings, {key: established for key, (_, established) in reached.items()}))
 
 
-def _entry(
+def batch_entry(
     find: Callable[[int], Finding], asked: np.ndarray, deadline: Deadline, whole: bool, batch: range
 ) -> AuditEntry:
     """Find and check one batch's findings. ``whole`` says that all work before this batch was finished."""

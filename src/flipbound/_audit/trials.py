@@ -157,6 +157,13 @@ class Trials:
         return trial.attack if trial else None
 
 
+def random_changes(problem: AuditProblem, rng: np.random.Generator, k: int) -> np.ndarray:
+    """Return the labels after k random changes. A flip is to any other class."""
+    rows, y = problem.threat.random_set(rng, k), problem.y.copy()
+    y[rows] = problem.threat.new_classes((y[rows] + rng.integers(1, problem.n_classes, len(rows))) % problem.n_classes)
+    return y
+
+
 @dataclass(eq=False)
 class RandomFits:
     """Fits after random changes, for the yardstick."""
@@ -181,10 +188,7 @@ class RandomFits:
 
     def _count(self, draw: Draw) -> int | None:
         audited, problem, rng = self.audited, self.audited.problem, np.random.default_rng([self.seed, *draw])
-        rows, y = problem.threat.random_set(rng, draw[0]), audited.y.copy()
-        others = (y[rows] + rng.integers(1, len(audited.classes), len(rows))) % len(audited.classes)
-        y[rows] = problem.threat.new_classes(others)
-        if (fit := self.refitter.refit(y)) is None:
+        if (fit := self.refitter.refit(random_changes(problem, rng, draw[0]))) is None:
             return None
         classes = fit.predict_targets().classes
         return sum(int(classes[i]) in problem.aims(i) for i in np.flatnonzero(audited.open).tolist())

@@ -16,6 +16,7 @@ from flipbound.cli import (
     bounds,
     demo,
     fit,
+    metric,
     poison,
     predict,
     reproduce,
@@ -33,6 +34,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     bounds.bounds,
     audit.audit,
+    metric.metric,
     review.verify,
     review.report,
     review.explain,

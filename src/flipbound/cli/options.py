@@ -49,7 +49,10 @@ Test = Annotated[
 ]
 Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path, Option(metavar="RUN", help="Folder for the results and evidence. The same command resumes it.")]
-TargetId = Annotated[str, Option(metavar="ID", help="The target's id or the feature's name, as in results.csv.")]
+TargetId = Annotated[
+    str,
+    Option("--target", "--budget", metavar="ID", help="The target, the feature or the budget, as in results.csv."),
+]
 Limit = Annotated[int | None, Option(metavar="N", help="Take the first N targets.")]
 Effort = Annotated[str, Option(metavar="quick|default|thorough", help="How hard to try.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same answers.")]

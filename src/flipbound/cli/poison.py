@@ -1,7 +1,7 @@
 """``flipbound poison``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -17,22 +17,21 @@ def poison(
     out: Annotated[Path, Option(metavar="FILE", help="New file to write, in the training file's format.")],
     train: Annotated[Path | None, Option(metavar="FILE", help="The training file, if it or the run has moved.")] = None,
 ) -> None:
-    """Copy the training file with one target's labels flipped, or its rows removed."""
-    from flipbound._audit.audited import AuditedModel
-    from flipbound._audit.results.wording import Wording
+    """Copy the training file with one target's or budget's labels flipped, or its rows removed."""
     from flipbound.data.poison import write_poisoned, write_without
     from flipbound.loading import open_upper_bounds
 
     require_new(out)
     results = open_upper_bounds(run)
-    item, data = results.find(target), results.dataset
+    item = results.find(target)
+    data: Any = results.dataset
     if results.run.train_path is None or data.source is None:
         raise InputError(
             f"{run} was saved from Python, so it has no training file to copy. flipbound explain --rows lists the "
             "rows to change."
         )
-    if item.upper is None:
-        raise InputError(f"The run has no set of rows for {quoted(item.id)}. See flipbound explain for why.")
+    if (outcome := results._trained_on(target)) is None:
+        raise InputError(f"The run has no set of rows for {quoted(target)}. See flipbound explain for why.")
     if train is None:
         train = run / results.run.train_path
         if not train.is_file():
@@ -46,9 +45,5 @@ def poison(
         write_without(data, train, item.flips, out)
         change = f"{counted(len(item.flips), 'row')} removed"
     if nouns.unit == "source":
-        change += f", from {counted(item.upper, 'source')}"
-    who = "Some plane fits all its labels and"
-    if isinstance(data, AuditedModel):
-        who = f"Trained on it, {Wording.of(data).victim.trained}"
-    outcome = f"the class {quoted(item.desired)}" if nouns.item == "target" else f"a {item.desired} coefficient"
-    show(f"Wrote {out} with {change}. {who} gives {nouns.item} {quoted(item.id)} {outcome}.")
+        change += f", from {counted(len(set(data.sources[item._rows].tolist())), 'source')}"
+    show(f"Wrote {out} with {change}. {outcome}")

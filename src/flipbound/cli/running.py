@@ -16,6 +16,8 @@ from flipbound.errors import InputError
 from flipbound.utils.privacy import derived_from
 
 if TYPE_CHECKING:  # --help does not wait for NumPy
+    from flipbound._metric.results import MetricRequirement, MetricResults
+    from flipbound.runs.requirement import Requirement
     from flipbound.runs.results import Results
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # the last is the shell's convention for Ctrl-C
@@ -35,22 +37,29 @@ def seen_from(folder: Path, file: Path) -> str:
     return Path(os.path.relpath(file, folder) if folder.drive == file.drive else file).as_posix()
 
 
-def conclude(results: Results, train: Path, out: Path) -> None:
+def conclude(results: Results | MetricResults, train: Path, out: Path) -> None:
     """Show the summary and the commands to go on with."""
     from flipbound.data.formats.file import format_of
 
-    folder, example = shlex.quote(str(out)), min(results, key=lambda item: (not item.upper, item.upper or 0))
-    target = f"--target {shlex.quote(str(example.id))}"
-    commands = [f"report {folder}", f"verify {folder}", f"explain {folder} {target}"]
-    if example.upper and format_of(train) != "stata":  # which is read but not written
-        commands.append(f"poison {folder} {target} --out {shlex.quote('poisoned-' + train.name)}")
-    show(f"{results}\n\nEvery {results._nouns.item} is in {out / 'results.csv'}. Next:")
+    folder, noun, (id, example) = shlex.quote(str(out)), results._item_noun, results._example
+    which = f"--{'budget' if noun == 'budget' else 'target'} {shlex.quote(str(id))}"
+    commands = [f"report {folder}", f"verify {folder}", f"explain {folder} {which}"]
+    if len(example.flips) and format_of(train) != "stata":  # which is read but not written
+        commands.append(f"poison {folder} {which} --out {shlex.quote('poisoned-' + train.name)}")
+    show(f"{results}\n\nEvery {noun} is in {out / 'results.csv'}. Next:")
     show("\n".join(f"  flipbound {command}" for command in commands))
     show(f"\n{out} holds the training rows and any targets. Share it only with those who may see them.")
     if any(item.status == "cut short" for item in results):
         tell("The same command resumes this run.")
     if results.interrupted:
         raise typer.Exit(INTERRUPTED)
+
+
+def enforce(requirement: Requirement | MetricRequirement) -> None:
+    """Give the verdict, and exit with 1 unless the requirement is met."""
+    (show if requirement.met else tell)(str(requirement))
+    if not requirement.met:
+        raise typer.Exit(CHECK_FAILED)
 
 
 def as_private_as_inputs(command: Callable[..., None]) -> Callable[..., None]:

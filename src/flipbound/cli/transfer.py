@@ -1,5 +1,7 @@
 """``flipbound transfer``."""
 
+from typing import cast
+
 import flipbound
 from flipbound.cli.options import Folder, Jobs, Limit, Seed
 from flipbound.cli.terminal import progress_bar, show
@@ -15,12 +17,13 @@ def transfer(run: Folder, limit: Limit = None, seed: Seed = 0, jobs: Jobs = None
     4r flips for each target.
     """
     from flipbound.published.transfer.entry import run_transfer
+    from flipbound.runs.results import Results
 
     settings = Settings(seed=seed, n_jobs=jobs)
     results = flipbound.load(run)
     require_writable(run / "transfer.csv")
     with progress_bar() as progress:
-        result = run_transfer(results, limit, settings, progress)
+        result = run_transfer(cast(Results, results), limit, settings, progress)
     show(str(result))
     write_whole(run / "transfer.csv", csv_bytes(csv_text(result.trials.columns, result.trials.itertuples(index=False))))
     result.plot(run / "transfer.png")

@@ -6,10 +6,14 @@ from flipbound.report.content import BudgetColumn, Nouns
 from flipbound.utils.phrases import percent
 
 
+def share_of(k: int, total: int) -> str:
+    return f"{100 * k / total:.2g}%" if k < total * 0.995 else "all"
+
+
 def share_columns(shares: Callable[[int], tuple[float, float]], nouns: Nouns, total: int) -> list[BudgetColumn]:
     """Return the columns that every question has. ``total`` counts the training rows, or their sources."""
     return [
-        BudgetColumn(f"of the {nouns.unit}s", lambda k: f"{100 * k / total:.2g}%" if k < total * 0.995 else "all"),
+        BudgetColumn(f"of the {nouns.unit}s", lambda k: share_of(k, total)),
         BudgetColumn("proven safe", lambda k: percent(shares(k)[0])),
         BudgetColumn("shown breakable", lambda k: percent(shares(k)[1])),
     ]

@@ -14,15 +14,8 @@ from flipbound.utils.matrices import Matrix
 from flipbound.utils.phrases import brief
 
 
-@dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
-class Item(Protocol):
-    """One target's interval, and the training rows that show its upper end."""
-
-    id: Any
-    desired: Any
-    lower: int
-    upper: int | None
-    status: str
+class RowSet(Protocol):
+    """Training rows to change."""
 
     @property
     def flips(self) -> np.ndarray: ...
@@ -34,6 +27,17 @@ class Item(Protocol):
     def old_labels(self) -> list[Any]: ...
     @property
     def new_labels(self) -> list[Any]: ...
+
+
+@dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
+class Item(RowSet, Protocol):
+    """One target's interval, and the training rows that show its upper end."""
+
+    id: Any
+    desired: Any
+    lower: int
+    upper: int | None
+    status: str
 
 
 @dataclass(frozen=True, match_args=False)
@@ -146,9 +150,9 @@ class Section:
     table: Sequence[Sequence[str]] = ()  # the header, then the rows
 
 
-@dataclass(frozen=True, eq=False)
-class ReportWords(Generic[ItemT]):
-    """All that the page says in one question's own terms. It is plain text, which the page escapes."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PageWords:
+    """What every page says in its question's own terms. It is plain text, which the page escapes."""
 
     title: str
     headline: str
@@ -157,31 +161,74 @@ class ReportWords(Generic[ItemT]):
     details: Sequence[str]
     assumptions: Sequence[str]
     nouns: Nouns
-    columns: Sequence[ItemColumn[ItemT]]
     scope: Sequence[str] = ()  # under the headline
-    item_note: Callable[[ItemT], Sequence[str | UserText]] | None = None  # under each fragile item's heading
-    recurring_note: str = ""  # after the sentence that introduces the recurring rows
     sections: Sequence[Section] = ()  # before the assumptions
-    budget_columns: Sequence[BudgetColumn] = ()  # after those that every question has
-    budget_notes: Sequence[str] = ()
-    accuracy: AccuracyCurve | None = None
     items_are_rows: bool = True  # whether an item has values to show, as a target does
 
 
-@dataclass(frozen=True, eq=False)
-class ReportContent(Generic[ItemT]):
-    """One run, as the page shows it."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReportWords(PageWords, Generic[ItemT]):
+    """The further words of a page of intervals."""
 
-    words: ReportWords[ItemT]
-    items: Sequence[ItemT]
-    data: EncodedRows
-    contested: Sequence[ItemT]  # those of the items that the shares are of
-    budgets: Sequence[Sequence[str]]  # the table's header, then its rows
-    groups: Section | None
-    verdict: Verdict | None
-    recurring: Sequence[tuple[Any, int]]  # the id of a training row or a source, and the number of its sets
+    columns: Sequence[ItemColumn[ItemT]]
+    item_note: Callable[[ItemT], Sequence[str | UserText]] | None = None  # under each fragile item's heading
+    recurring_note: str = ""  # after the sentence that introduces the recurring rows
+    budget_columns: Sequence[BudgetColumn] = ()  # after those that every question has
+    budget_notes: Sequence[str] = ()
+    accuracy: AccuracyCurve | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """Where a page's numbers come from, and how they were checked."""
+
     verification: str
     from_folder: bool  # whether the evidence was read from a folder, or only checked when it was found
     checked_on: dt.date | None  # the day of the last check, if the folder was not checked again for this page
     manifest: Mapping[str, Any]  # as in run.json
     notes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class PageContent:
+    """One run, as every page shows it."""
+
+    words: PageWords
+    data: EncodedRows
+    verdict: Verdict | None
+    provenance: Provenance
+
+
+@dataclass(frozen=True, eq=False)
+class ReportContent(PageContent, Generic[ItemT]):
+    """A run with an interval for each item."""
+
+    words: ReportWords[ItemT]
+    items: Sequence[ItemT]
+    featured: Sequence[int]  # their positions, in the order in which they are shown in detail
+    contested: Sequence[ItemT]  # those of the items that the shares are of
+    budgets: Sequence[Sequence[str]]  # the table's header, then its rows
+    groups: Section | None
+    recurring: Sequence[tuple[Any, int]]  # the id of a training row or a source, and the number of its sets
+
+
+@dataclass(frozen=True, eq=False)
+class MetricCurves:
+    """A metric's figures at each budget, from 0. One that is not known is NaN."""
+
+    name: str
+    budgets: np.ndarray
+    proven: np.ndarray
+    attacked: np.ndarray
+    random: np.ndarray
+    required: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class MetricContent(PageContent):
+    """A run with a metric's figures for each budget."""
+
+    curves: MetricCurves
+    table: Sequence[Sequence[str]]  # the header, then a row for each budget
+    table_notes: Sequence[str]
+    sets: Sequence[tuple[str, RowSet]]  # each under its heading

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flipbound.report.columns import OwnColumns
-from flipbound.report.content import Item, ReportContent
+from flipbound.report.content import PageContent, RowSet
 from flipbound.report.plots import printable
 from flipbound.report.rows import Shape, draw_row
 from flipbound.report.style import picture, rendered
@@ -17,7 +17,7 @@ ROWS_LISTED, ROWS_DRAWN, ROWS_BESIDE, COLUMNS_GIVEN = 24, 7, 5, 30
 
 @dataclass(frozen=True, eq=False)
 class ItemDetail:
-    item: Item
+    item: RowSet
     rows: list[tuple[Any, Any, Any]]  # a training row's id, its label, and its new label or None
     unlisted: int  # rows beyond those
     beside: int  # how many of the rows have their values shown
@@ -27,9 +27,10 @@ class ItemDetail:
 
 
 def item_detail(
-    content: ReportContent, own: OwnColumns, position: int, values: bool, shape: Shape | None
+    content: PageContent, item: RowSet, position: int, own: OwnColumns, values: bool, shape: Shape | None
 ) -> ItemDetail:
-    item, data = content.items[position], content.data
+    """Gather what is shown of a set. ``position`` is that of its target, if the page's items are rows."""
+    data = content.data
     positions, ids = item._rows, item.flip_ids[:ROWS_LISTED]
     new_labels = item.new_labels if content.words.nouns.relabels else [None] * len(ids)
     rows = list(zip(ids, item.old_labels, new_labels, strict=False))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
 from flipbound.errors import escaped
-from flipbound.report.content import AccuracyCurve, Item, Nouns, least_needed, most_needed
+from flipbound.report.content import AccuracyCurve, Item, MetricCurves, Nouns, least_needed, most_needed
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, plain_log
 
 NAMED = 40  # up to here each target gets its own labelled line
@@ -119,4 +119,29 @@ def whole_figure(items: Sequence[Item], nouns: Nouns, curve: AccuracyCurve | Non
         draw_intervals(axes["i"], items, nouns)
         if curve is not None:
             draw_accuracy(axes["a"], curve, nouns)
+    return figure
+
+
+def metric_figure(curves: MetricCurves, nouns: Nouns) -> Picture:
+    """Draw the figures at the budgets. The lines between them only guide the eye."""
+    with picture(7.2, 3.4) as figure:
+        axis, k = figure.subplots(), curves.budgets
+        axis.fill_between(k, curves.proven, curves.attacked, color=GREY, alpha=0.15, linewidth=0)
+        for values, colour, style, label in (
+            (curves.random, GREY, "s:", f"random {nouns.change}s"),
+            (curves.attacked, RED, "D-", "the worst set found"),
+            (curves.proven, BLUE, "o-", "proven limit"),
+        ):
+            if np.isfinite(values[1:]).any() or len(values) == 1:
+                axis.plot(k, values, style, color=colour, markersize=4, label=label, clip_on=False)
+        if curves.required is not None:
+            axis.axhline(curves.required, color="black", linestyle="--", linewidth=0.8, label="required")
+        low, high = axis.get_ylim()
+        axis.set(
+            xlabel=nouns.heading, ylabel=curves.name, xlim=(0, 1.03 * max(k[-1], 1)), ylim=(max(low, 0), min(high, 1))
+        )
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axis.xaxis.set_major_formatter("{x:,.0f}")
+        axis.yaxis.set_major_formatter(PercentFormatter(1))
+        axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
     return figure

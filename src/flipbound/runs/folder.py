@@ -143,8 +143,8 @@ class RunFolder:
                 return failure
 
         with threadpool_limits(1), ThreadPoolExecutor(min(CHECKING_THREADS, os.cpu_count() or 1)) as pool:
-            for batches in (False, True):  # the shared work first, as a batch may rest on it
-                group = [name for name in evidence if name.startswith("batch") == batches]
+            for batches in (False, True):  # the shared work first, as a batch or a limit may rest on it
+                group = [name for name in evidence if name.startswith(("batch", "limit")) == batches]
                 for name, entry in zip(group, list(pool.map(checked, group)), strict=True):
                     if on_damage and isinstance(entry, VerificationError):
                         on_damage(self.path / f"evidence/{name}{SUFFIX}", entry)

@@ -21,6 +21,18 @@ FEWEST = 5  # items in a group that is compared; smaller ones would only use up 
 SHOWN = 20
 
 
+def read_groups(given: Any, target_ids: Sequence[Any], gap: Any) -> tuple[np.ndarray, list[str]]:
+    """Return each target's group, with one spelling for each and ``gap`` for none; and notes on the spellings."""
+    import pandas as pd  # here, so that verifying a run does not wait for it
+
+    from flipbound.data.cells import plain, text
+    from flipbound.data.encoding.spellings import Spellings
+    from flipbound.data.rows import one_each
+
+    cells = one_each(given, "groups", pd.Series(0, pd.Index(target_ids)), "targets", "group")
+    return Spellings.of_argument("groups", given).merged([plain(cell) if text(cell) else gap for cell in cells])
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     name: Any

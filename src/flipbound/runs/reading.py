@@ -13,15 +13,20 @@ from flipbound.errors import VerificationError
 from flipbound.report import REPORT
 from flipbound.runs.folder import READING, RunFolder
 
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
 
 @dataclass(frozen=True)
 class Presentation:
     require: Annotated[int, msgspec.Meta(ge=0)] | None = None
     by: str | None = None  # the name of a column
     groups: tuple[str, ...] = ()  # each target's cell in that column
+    require_share: Share | None = None
+    require_figure: Share | None = None  # the floor or ceiling on a metric
 
     def _content(self) -> bytes:
-        parts = asdict(self)
+        # Format 2 has only the first three, so the others are left out unless they are given.
+        parts = {name: value for name, value in asdict(self).items() if value is not None or name in ("require", "by")}
         return json.dumps(parts | {"sha256": hashlib.sha256(json.dumps(parts).encode()).hexdigest()}).encode()
 
     def write(self, folder: RunFolder) -> None:

@@ -1,19 +1,17 @@
-"""What the results of all questions have in common: a sequence of intervals that can be saved."""
+"""What the results of `bounds` and `audit` have in common: an interval for each target."""
 
 from __future__ import annotations
 
-import html
 import math
 import os
-import re
 import warnings
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,22 +21,17 @@ from flipbound.report.columns import GAP, OwnColumns
 from flipbound.report.content import (
     BudgetColumn,
     ItemT,
-    Nouns,
     ReportContent,
     ReportWords,
     Section,
+    fragility,
     least_needed,
     most_needed,
 )
-from flipbound.report.flips import FLIPS
-from flipbound.runs.claim import claim
-from flipbound.runs.folder import RunFolder
-from flipbound.runs.groups import Comparison
-from flipbound.runs.manifest import manifest_of
-from flipbound.runs.reading import Presentation
+from flipbound.runs.answers import RunResults
+from flipbound.runs.groups import Comparison, read_groups
 from flipbound.runs.requirement import Requirement, requirement_of, verdict
-from flipbound.runs.run import DataT, Run
-from flipbound.runs.verification import Verification
+from flipbound.runs.run import DataT
 from flipbound.utils.spreadsheet import cell
 
 if TYPE_CHECKING:
@@ -46,8 +39,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-# The notes of format 1 quote the categories that only targets have, and those are cell values.
-QUOTED_CATEGORIES = re.compile(r"""(?<=: only targets have )['"].*(?=; each gets its own feature\.$)""")
+def a_share(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} is {quoted(value)}. Give a number from 0 to 1, such as 0.95.")
+    return float(value)
 
 
 def whole_number(k: Any, name: str) -> int:
@@ -56,7 +51,7 @@ def whole_number(k: Any, name: str) -> int:
     return int(k)
 
 
-class Results(Sequence[ItemT], Generic[ItemT, DataT]):
+class Results(RunResults[ItemT, DataT]):
     """A sequence with an `Interval` or a `Decision` for each target, in their order.
 
     `bounds`, `audit` and `load` return one. Printing it gives a summary, and a notebook shows its table.
@@ -83,73 +78,30 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     'page.html'
     """
 
-    columns: ClassVar[tuple[str, ...]]  # of results.csv
-    _items: tuple[ItemT, ...]
-
-    def __init__(self, run: Run[DataT, Any], interrupted: bool = False) -> None:
-        self.run = run
-        self.interrupted = interrupted  # whether Ctrl-C ended the work
-        self.reading = Presentation()  # the command's --by and --require
-
-    @abstractmethod
-    def rows(self) -> list[tuple[Any, ...]]:
-        """Give the lines of results.csv.
-
-        Returns
-        -------
-        list of tuple
-            For each target, the values under ``columns``.
-        """
-
-    def stored_table(self) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
-        """Give the table as the run's own format stores it, which for an older folder may lack some columns.
-
-        Returns
-        -------
-        header : tuple of str
-            The names of the columns.
-        rows : list of tuple
-            A line for each target.
-        """
-        return self.columns, self.rows()
-
-    @abstractmethod
-    def explain(self, id: Any) -> str:
-        """Put one target's result in plain words.
-
-        Parameters
-        ----------
-        id : object
-            The target's id, as it is or as results.csv spells it.
-
-        Returns
-        -------
-        str
-            Several lines, with the question, the bounds and the rows to change.
-        """
-
-    @abstractmethod
-    def verification(self) -> Verification:
-        """Count what the checker passed to give these results.
-
-        Returns
-        -------
-        Verification
-            As `verify` gives it.
-        """
-
     @abstractmethod
     def _report_words(self, values: bool) -> ReportWords[ItemT]:
         """What the report says in this question's terms. Nothing in them may show a cell unless ``values``."""
 
     @property
-    def _nouns(self) -> Nouns:
-        return FLIPS
+    def _item_noun(self) -> str:
+        return self._nouns.item
+
+    @cached_property
+    def _featured(self) -> list[int]:
+        """The items' positions in the order in which they are shown, which is the most fragile first."""
+        return sorted(range(len(self)), key=lambda i: fragility(self[i]))
 
     @property
-    def _scope(self) -> list[str]:
-        """Sentences that must stand beside the numbers, as those would mislead without them."""
-        return []
+    def _example(self) -> tuple[Any, ItemT]:
+        """The id and the item that the command suggests looking at."""
+        item = self[self._featured[0]]
+        return item.id, item
+
+    def _trained_on(self, id: Any) -> str | None:
+        """Say what training on an item's set gives; None if it has no set."""
+        if (item := self.find(id)).upper is None:
+            return None
+        return f"Some plane fits all its labels and gives target {quoted(item.id)} the class {quoted(item.desired)}."
 
     @property
     def _units(self) -> int:
@@ -170,50 +122,6 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         for item in self:
             uses[item._rows] += 1
         return uses
-
-    def warn_if_interrupted(self, stacklevel: int) -> None:
-        """Warn if Ctrl-C cut the work short.
-
-        Parameters
-        ----------
-        stacklevel : int
-            As in `warnings.warn`.
-        """
-        if self.interrupted:
-            warnings.warn("Interrupted: the bounds hold, but some work was cut short.", stacklevel=stacklevel)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __iter__(self) -> Iterator[ItemT]:
-        return iter(self._items)
-
-    @overload
-    def __getitem__(self, index: int) -> ItemT: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[ItemT]: ...
-    def __getitem__(self, index: int | slice) -> ItemT | Sequence[ItemT]:
-        return self._items[index]
-
-    @property
-    def question(self) -> str:
-        """The name of the question that these results answer, such as "bounds" or "audit"."""
-        return self.run.question
-
-    @property
-    def dataset(self) -> DataT:
-        """The encoded rows that the evidence speaks of, as its ``X`` and ``targets``."""
-        return self.run.dataset
-
-    @property
-    def feature_names(self) -> list[str]:
-        """The names of the encoded columns."""
-        return list(self.dataset.feature_names)
-
-    @property
-    def notes(self) -> list[str]:
-        """How the input was read and encoded."""
-        return [QUOTED_CATEGORIES.sub("some categories", note) for note in self.dataset.notes]
 
     @cached_property
     def contested(self) -> Sequence[ItemT]:
@@ -338,22 +246,16 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
 
     def _groups(self, given: Any) -> tuple[str, list[Any]]:
         """The name of the column, if it has one, and each target's group."""
-        import pandas as pd
-
-        from flipbound.data.cells import plain, text
+        from flipbound.data.cells import text
         from flipbound.data.encoding.spellings import Spellings
-        from flipbound.data.rows import one_each
 
-        def merged(cells: list[Any], spellings: Spellings) -> list[Any]:
-            groups, notes = spellings.merged(cells)
+        def warned(groups: np.ndarray, notes: list[str]) -> list[Any]:
             for note in notes:
                 warnings.warn(note, stacklevel=4)
             return groups.tolist()
 
         if not isinstance(given, str):
-            targets = pd.Series(0, pd.Index(self.dataset.target_ids))
-            cells = [plain(c) if text(c) else GAP for c in one_each(given, "groups", targets, "targets", "group")]
-            return text(getattr(given, "name", None)), merged(cells, Spellings.of_argument("groups", given))
+            return text(getattr(given, "name", None)), warned(*read_groups(given, self.dataset.target_ids, GAP))
         if given == self.reading.by:
             return given, [cell or GAP for cell in self.reading.groups]
         if given not in (names := self._own_columns.names):
@@ -365,7 +267,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         if given in self.dataset.encoding:  # its spellings were settled as it was encoded
             return given, cells
         cure = "give by() each target's group, in pandas' category dtype"
-        return given, merged(cells, Spellings(f"Column {quoted(given)}", f"Column {quoted(given)}", cure))
+        return given, warned(*Spellings(f"Column {quoted(given)}", f"Column {quoted(given)}", cure).merged(cells))
 
     def _group_section(self, by: Any = None, require: int | None = None) -> Section | None:
         """With a requirement, it counts the targets that meet it. Both default to what the command asked."""
@@ -375,20 +277,23 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         k = require - 1 if require else None
         return Comparison.of(self._items, self.contested, names).section(column, self._nouns, k)
 
-    def requirement(self, k: int) -> Requirement:
-        """Check a policy that every target must take at least k changes, as ``--require`` does.
+    def requirement(self, k: int, share: float = 1.0) -> Requirement:
+        """Check a policy that the targets must each take at least k changes, as ``--require`` does.
 
         Parameters
         ----------
         k : int
             The fewest changes that the policy allows.
+        share : float, default=1.0
+            The share of the targets that must be proven to need so many. By default, every one.
 
         Returns
         -------
         Requirement
             Whether it is ``met``, and which targets fall short.
         """
-        return requirement_of(self._items, self.contested, whole_number(k, "The requirement"), self._nouns, self._scope)
+        k, share = whole_number(k, "The requirement"), a_share(share, "The share")
+        return requirement_of(self._items, self.contested, k, share, self._nouns, [*self._scope, *self._gate_notes])
 
     def recurring(self, count: int = 10) -> list[tuple[Any, int]]:
         """List the training rows that are in the most targets' sets.
@@ -411,26 +316,6 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
     def _recurring_units(self, count: int) -> list[tuple[Any, int]]:
         """As `recurring`, but of sources where those are counted."""
         return self.recurring(count)
-
-    def to_frame(self) -> pd.DataFrame:
-        """Give the results as a table.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The columns of results.csv, and a row for each target.
-        """
-        import pandas as pd  # here, so that verifying a run does not wait for it
-
-        frame = pd.DataFrame(self.rows(), columns=list(self.columns))
-        return frame.astype({"upper": "Int64"}) if frame.upper.isna().any() else frame
-
-    def _repr_html_(self) -> str:
-        """In a notebook: the question, and the table."""
-        question = html.escape(repr(self).partition("\n\n")[0]).replace("\n", "<br>")
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{question}</p>{self.to_frame().to_html(max_rows=30)}</div>'
-        )
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Draw the shares safe and breakable, beside the intervals and any certified accuracy.
@@ -462,6 +347,7 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         images: tuple[int, int] | str | None = None,
         by: Any = None,
         require: int | None = None,
+        require_share: float | None = None,
     ) -> Path:
         """Write one self-contained HTML page. It shows rows by id only, unless more is asked for.
 
@@ -477,6 +363,8 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
             Groups to compare, as in `by`. By default, those of the command's ``--by``.
         require : int, optional
             A `requirement` to give the verdict on. By default, that of the command's ``--require``.
+        require_share : float, optional
+            The share of the targets that must meet it. By default, that of ``--require-share``, or else all.
 
         Returns
         -------
@@ -486,37 +374,17 @@ class Results(Sequence[ItemT], Generic[ItemT, DataT]):
         from flipbound.report.page import write_report
 
         words, require = self._report_words(values), self.reading.require if require is None else require
+        share = next(each for each in (require_share, self.reading.require_share, 1.0) if each is not None)
         content = ReportContent(
             words=words,
             items=self._items,
             data=self.dataset,
+            featured=self._featured,
             contested=self.contested,
             budgets=self._budget_table(words.budget_columns),
-            verdict=None if require is None else verdict(self.requirement(require)),
+            verdict=None if require is None else verdict(self.requirement(require, share)),
             groups=self._group_section(by, require),
             recurring=self._recurring_units(10),
-            verification=str(self.verification()),
-            from_folder=bool(self.run.versions),
-            checked_on=self.run.checked_on,
-            manifest=manifest_of(self.run, self.run.archive()),
-            notes=self.notes,
+            provenance=self._provenance(),
         )
         return write_report(content, self._own_columns, Path(path), values, images)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a run folder for `verify` and `load`.
-
-        The folder holds the training rows, so only its owner can read it.
-
-        Parameters
-        ----------
-        folder : path-like
-            A new or empty folder, or this run's own. Another run's is refused.
-        """
-        claimed = RunFolder(Path(folder))
-        with claim(claimed, self.run) as stored:
-            for name, entry in self.run.ledger.items():
-                stored.keep(name, entry)
-            claimed.write_results(*type(self)(stored).stored_table())
-            if self.reading != Presentation():
-                self.reading.write(claimed)

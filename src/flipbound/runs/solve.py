@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from flipbound.runs.answers import RunResults
 from flipbound.runs.claim import claim
 from flipbound.runs.cluster import connected, remotely
 from flipbound.runs.folder import RunFolder
-from flipbound.runs.results import Results
 from flipbound.runs.run import Entry, Progress, Run
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import Workers, workers
 from flipbound.utils.deadline import Deadline
 
 R = TypeVar("R", bound=Run)
-Kind = TypeVar("Kind", bound=Results)
+Kind = TypeVar("Kind", bound=RunResults)
 
 
 @contextmanager
@@ -44,9 +44,13 @@ def each_batch(
     work: Callable[[range], Entry | None],
     label: str,
     progress: Progress,
+    total: int | None = None,
 ) -> None:
-    """Keep the entry that ``work`` gives for each batch, if it gives one. What a cluster sends is checked here."""
-    names, total = list(batches), len(run.dataset.target_ids)
+    """Keep the entry that ``work`` gives for each batch, if it gives one. What a cluster sends is checked here.
+
+    The batches are of the targets, unless ``total`` counts something else.
+    """
+    names, total = list(batches), total or len(run.dataset.target_ids)
     done = total - sum(map(len, batches.values()))
     progress(label, done, total)
     if pool.client is None:

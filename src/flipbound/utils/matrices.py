@@ -1,6 +1,6 @@
 """Small operations that treat dense and sparse rows alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 BLOCK_CELLS = 1 << 19  # 4 MB of doubles: enough for BLAS to run at speed, and the allocator reuses it
 LARGE_CELLS = 1 << 24  # beyond this, a second copy of the rows is not kept to save time
+CG_STEPS = 300
 
 
 def dense(X: Matrix) -> np.ndarray:
@@ -99,3 +100,28 @@ def with_ones(X: Matrix) -> Matrix:
     whole = np.empty((m, d + 1))
     whole[:, :-1], whole[:, -1] = X, 1
     return whole
+
+
+def conjugate_gradients(
+    times: Callable[[np.ndarray], np.ndarray],
+    precondition: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    accuracy: float | np.ndarray,
+) -> np.ndarray:
+    """Multiply each row by the inverse of a definite matrix. SciPy's `cg` takes only one row at a time."""
+    solution, residual, step = np.zeros_like(rows), rows.copy(), precondition(rows)
+    size = np.vecdot(residual, step)
+    enough = size * np.square(accuracy)
+    for _ in range(CG_STEPS):
+        if not (active := size > enough).any():
+            break
+        image = times(step)
+        step_curvature = np.vecdot(step, image)
+        active &= step_curvature > 0
+        length = np.divide(size, step_curvature, out=np.zeros_like(size), where=active)[:, None]
+        solution += length * step
+        residual -= length * image
+        guess = precondition(residual)
+        size, last = np.vecdot(residual, guess) * active, size
+        step = guess + (size / np.maximum(last, 1e-300))[:, None] * step
+    return solution

@@ -136,7 +136,7 @@ def assert_fits_bounded(problem, hyperplane, share=1.0, side=5.0):
 
 
 @in_region("reference.residual @ metric.lengths", "0")
-@in_region("reference.tolerance.norm(metric, boxes.budget)", "0")
+@in_region("reference.tolerance.norm(metric, budget)", "0")
 @in_region("gram.lengths[-1] + 2 * residual", "gram.lengths[-1] + residual")
 @in_region("gram.lengths + residual", "gram.lengths")
 @in_region("self.metric.norms(residuals, residual_errors)", "self.metric.norms(0 * residuals, residual_errors)")

@@ -22,20 +22,20 @@ HINGE_SHARPNESS = 4.0  # of the softened hinge: its corner is about half a margi
 
 
 class Ranker(Protocol):
-    def influences(
-        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
-    ) -> np.ndarray:
-        """Estimate how far giving each row each class would move the target's scores the right way: (classes, rows).
+    def influences(self, normals: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool) -> np.ndarray:
+        """Estimate how far giving each row each class would move the hyperplanes along ``normals``: (classes, rows).
 
-        It is taken at a fit with the labels ``y`` and these training scores, and is relative to the clean label. With
-        ``afresh``, it may take another view of that fit. Under removal there is one choice for a row: (1, rows).
+        There is a normal for each class, with the intercept last. The estimate is taken at a fit with the labels ``y``
+        and these training scores, and is relative to the clean label. With ``afresh``, it may take another view of
+        that fit. Under removal there is one choice for a row: (1, rows).
         """
 
 
-def priorities(scores: np.ndarray, desired: int) -> np.ndarray:
-    """Weigh a target's classes: the desired one should rise and its rivals fall, the strongest ones most."""
+def toward(problem: AuditProblem, target: int, scores: np.ndarray, desired: int) -> np.ndarray:
+    """Return the normals along which a target's desired class rises and its rivals fall, the strongest ones most."""
     rivals = softmax(np.where(np.arange(len(scores)) == desired, -np.inf, 2 * scores))
-    return np.where(np.arange(len(scores)) == desired, 1.0, -rivals * (rivals > 0.01))
+    priorities = np.where(np.arange(len(scores)) == desired, 1.0, -rivals * (rivals > 0.01))
+    return np.outer(priorities, problem.question.normal(target, has_intercept=True))
 
 
 def from_clean_labels(effects: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -52,20 +52,19 @@ def nearness(X: Matrix, row: np.ndarray, y: np.ndarray, desired: int) -> np.ndar
 
 @dataclass(frozen=True, eq=False)
 class RestRanker:
-    """A ranker for a model that fits each class against the rest."""
+    """A ranker for a known objective of two classes, or of each class against the rest."""
 
     optimum: Optimum
 
-    def influences(
-        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
-    ) -> np.ndarray:
-        normal, effects = self.optimum.problem.contest(target).normal, np.zeros(scores.shape[::-1])
-        for label in np.flatnonzero(priorities).tolist():
-            part, own = self.optimum.parts[label], scores[:, label]
-            objective, exact = part.objective, part.exact
+    def influences(self, normals: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool) -> np.ndarray:
+        effects, is_binary = np.zeros(scores.shape[::-1]), len(normals) == 2
+        for label in [1] if is_binary else np.flatnonzero(normals.any(axis=1)).tolist():
+            part = self.optimum.parts[0 if is_binary else label]
+            objective, exact, own = part.objective, part.exact, scores[:, label] - is_binary * scores[:, 0]
             curvature = objective.weights * objective.loss.curvature(np.where(y == label, 1.0, -1.0), own)
+            normal = normals[label, : len(exact.hyperplane)]
             direction = exact.newton.direction(curvature * (y != REMOVED), exact.hyperplane, normal, ACCURACY)
-            effects[label] = priorities[label] * part.threat.slope_drops(objective, own) * (objective.X @ direction)
+            effects[label] = part.threat.slope_drops(objective, own) * (objective.X @ direction)
         if isinstance(self.optimum.threat, Removal):
             return effects.sum(axis=0, keepdims=True)
         clean = self.optimum.problem.y
@@ -76,11 +75,9 @@ class RestRanker:
 class SoftmaxRanker:
     optimum: Optimum
 
-    def influences(
-        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
-    ) -> np.ndarray:
+    def influences(self, normals: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool) -> np.ndarray:
         problem, fit = self.optimum.problem, self.optimum.softmax
-        normal = np.kron(priorities - priorities.mean(), problem.contest(target).normal)
+        normal = (normals - normals.mean(axis=0))[:, : fit.rows.X.shape[1]].ravel()
         effects = class_moves(fit.rows.X, fit.solve(scores.T, normal, ACCURACY)[None])[0]
         flips = from_clean_labels(effects * fit.rows.weights, problem.y)
         if isinstance(problem.threat, Removal):  # it is a mixture of flips, in the shares of the row's probabilities
@@ -132,19 +129,16 @@ class Surrogate:
         curvature = _misfit_and_curvature(loss, margins)[1].mean(axis=0)
         return cls(problem, Newton.at(objective, objective.weights * curvature), loss)
 
-    def influences(
-        self, target: int, priorities: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool
-    ) -> np.ndarray:
+    def influences(self, normals: np.ndarray, y: np.ndarray, scores: np.ndarray, afresh: bool) -> np.ndarray:
         """Estimate influences as `Ranker.influences` does. Afresh, use the smoother logistic loss."""
         objective, classes, loss = self.newton.objective, scores.shape[1], "logistic" if afresh else self.loss
         problem, against = self.problem, _against_rest(loss, scores)
-        row = problem.question.normal(target, has_intercept=True)
         curvature = objective.weights * (y != REMOVED) * _misfit_and_curvature(loss, _signs(y, classes) * against)[1]
-        relevant = np.flatnonzero(priorities)[: 1 if classes == 2 else None]
-        directions = self.newton.solve(curvature[relevant], np.tile(row, (len(relevant), 1)), ACCURACY)
+        relevant = np.flatnonzero(normals.any(axis=1))[: 1 if classes == 2 else None]
+        directions = self.newton.solve(curvature[relevant], normals[relevant], ACCURACY)
         effects = np.zeros((classes, len(y)))
         effects[relevant] = directions @ objective.X.T
-        effects *= priorities[:, None] * objective.weights
+        effects *= objective.weights
         if isinstance(problem.threat, Removal):
             signs = _signs(problem.y, classes)
             return -(effects * signs * _misfit_and_curvature(loss, signs * against)[0]).sum(axis=0, keepdims=True)

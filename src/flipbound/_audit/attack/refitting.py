@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from flipbound._audit.attack.rankings import Ranker, nearness, priorities
+from flipbound._audit.attack.rankings import Ranker, nearness, toward
 from flipbound._audit.effort import AuditEffort
 from flipbound._audit.estimator.refit import FittedModel, RefitError
 from flipbound._audit.trials import Trial, Trials
@@ -79,7 +79,7 @@ class RefittingAttack:
         aims = [
             (
                 c,
-                self.ranker.influences(target, priorities(scores, c), problem.y, self.scores, False),
+                self.ranker.influences(toward(problem, target, scores, c), problem.y, self.scores, False),
                 abs(predictions.score(0, c)),
             )
             for c in classes
@@ -95,8 +95,8 @@ class RefittingAttack:
                 break
             afresh = turn % 4 == 1  # now and then, another view of the fit gets out of a rut
             with suppress(RefitError):
-                wanted, scores = priorities(latest.predictions.scores[0], desired), latest.fit.training_scores()
-                again = self.ranker.influences(search.trials.target, wanted, latest.labels, scores, afresh)
+                normals = toward(self.problem, search.trials.target, latest.predictions.scores[0], desired)
+                again = self.ranker.influences(normals, latest.labels, latest.fit.training_scores(), afresh)
                 # The mean with the old ranking damps its swings.
                 influences = again if afresh else (influences + again * _length(influences) / _length(again)) / 2
 

@@ -94,7 +94,7 @@ class Refitter:
                 if isinstance(last_step(model), StatsmodelsClassifier):
                     last_step(model).keep_rows(kept)
             model.fit(self.protected(X), labels, **deepcopy(params))
-        return FittedModel(model, self)
+        return FittedModel(model, self, kept if len(kept) < len(y) else None)
 
     def refit(self, y: np.ndarray) -> FittedModel | None:
         """Fit a clone, or return None if fewer than two classes are left."""
@@ -155,6 +155,7 @@ class FittedModel:
 
     model: Any
     refitter: Refitter
+    kept: np.ndarray | None = None  # the rows that it was fitted on, if some were removed
 
     def predict_target(self, target: int) -> Predictions:
         return self.refitter.read(self, [target])

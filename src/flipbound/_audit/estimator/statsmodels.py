@@ -5,6 +5,7 @@ statsmodels is imported only by the user, so it stays an optional dependency.
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ NEWTON_METHODS = ("newton", "IRLS")
 OTHER_CLASSIFIERS = ("MNLogit", "OrderedModel", "ConditionalLogit", "ConditionalMNLogit", "BinomialBayesMixedGLM")
 DEFAULT_TOL = 1e-8  # of both
 RIDGE_FACTOR = 1e-10  # which newton adds to the diagonal of the mean Hessian
+COVARIANCE_KEYWORDS = ("groups", "time", "maxlags", "weights_func", "use_correction", "scaling_factor", "scale")
 
 
 class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
@@ -27,22 +29,31 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
     stall_: float
     path_: list[np.ndarray]  # the parameters after each step of IRLS
 
-    def __init__(self, kind: Any, settings: dict[str, Any], solver: str, tol: float, max_iter: int, event: int) -> None:
+    def __init__(
+        self,
+        kind: Any,
+        settings: dict[str, Any],
+        solver: str,
+        tol: float,
+        max_iter: int,
+        event: int,
+        covariance: dict[str, Any],
+    ) -> None:
         self.kind = kind
         self.settings = settings
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
         self.event = event
+        self.covariance = covariance  # the keywords of ``fit`` that the standard errors depend on
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         return f"{self.kind.__name__}(method={self.solver!r}, from statsmodels)"
 
     def fit(self, X: np.ndarray, y: Any) -> StatsmodelsClassifier:
         classes, positions = np.unique(y, return_inverse=True)
-        limits = {"tol": self.tol} if self.solver in NEWTON_METHODS else {}
-        model = self.kind((positions == self.event).astype(float), X, **self.settings)
-        results = model.fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits)
+        self._outcomes = (positions == self.event).astype(float), X
+        results = self._results()
         history = getattr(results, "fit_history", {})
         self.n_iter_ = history.get("iteration") or getattr(results, "mle_retvals", {}).get("iterations", 0)
         self.path_ = history.get("params", [])[2:]  # the first two stand in for a start
@@ -54,11 +65,25 @@ class StatsmodelsClassifier(ClassifierMixin, BaseEstimator):
         self.gradient_tol_, self.stall_ = (0.0, self.tol / weights.sum()) if self.solver == "IRLS" else (by_step, 0.0)
         return self.holding(results, classes)
 
+    def _results(self, **covariance: Any) -> Any:
+        limits = {"tol": self.tol} if self.solver in NEWTON_METHODS else {}
+        model = self.kind(*self._outcomes, **self.settings)
+        return model.fit(method=self.solver, maxiter=self.max_iter, disp=0, **limits, **deepcopy(covariance))
+
+    def p_values(self) -> np.ndarray:
+        """Return the p-values of the user's own covariance type. Only an audit of significance pays for that."""
+        is_plain = self.covariance and hasattr(self, "_outcomes")  # the user's own results have that type already
+        return np.asarray((self._results(**self.covariance) if is_plain else self.results_).pvalues, float)
+
     def keep_rows(self, kept: np.ndarray) -> None:
-        """Cut the settings down to these rows, since a GLM has its rows' weights among them."""
+        """Cut the settings down to these rows, since they may hold the rows' weights or clusters."""
         self.settings = {name: v[kept] if isinstance(v, np.ndarray) else v for name, v in self.settings.items()}
+        if keywords := self.covariance.get("cov_kwds"):
+            of_rows = {name: np.asarray(keywords[name])[kept] for name in ("groups", "time") if name in keywords}
+            self.covariance = self.covariance | {"cov_kwds": keywords | of_rows}
 
     def holding(self, results: Any, classes: np.ndarray) -> StatsmodelsClassifier:
+        self.results_ = results
         self.model_, self.classes_, self.params_ = results.model, classes, np.asarray(results.params, float)
         self.coef_, self.intercept_ = (1 if self.event else -1) * self.params_[None], np.zeros(1)
         return self
@@ -153,6 +178,19 @@ def as_pipeline(given: Any, y: np.ndarray) -> Pipeline:
         used.get("maxiter", max_iter),
         # A formula codes the earlier of two texts or booleans as 1, and so may the user.
         event=0 if np.array_equal(model.endog, positions == 0) else 1,
+        covariance={} if results is None else _covariance(results),
     )
     head = head if results is None else head.holding(results, classes)
     return Pipeline([("design", design_of(model)), ("model", head)])
+
+
+def _covariance(results: Any) -> dict[str, Any]:
+    """Return the keywords of ``fit`` that gave these results their standard errors, but for those at the default."""
+    given = {"use_t": bool(results.use_t) or None, "scale": getattr(results.model, "scaletype", None)}
+    if (kind := getattr(results, "cov_type", "nonrobust")) != "nonrobust":
+        keywords = {name: value for name, value in results.cov_kwds.items() if value is not None}
+        given |= {
+            "cov_type": kind,
+            "cov_kwds": {name: keywords[name] for name in COVARIANCE_KEYWORDS if name in keywords},
+        }
+    return {name: value for name, value in given.items() if value is not None}

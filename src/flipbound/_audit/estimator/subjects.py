@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, ndtr
+from sklearn.linear_model import LogisticRegression
 
 from flipbound._audit.estimator.examples import ModelInput, first_row
-from flipbound._audit.estimator.features import ClassifierInput
+from flipbound._audit.estimator.features import ClassifierInput, classifier_rows
 from flipbound._audit.estimator.refit import FittedModel, Predictions, last_step
+from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
+from flipbound._audit.estimator.unwrap import one_line
 from flipbound.errors import InputError, listing, quoted
-from flipbound.evidence.audit.questions import AnyOtherClass, Question, Sign
-from flipbound.utils.matrices import dense
+from flipbound.evidence.audit.questions import AnyOtherClass, Question, Sign, Significance
+from flipbound.utils.matrices import Matrix, dense, with_ones
+
+NO_PENALTY = 1e6  # from this C up, a penalty is only a way of asking for none
+COLLINEAR = 1e-14  # an eigenvalue of the scaled Hessian, beside its greatest
 
 
 class Subject:
     """The model's decisions on the user's targets."""
+
+    one_by_one: ClassVar[bool] = True  # whether each target gets sets of its own
+    level: float | None = None  # of a test, if it is about one
 
     def question(self, examples: ModelInput) -> type[Question]:
         return AnyOtherClass if len(examples.labels) > 2 and (examples.desired < 0).all() else Question
@@ -39,9 +49,25 @@ class Subject:
         rivals = np.where(np.arange(len(examples.labels)) == clean.classes[:, None], -np.inf, clean.scores)
         return np.where(examples.desired < 0, rivals.argmax(axis=1), examples.desired)
 
+    def beyond_proof(self, fit: FittedModel) -> str:
+        """Say why nothing can be proved of this subject, whatever the model's objective; or return ""."""
+        return ""
+
     def about(self, ids: Sequence[Any]) -> Subject:
         """Return the same subject for another model, on the targets with these ids."""
         return self
+
+
+class WholeModel(Subject):
+    """The decisions of a clean refit on all targets together, of which any change may count."""
+
+    one_by_one = False
+
+    def question(self, examples: ModelInput) -> type[Question]:
+        return AnyOtherClass if len(examples.labels) > 2 else Question
+
+    def desired(self, examples: ModelInput, clean: Predictions) -> np.ndarray:
+        return super().desired(replace(examples, desired=np.full(len(clean.classes), -1)), clean)
 
 
 @dataclass(frozen=True)
@@ -126,3 +152,98 @@ class CoefficientReader:
         values = (self.vectors @ np.array([by_name.get(name, 0.0) for name in self.features]))[chosen]
         signs = np.where(values == 0, self.is_positive[chosen], values > 0).astype(np.int64)
         return Predictions(signs, np.outer(values, [-0.5, 0.5]), None)
+
+
+@dataclass(frozen=True)
+class WaldTests(Signs):
+    """Whether a logistic model's coefficients are significant, each with the sign that it has."""
+
+    level: float = 0.05
+
+    def question(self, examples: ModelInput) -> type[Question]:
+        return Significance
+
+    def posed(
+        self, fit: FittedModel, features: ClassifierInput
+    ) -> tuple[FittedModel, ClassifierInput, tuple[Any, ...]]:
+        if not isinstance(head := fit.head, StatsmodelsClassifier) and not _is_unpenalised_logistic(head):
+            raise InputError(
+                f"A Wald test needs a logistic model without a penalty or class weights, and {one_line(head)} is not "
+                "one. Give statsmodels' Logit, or LogisticRegression(C=numpy.inf) (--param C=inf)."
+            )
+        fit, features, ids = super().posed(fit, features)
+        coefficients = cast(CoefficientReader, fit.refitter.read)
+        read = WaldReader(coefficients, features.weights, self.level)
+        if untested := [id for id, p in zip(ids, read.p_values(fit).tolist(), strict=True) if np.isnan(p)]:
+            raise InputError(
+                f"The features {listing(untested)} are constant or collinear with others, so they have no standard "
+                "error. Drop one level of each category, as with OneHotEncoder(drop='first'), or name other features."
+            )
+        targets = sparse.diags_array(np.where(coefficients.is_positive, 1.0, -1.0)) @ features.targets
+        return FittedModel(fit.model, replace(fit.refitter, read=read)), replace(features, targets=targets), ids
+
+    def desired(self, examples: ModelInput, clean: Predictions) -> np.ndarray:
+        return np.zeros_like(clean.classes)
+
+    def beyond_proof(self, fit: FittedModel) -> str:
+        if isinstance(head := fit.head, StatsmodelsClassifier) and head.covariance:
+            settings = ", ".join(f"{name}={value!r}" for name, value in head.covariance.items() if name != "cov_kwds")
+            return (
+                f"proofs cover the model's plain standard errors, and it has {settings}; without that it would get one"
+            )
+        return ""
+
+
+def of_coefficients(features: Any, significance: Any) -> Signs:
+    if significance is None:
+        return Signs(features)
+    if not isinstance(significance, Real) or not 0 < float(significance) < 1:
+        raise InputError(f"The significance is {quoted(significance)}. Give a level between 0 and 1, such as 0.05.")
+    return WaldTests(features, float(significance))
+
+
+def _is_unpenalised_logistic(head: Any) -> bool:
+    is_free = type(head) is LogisticRegression and (getattr(head, "penalty", "") is None or head.C >= NO_PENALTY)
+    return is_free and head.class_weight is None
+
+
+def wald_rows(fit: FittedModel, X: Matrix) -> np.ndarray:
+    """Return the rows that the covariance is of. statsmodels has any intercept among its features."""
+    return dense(with_ones(X) if getattr(fit.head, "fit_intercept", False) else X)
+
+
+@dataclass(frozen=True, eq=False)
+class WaldReader:
+    """A reader that gives a coefficient as its score, and its two-sided p-value as its probability.
+
+    Its class is 0 once the finding is lost. A coefficient that the fit lacks or cannot test is not counted as that.
+    """
+
+    coefficients: CoefficientReader
+    weights: np.ndarray  # of the clean rows
+    level: float
+
+    def __call__(self, fit: FittedModel, targets: Sequence[int] | None) -> Predictions:
+        chosen, signs = slice(None) if targets is None else list(targets), self.coefficients(fit, targets)
+        p, is_reversed = self.p_values(fit)[chosen], signs.classes != self.coefficients.is_positive[chosen]
+        is_lost = (p >= self.level) | (is_reversed & ~np.isnan(p))
+        return Predictions(1 - is_lost.astype(np.int64), signs.scores, np.column_stack([p, p]))
+
+    def p_values(self, fit: FittedModel) -> np.ndarray:
+        with fit.refitter.running():
+            head, clean = fit.head, self.coefficients
+            values = head.p_values() if isinstance(head, StatsmodelsClassifier) else self._by_hessian(fit)
+            by_name = dict(zip(fit.feature_names(head.coef_.size) or clean.features, values.tolist(), strict=False))
+        return np.array([by_name.get(clean.features[j], np.nan) for j in clean.vectors.indices])
+
+    def _by_hessian(self, fit: FittedModel) -> np.ndarray:
+        """Test scikit-learn's coefficients as statsmodels would. A weight counts as so many rows."""
+        kept = np.arange(len(self.weights)) if fit.kept is None else fit.kept
+        X = wald_rows(fit, classifier_rows(fit, kept))
+        scores = X @ (hyperplane := fit.hyperplanes(X.shape[1])[0])
+        H = (X.T * (self.weights[kept] * expit(scores) * expit(-scores))) @ X
+        scales = 1 / np.sqrt(np.diag(H) + 1e-200)
+        inverse = np.linalg.pinv(H := H * scales * scales[:, None], COLLINEAR, hermitian=True)
+        is_testable = np.diag(inverse @ H) > 1 - 1e-3  # which a column that others can stand in for is not
+        errors = np.sqrt(np.where(is_testable, np.diag(inverse), np.nan)) * scales
+        return 2 * ndtr(-np.abs(hyperplane) / errors)

@@ -101,12 +101,12 @@ class Family:
         return Surrogate.of(self.problem, self.clean, self.scores)
 
     @property
-    def _ranker(self) -> Ranker:
+    def ranker(self) -> Ranker:
         return self.surrogate
 
     @cached_property
     def _refitting(self) -> RefittingAttack:
-        return RefittingAttack(self.problem, self.clean, self.scores, self._ranker, self.effort, self.deadline)
+        return RefittingAttack(self.problem, self.clean, self.scores, self.ranker, self.effort, self.deadline)
 
     def _is_settled(self, claims: Iterable[Claim]) -> bool:
         """Whether these rule out every set that is asked about, for the user's own solver."""

@@ -32,7 +32,6 @@ from flipbound.evidence.audit.findings import Finding
 from flipbound.evidence.audit.influence import Influences, Leads
 from flipbound.evidence.audit.metric import Metric
 from flipbound.evidence.audit.questions import Contest, Halfspace
-from flipbound.report.columns import OwnColumns
 from flipbound.utils.deadline import Deadline
 
 NEGLIGIBLE = 1e-3  # of a typical change: a tolerance that moves the fit less needs no proof of its own
@@ -100,7 +99,9 @@ class ConvexFamily(Family):
             self.provers, self.tol_multiples  # noqa: B018
 
     def lemmas(self, targets: Sequence[int], deadline: Deadline) -> Lemmas:
-        goals = [self.problem.goal(target) for target in targets] if self.provers else []
+        return self.lemmas_for([self.problem.goal(target) for target in targets] if self.provers else [], deadline)
+
+    def lemmas_for(self, goals: Sequence[Any], deadline: Deadline) -> Lemmas:
         established: dict[tuple[str, float], object] = {}
         for index, prover in enumerate(self.provers):
             proved = partial(self._proved, self.provers[:index], established)
@@ -122,6 +123,18 @@ class ConvexFamily(Family):
     def find(self, target: int, lemmas: Established) -> Finding:
         return self._found(target, self.provers, lemmas)
 
+    def proof_only(self, target: int, lemmas: Established, most: int) -> Finding:
+        """Prove what can be proved of up to so many changes, without a search for a set."""
+        with np.errstate(all="ignore"), suppress(VerificationError):
+            if self.optimum is not None:
+                goal = self.problem.goal(target)
+                direction = self.direction(self.optimum, goal)
+                searches = [prover.search(goal, direction, lemmas) for prover in self.provers]
+                certificates = self._certified(searches, min(most, self._most_provable(target)) + 1)[0]
+                check_finding(self.problem, finding := Finding(target, direction, certificates[-1:]), lemmas)
+                return finding
+        return Finding(target)
+
     def direction(self, optimum: Optimum, goal: Any) -> np.ndarray | None:
         """Return H⁻¹ times the goal's normal, if the family's certificates use it."""
         return None
@@ -141,7 +154,7 @@ class ConvexFamily(Family):
         return True
 
     def _found(self, target: int, provers: Sequence[Prover], lemmas: Established) -> Finding:
-        trials, finding = self.trials(target), Finding(target, reason=self._without_optimum)
+        trials, finding = self.trials(target), Finding(target, reason=self.without_optimum)
         with np.errstate(all="ignore"):
             if self.optimum is not None:
                 with suppress(VerificationError):
@@ -155,7 +168,7 @@ class ConvexFamily(Family):
             return self._concluded(finding, trials)
 
     @property
-    def _without_optimum(self) -> str:
+    def without_optimum(self) -> str:
         return reasons.ILL_CONDITIONED
 
     def _by_objective(
@@ -189,7 +202,7 @@ class ConvexFamily(Family):
     @cached_property
     def _oddities(self) -> reasons.Oddities:
         audited = self.audited
-        return reasons.Oddities.of(audited.X, OwnColumns(audited, origins=audited.record.origins).positions)
+        return reasons.Oddities.of(audited.X, audited.own_columns.positions)
 
     def _certified(
         self, searches: Sequence[ProofSearch], most: int
@@ -257,7 +270,7 @@ class AgainstRestFamily(ConvexFamily):
         return min(attacks, key=lambda attack: attack.size or np.inf)
 
     @property
-    def _ranker(self) -> Ranker:
+    def ranker(self) -> Ranker:
         return RestRanker(self.optimum) if self.optimum else self.surrogate
 
 
@@ -273,9 +286,9 @@ class SoftmaxFamily(ConvexFamily):
         return shared + SOFTMAX_SHARED * terms, each + SOFTMAX_EACH * terms
 
     @property
-    def _ranker(self) -> Ranker:
+    def ranker(self) -> Ranker:
         return SoftmaxRanker(self.optimum) if self.optimum else self.surrogate
 
     @property
-    def _without_optimum(self) -> str:
+    def without_optimum(self) -> str:
         return reasons.ILL_CONDITIONED if SoftmaxProver.accepts(self.problem) else reasons.LARGE_SOFTMAX

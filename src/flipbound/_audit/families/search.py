@@ -33,7 +33,7 @@ def with_candidates(
     estimator: Any, audited: AuditedModel, clean: FittedModel, options: AuditOptions
 ) -> tuple[AuditedModel, list[FittedModel]]:
     """Give an audited search its candidates as members, if all of them have a proof; and else the reason why not."""
-    if options.freeze or audited.record.form is not None:
+    if options.freeze or audited.record.form is not None or audited.record.significance:
         return audited, []
     hint = f"; {reasons.FREEZE}"
     try:

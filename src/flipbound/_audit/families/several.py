@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from flipbound._audit.attack.rankings import nearness, priorities
+from flipbound._audit.attack.rankings import nearness, toward
 from flipbound._audit.attack.refitting import PrefixSearch
 from flipbound._audit.audited import AuditedModel, jointly, leading_models
 from flipbound._audit.estimator.examples import ModelInput
@@ -47,8 +47,8 @@ class Demand:
         problem, alone, desired = member.problem, own[target], int(member.problem.question.desired[target])
         own_labels = alone._changed_labels()
         if member.clean.is_linear:
-            wanted = priorities(member.clean.predict_target(target).scores[0], desired)
-            influences = member.surrogate.influences(target, wanted, problem.y, member.scores, False)
+            normals = toward(problem, target, member.clean.predict_target(target).scores[0], desired)
+            influences = member.surrogate.influences(normals, problem.y, member.scores, False)
         else:  # its own set is the best guide that there is, and after that the target's neighbours
             influences = nearness(problem.X, problem.question.normal(target, has_intercept=False), problem.y, desired)
             influences[own_labels[alone._rows], alone._rows] += 2 * influences.max()
@@ -66,9 +66,9 @@ class Demand:
         problem, target = self.trials.problem, self.trials.target
         if self.member.clean.is_linear:
             with suppress(RefitError):
-                wanted = priorities(trial.predictions.scores[0], int(problem.question.desired[target]))
+                normals = toward(problem, target, trial.predictions.scores[0], int(problem.question.desired[target]))
                 scores = trial.fit.training_scores()
-                again = self.member.surrogate.influences(target, wanted, trial.labels, scores, False)
+                again = self.member.surrogate.influences(normals, trial.labels, scores, False)
                 self.influences = (self.influences + again) / 2  # the mean damps the ranking's swings
         self.needed = float(self.influences[trial.attack.labels, trial.attack.rows].sum())
 

@@ -180,6 +180,8 @@ def prepare_unknown(
         reason=NO_PROOF,
         training_accuracy=None,
     )
+    if not options.subject.one_by_one:  # the panel's mean then stands in
+        return audited, clean
     least = np.array([clean.model.leads(audited.targets[[i]], label).least for i, label in enumerate(audited.desired)])
     prediction = np.where(least > 0, audited.desired, 1 - audited.desired)
     score = least * (2 * audited.desired - 1)

@@ -121,18 +121,23 @@ class PartAttack:
         return found and _joined([(sets[place], np.full(len(sets[place]), challenger)) for place in found[0].tolist()])
 
     def _turns(self, part: int, rows: np.ndarray, challenger: int, target: int, count: int) -> bool:
-        head, y = self.clean.head, self.problem.y.copy()
+        y = self.problem.y.copy()
         y[rows[:count]] = self.problem.threat.new_classes(np.full(count, challenger))
+        return bool(self.votes(part, y, [target])[0] == challenger)
+
+    def votes(self, part: int, y: np.ndarray, targets: Sequence[int] | None = None) -> np.ndarray:
+        """Fit one part on these labels, and return its votes on the targets; by default, on all."""
+        head, rows = self.clean.head, self._targets if targets is None else take(self._targets, targets)
         with self.clean.refitter.running():
             model = head._refitted(self._rows, head.classes_[y], (head.partitions_ == part) & (y != REMOVED))
-            return model is not None and model.predict(take(self._targets, [target]))[0] == head.classes_[challenger]
+            return np.array([ABSTAINS]) if model is None else np.searchsorted(head.classes_, model.predict(rows))
 
     def _nearness(self, target: int) -> np.ndarray:
-        X, targets = self._features.X, self._features.targets
+        X, targets = self.features.X, self.features.targets
         return X @ (dense(targets[[target]])[0] - X.mean(axis=0))
 
     @cached_property
-    def _features(self) -> ClassifierInput:
+    def features(self) -> ClassifierInput:
         return ClassifierInput.approximated(self.clean)
 
     @cached_property

@@ -15,12 +15,58 @@ SETTLED = ("impossible", "withstands")  # the statuses of a target for which the
 CONFIRMED, BOTH = "confirmed by refit", "proved and confirmed by refit"
 
 
+class ChangedRows:
+    """A set of training rows to change, in the user's own terms."""
+
+    _rows: np.ndarray  # positions in the run's own rows
+    new_labels: list[Any]
+    _audited: AuditedModel
+
+    @property
+    def flips(self) -> np.ndarray:
+        """The positions in X of the rows to relabel or remove."""
+        return self._audited.positions_in_X(self._rows)
+
+    def _changed_labels(self) -> np.ndarray:
+        """Return each of the run's rows' class after the changes, as its position, with -1 for a removed row."""
+        labels, classes = self._audited.y.copy(), self._audited.classes
+        labels[self._rows] = [REMOVED if label is None else classes.index(label) for label in self.new_labels]
+        return labels
+
+    @property
+    def flip_ids(self) -> list[Any]:
+        """The ids of the rows to change."""
+        return [self._audited.row_ids[i] for i in self._rows]
+
+    @property
+    def old_labels(self) -> list[Any]:
+        """The label that each row to change has now."""
+        return [self._audited.classes[code] for code in self._audited.y[self._rows]]
+
+    @property
+    def flip_sources(self) -> list[Any]:
+        """The source of each row to change; empty unless the audit counts sources."""
+        audited = self._audited
+        return [] if audited.sources is None else [audited.source_ids[code] for code in audited.sources[self._rows]]
+
+    @property
+    def sources(self) -> list[Any]:
+        """The ids of the sources that those rows come from; empty unless the audit counts sources."""
+        audited = self._audited
+        return (
+            []
+            if audited.sources is None
+            else [audited.source_ids[code] for code in np.unique(audited.sources[self._rows])]
+        )
+
+
 @dataclass(frozen=True, eq=False)
-class Decision:
+class Decision(ChangedRows):
     """Bounds on the changes that give one target its desired class when the model is trained again.
 
     A change is a flipped label, a removed row or a whole source, as the audit was asked. In an audit of coefficients
-    the target is a feature, its score is its coefficient, and its classes are "negative" and "positive".
+    the target is a feature, its score is its coefficient, and its classes are "negative" and "positive". In one of
+    significance they are "significant" and "not significant", and its probability is its p-value.
 
     Attributes
     ----------
@@ -80,7 +126,7 @@ class Decision:
     failed_refits: int
     fresh_seeds: int
     fresh_seeds_worked: int
-    _rows: np.ndarray = field(repr=False)  # positions in the run's own rows
+    _rows: np.ndarray = field(repr=False)
     new_labels: list[Any] = field(repr=False)
     _audited: AuditedModel = field(repr=False)
 
@@ -90,43 +136,6 @@ class Decision:
         return self.lower == self.upper
 
     @property
-    def flips(self) -> np.ndarray:
-        """The positions in X of the rows to relabel or remove."""
-        return self._audited.positions_in_X(self._rows)
-
-    @property
     def weight(self) -> float | None:
         """The total weight of the rows to change, such as the subjects that they stand for; None without a set."""
         return None if self.upper is None else float(self._audited.weights[self._rows].sum())
-
-    def _changed_labels(self) -> np.ndarray:
-        """Return each of the run's rows' class after the changes, as its position, with -1 for a removed row."""
-        labels, classes = self._audited.y.copy(), self._audited.classes
-        labels[self._rows] = [REMOVED if label is None else classes.index(label) for label in self.new_labels]
-        return labels
-
-    @property
-    def flip_ids(self) -> list[Any]:
-        """The ids of the rows to change."""
-        return [self._audited.row_ids[i] for i in self._rows]
-
-    @property
-    def old_labels(self) -> list[Any]:
-        """The label that each row to change has now."""
-        return [self._audited.classes[code] for code in self._audited.y[self._rows]]
-
-    @property
-    def flip_sources(self) -> list[Any]:
-        """The source of each row to change; empty unless the audit counts sources."""
-        audited = self._audited
-        return [] if audited.sources is None else [audited.source_ids[code] for code in audited.sources[self._rows]]
-
-    @property
-    def sources(self) -> list[Any]:
-        """The ids of the sources that those rows come from; empty unless the audit counts sources."""
-        audited = self._audited
-        return (
-            []
-            if audited.sources is None
-            else [audited.source_ids[code] for code in np.unique(audited.sources[self._rows])]
-        )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,10 +19,12 @@ from flipbound._audit.results.decision import Decision
 from flipbound._audit.results.wording import Wording
 from flipbound.errors import counted
 from flipbound.report.content import AccuracyCurve, BudgetColumn, least_needed, most_needed
+from flipbound.utils.matrices import dense
 from flipbound.utils.phrases import percent
 
 FEWEST_PEERS, PEERS = 5, 10  # the decisions next nearer to the cut-off, with which one is compared
 FEW_TRIALS = 50  # under this, a percentage would look more precise than it is
+FORMULA_LEVEL = re.compile(r"\[[^]]*\]")  # as in C(ward)[T.3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,10 @@ class Measures:
                 f"up to {counted(fits, 'refit')} for each line. It is measured, not proved."
             )
         if self.certified:
-            lines.append("Certified accuracy: the share of labelled targets that are right and proven safe.")
+            lines.append(
+                "Certified accuracy counts each decision alone, as if each had its own attacker. For the accuracy "
+                "under one set of changes, which is often far higher, use audit_metric (flipbound metric)."
+            )
         elif self.accuracy:
             lines.append("Certified accuracy needs an audit of every change of decision: leave out the desired class.")
         return lines
@@ -136,3 +143,14 @@ def _confidence(audited: AuditedModel, item: Decision) -> float:
     if item.probability is None or len(audited.classes) > 2 or response == "decision_function":
         return abs(item.score - (threshold or 0))
     return float(abs(logit(item.probability) - logit(threshold or 0.5)))
+
+
+def one_of_each_column(audited: AuditedModel, items: Sequence[Decision], ranked: Sequence[int]) -> list[int]:
+    """Reorder coefficients so that each column has one before any has a second, and the intercept comes last."""
+    columns = {audited.feature_names[j]: name for name, own in audited.own_columns.positions.items() for j in own}
+    lowest, highest = (dense(end).ravel() for end in (audited.X.min(axis=0), audited.X.max(axis=0)))
+    constant, seen, turns = {audited.feature_names[j] for j in np.flatnonzero(lowest == highest)}, Counter[str](), {}
+    for i in ranked:
+        column = columns.get(id := items[i].id) or FORMULA_LEVEL.sub("", id)
+        turns[i], seen[column] = (items[i].upper == 0, id in constant, seen[column]), seen[column] + 1
+    return sorted(ranked, key=turns.__getitem__)

@@ -74,10 +74,11 @@ def _members_section(members: Sequence[Decisions]) -> Section:
 
 
 def _movement(audited: AuditedModel, item: Decision) -> list[str | UserText]:
+    subject = Wording.of(audited).subject
     moves = f"moves from {item.score:.4g} to {item.score_after:.4g}"
     if item.probability is not None:
-        moves += f", and its probability from {item.probability:.4g} to {item.probability_after:.4g}"
-    parts = Wording.of(audited).subject.score(audited, item)
+        moves += f", and its {subject.chance} from {item.probability:.4g} to {item.probability_after:.4g}"
+    parts = subject.score(audited, item)
     parts.append(f" {moves}. The set is {item.upper_basis}.")
     if sources := source_parts(audited, item):
         for i, (source, rows) in enumerate(sources):

@@ -14,11 +14,11 @@ from flipbound._audit.audited import AuditedModel
 from flipbound._audit.ledger import AuditRun
 from flipbound._audit.results.conclusions import Conclusions, of_positive_class
 from flipbound._audit.results.decision import BOTH, CONFIRMED, OF_MINIMISER, PROVED, Decision
-from flipbound._audit.results.measures import Accuracy, Measures
+from flipbound._audit.results.measures import Accuracy, Measures, one_of_each_column
 from flipbound._audit.results.report import report_words
-from flipbound._audit.results.summary import explanation, members_table, summary
+from flipbound._audit.results.summary import explanation, members_table, nearly_constant, summary
 from flipbound._audit.results.wording import Wording
-from flipbound.errors import InputError, counted
+from flipbound.errors import InputError, counted, quoted
 from flipbound.report.columns import OwnColumns
 from flipbound.report.content import Nouns, ReportWords
 from flipbound.runs.results import Results, whole_number
@@ -70,6 +70,20 @@ class AuditResults(Results[Decision, AuditedModel]):
         return Wording.of(self.dataset).scope
 
     @property
+    def _gate_notes(self) -> list[str]:
+        return nearly_constant(self.dataset)
+
+    def _trained_on(self, id: Any) -> str | None:
+        item, wording = self.find(id), Wording.of(self.dataset)
+        who = f"Trained on it, {wording.victim.trained} gives {wording.nouns.item} {quoted(item.id)}"
+        return None if item.upper is None else f"{who} {wording.subject.reached(item)}."
+
+    @cached_property
+    def _featured(self) -> list[int]:
+        ranked = super()._featured
+        return ranked if self.dataset.question.targets_are_rows else one_of_each_column(self.dataset, self, ranked)
+
+    @property
     def _units(self) -> int:
         return len(self.dataset.source_ids or self.dataset.row_ids)
 
@@ -81,8 +95,7 @@ class AuditResults(Results[Decision, AuditedModel]):
 
     @cached_property
     def _own_columns(self) -> OwnColumns:
-        audited = self.dataset
-        return OwnColumns(audited, audited.units, audited.record.origins, audited.given)
+        return self.dataset.own_columns
 
     @cached_property
     def _measures(self) -> Measures:
@@ -114,7 +127,10 @@ class AuditResults(Results[Decision, AuditedModel]):
         return accuracy
 
     def certified_accuracy(self, k: int) -> float:
-        """Give the share of the labelled targets that are right, and proven to stay so under any k changes.
+        """Give the share of the labelled targets that are right, and each proven alone to withstand k changes.
+
+        This lets every target be attacked with k changes of its own, so it is far lower than need be. For the
+        accuracy that one set of k changes can leave, use `audit_metric`.
 
         Parameters
         ----------

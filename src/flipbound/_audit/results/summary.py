@@ -13,14 +13,14 @@ import numpy as np
 
 from flipbound._audit import reasons
 from flipbound._audit.audited import AuditedModel
-from flipbound._audit.results.decision import OF_MINIMISER, Decision
+from flipbound._audit.results.decision import OF_MINIMISER, ChangedRows, Decision
 from flipbound._audit.results.measures import Measures, confident_yet_fragile
 from flipbound._audit.results.wording import Wording
 from flipbound.errors import counted, quoted
 from flipbound.evidence.audit.threats import Flip
 from flipbound.report.content import Section, fragility, interval
 from flipbound.runs.results import Results
-from flipbound.utils.phrases import aligned, brief, span
+from flipbound.utils.phrases import aligned, brief, percent, span
 
 Decisions = Results[Decision, AuditedModel]
 
@@ -29,12 +29,13 @@ ALONE = "Each model alone"
 SHOWN, SHOWN_ROWS = 10, 25
 
 
-def model_lines(audited: AuditedModel) -> list[str]:
+def model_lines(audited: AuditedModel, notes: Sequence[str] | None = None) -> list[str]:
+    """Describe the model and its rows. ``notes`` replace those on whom the bounds are about."""
     model = audited.record
     lines = [
         f"Model: {shorten(model.name, 300, placeholder=' ...')}",
         *model.details,
-        *Wording.of(audited).victim.notes,
+        *(Wording.of(audited).victim.notes if notes is None else notes),
     ]
     lines += Wording.of(audited).subject.legend(audited)
     if model.threshold is not None:
@@ -52,6 +53,17 @@ def model_lines(audited: AuditedModel) -> list[str]:
             f"The {counted(len(audited.y), 'training row')} stand for {subjects(audited, audited.weights.sum())}."
         )
     return lines + [f"Warning: {warning}" for warning in model.warnings]
+
+
+def nearly_constant(audited: AuditedModel) -> list[str]:
+    """Warn of a model that passes a gate by hardly deciding anything."""
+    if (found := audited.nearly_constant()) is None:
+        return []
+    rows = "its training rows" if audited.record.decided else "the targets"
+    return [
+        f"Warning: the model gives almost everyone one class, {quoted(found[0])} for {percent(found[1])} of {rows}. "
+        "Such a model is hard to move whatever its merit, so also require a balanced accuracy."
+    ]
 
 
 def subjects(audited: AuditedModel, weight: float) -> str:
@@ -187,7 +199,8 @@ def summary(
 
 
 def _most_fragile(results: Decisions, wording: Wording) -> list[str]:
-    nouns, subject, fragile = wording.nouns, wording.subject.noun, sorted(results.contested, key=fragility)[:SHOWN]
+    nouns, subject = wording.nouns, wording.subject.noun
+    fragile = sorted([results[i] for i in results._featured if results[i].upper != 0][:SHOWN], key=fragility)
     columns = {nouns.item: [quoted(item.id) for item in fragile]}
     headings = [column.heading.lower() for column in wording.subject.columns()]
     columns |= dict(zip(headings, map(list, zip(*map(wording.subject.cells, fragile), strict=True)), strict=True))
@@ -199,8 +212,9 @@ def _most_fragile(results: Decisions, wording: Wording) -> list[str]:
         ]
     if any(item.fresh_seeds for item in fragile):
         columns["fresh seeds"] = [f"{i.fresh_seeds_worked} of {i.fresh_seeds}" * bool(i.fresh_seeds) for i in fragile]
-    heading = (
-        [f"The {SHOWN} {subject}s that take the fewest {nouns.change}s:"] if len(results.contested) > SHOWN else []
+    turns = "" if results.dataset.question.targets_are_rows else ", from as many columns as can be"
+    heading = [f"The {SHOWN} {subject}s that take the fewest {nouns.change}s{turns}:"] * (
+        len(results.contested) > SHOWN
     )
     return heading + aligned([tuple(columns), *zip(*columns.values(), strict=True)])
 
@@ -239,7 +253,7 @@ def _answer(audited: AuditedModel, item: Decision, refit_errors: list[str]) -> l
             shown = ", ".join(f"{quoted(source)} ({rows})" for source, rows in parts)
             lines.append(f"One set that is enough: {shown}{', and others' if item.upper > len(parts) else ''}.")
         lines += [f"{wording.victim.fits} {threat.applied} gave it {wording.subject.after(audited, item)}:", ""]
-        lines += [*_rows(item, wording), "", *set_notes(audited, item), wording.caveat]
+        lines += [*row_lines(item, wording), "", *set_notes(audited, item), wording.caveat]
     return lines
 
 
@@ -251,7 +265,7 @@ def source_parts(audited: AuditedModel, item: Decision) -> list[tuple[Any, str]]
     return [(audited.source_ids[code], f"{rows:,} of its {counted(sizes[code], 'row')}") for code, rows in used]
 
 
-def _rows(item: Decision, wording: Wording) -> list[str]:
+def row_lines(item: ChangedRows, wording: Wording) -> list[str]:
     columns = {"row": item.flip_ids, "label": item.old_labels}
     if wording.nouns.relabels:
         columns = {"row": item.flip_ids, "old label": item.old_labels, "new label": item.new_labels}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from flipbound._audit.audited import ONE, SEARCH, SEVERAL, UNKNOWN, AuditedModel
 from flipbound._audit.results.decision import Decision
 from flipbound.errors import quoted
-from flipbound.evidence.audit.questions import AnyOtherClass, Question, Sign
+from flipbound.evidence.audit.questions import AnyOtherClass, Question, Sign, Significance
 from flipbound.report.content import ItemColumn, Nouns, UserText
 from flipbound.report.flips import FLIPS, ONLY_LABELS
 
@@ -169,6 +169,7 @@ class DecisionWords:
     verb = "change"
     asked = "changes its decision"  # as in "before THIS model, trained again, ..."
     title = "a model"
+    chance = "probability"  # what an item's is called
     none_needed = "the model already gives every target its desired class"
     nouns: ClassVar[dict[str, str]] = {}  # the fields of `Nouns` that it sets
     assumptions: tuple[str, ...] = ()
@@ -198,6 +199,9 @@ class DecisionWords:
 
     def succeeds(self, item: Decision) -> str:
         return f"gives it {quoted(item.desired)}"
+
+    def reached(self, item: Decision) -> str:
+        return f"the class {quoted(item.desired)}"
 
     def settled(self, change: str) -> str:
         return f"That is the desired class already, so no {change} is needed."
@@ -260,6 +264,9 @@ class SignWords(DecisionWords):
     def succeeds(self, item: Decision) -> str:
         return f"makes it {item.desired}"
 
+    def reached(self, item: Decision) -> str:
+        return f"a {item.desired} coefficient"
+
     def settled(self, change: str) -> str:
         return "It has no sign to reverse."
 
@@ -270,8 +277,55 @@ class SignWords(DecisionWords):
         return ["The coefficient"]
 
 
+class SignificanceWords(SignWords):
+    verb = "overturn"
+    asked = "no longer finds a coefficient significant"
+    title = "a model's significant coefficients"
+    chance = "p-value"
+    none_needed = "no coefficient is significant"
+    nouns: ClassVar[dict[str, str]] = SignWords.nouns | {
+        "aim": "take its p-value to the level",
+        "broken": "overturned",
+        "settled": "no significance to lose",
+        "settled_briefly": "not significant",
+    }
+
+    def outcomes(self, audited: AuditedModel) -> tuple[Any, ...]:
+        return "not significant", "significant"
+
+    def settled_outcome(self, outcome: Any) -> Any:
+        return outcome
+
+    def legend(self, audited: AuditedModel) -> list[str]:
+        test = f"A coefficient is significant while its Wald test's p-value is under {audited.record.significance:g}."
+        return [f"{test} The count is its fragility index.", *super().legend(audited)]
+
+    def columns(self) -> list[ItemColumn[Decision]]:
+        return [*super().columns(), ItemColumn("p-value", lambda item: f"{item.probability:.3g}")]
+
+    def cells(self, item: Decision) -> list[str]:
+        return [str(column.cell(item)) for column in self.columns()]
+
+    def standing(self, audited: AuditedModel, item: Decision) -> str:
+        return f"Feature {quoted(item.id)} has the coefficient {item.score:.4g} and the p-value {item.probability:.3g}."
+
+    def reached(self, item: Decision) -> str:
+        return f"the p-value {item.probability_after:.3g}"
+
+    def settled(self, change: str) -> str:
+        return "It is not significant as it is."
+
+    def after(self, audited: AuditedModel, item: Decision) -> str:
+        return f"{super().after(audited, item)} and {self.reached(item)}"
+
+
 # By the question's name.
-SUBJECTS = {Question.name: DecisionWords(), AnyOtherClass.name: DecisionWords(), Sign.name: SignWords()}
+SUBJECTS = {
+    Question.name: DecisionWords(),
+    AnyOtherClass.name: DecisionWords(),
+    Sign.name: SignWords(),
+    Significance.name: SignificanceWords(),
+}
 
 FROZEN = (
     "This is about training only the last model again: its features, tuned settings, calibration and cut-off are "

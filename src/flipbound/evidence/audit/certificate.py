@@ -108,8 +108,8 @@ def check_lemmas(problem: AuditProblem, lemmas: Iterable[Lemma]) -> Established:
     established = {}
     for lemma in lemmas:
         with step(f"{lemma.kind} lemma"):
-            require_accepted(lemma.certificate, problem)
-            established[lemma.kind, lemma.tol_multiple] = lemma.check(problem)
+            require_accepted(lemma.certificate, problem.of_lemmas)
+            established[lemma.kind, lemma.tol_multiple] = lemma.check(problem.of_lemmas)
     return established
 
 

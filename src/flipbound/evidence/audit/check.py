@@ -35,13 +35,19 @@ def check_finding(problem: AuditProblem, finding: Finding, lemmas: Established) 
                 raise VerificationError("fewer changes can leave no row in a class that must stay ahead")
 
 
-def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> None:
-    problem.threat.require_allowed(attack.rows)
-    possible = problem.threat.new_classes(np.unique(problem.y))
-    if attack.labels.shape != attack.rows.shape or not np.isin(attack.labels, possible).all():
+def require_possible(problem: AuditProblem, rows: np.ndarray, labels: np.ndarray) -> None:
+    """Require these to be changes that the threat allows."""
+    problem.threat.require_allowed(rows)
+    if labels.shape != rows.shape or not np.isin(labels, problem.threat.new_classes(np.unique(problem.y))).all():
         raise VerificationError("each row needs a new label that is a class, or under removal none")
-    if not len(attack.rows) or (attack.labels == problem.y[attack.rows]).any():
-        raise VerificationError("it has no rows, or a row keeps its label")
+    if (labels == problem.y[rows]).any():
+        raise VerificationError("a row keeps its label")
+
+
+def _check_attack(problem: AuditProblem, finding: Finding, attack: Attack) -> None:
+    require_possible(problem, attack.rows, attack.labels)
+    if not len(attack.rows):
+        raise VerificationError("it has no rows")
     if not 0 <= attack.fresh_seeds_worked <= attack.fresh_seeds:
         raise VerificationError("it worked on more seeds than it was tried on")
     aims = problem.aims(finding.target)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from flipbound.errors import VerificationError
 from flipbound.evidence.audit.losses import Squared
@@ -49,6 +49,11 @@ class AuditProblem:
     def most_covered(self, tol_multiple: float) -> int:
         """Return the most changes that a claim with this multiple of the solver's tolerance can be about."""
         return 0
+
+    @property
+    def of_lemmas(self) -> AuditProblem:
+        """The problem that the lemmas are about. They speak of fits alone, whatever is asked of those."""
+        return self
 
     def emptying(self, label: int) -> int | None:
         """Count the changes that leave this class no row. None means that some row of it cannot be edited."""
@@ -174,6 +179,29 @@ class ConvexProblem(AuditProblem):
 class TwoClasses(ConvexProblem):
     def goal(self, target: int) -> Halfspace:
         return self.question.halfspace(target, self.form)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WaldTest(ConvexProblem):
+    """A logistic model whose coefficients are tested. It is no `TwoClasses`: a sign's certificate is too weak."""
+
+    level: float
+
+    @property
+    def critical(self) -> float:
+        """The z at which the two-sided p-value is the level. The slack in any bound on an error covers its rounding."""
+        return float(-ndtri(self.level / 2))
+
+    @cached_property
+    def of_lemmas(self) -> TwoClasses:
+        return TwoClasses(self.question, self.threat, self.X, self.y, self.weights, self.form, self.rule)
+
+    def goal(self, target: int) -> Halfspace:
+        return self.question.halfspace(target, self.form)
+
+    def beyond(self, goal: Halfspace, error: float) -> Halfspace:
+        """Return the fits that are not significant if their standard error is so great."""
+        return Halfspace(goal.normal, -self.critical * error)
 
 
 class AgainstRest(ConvexProblem):

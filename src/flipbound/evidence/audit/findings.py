@@ -14,6 +14,7 @@ from flipbound.evidence.audit.influence import InfluenceCertificate, LeadCertifi
 from flipbound.evidence.audit.rest import RestCertificate, RestLemma
 from flipbound.evidence.audit.softmax import SoftmaxCertificate, SoftmaxLemma
 from flipbound.evidence.audit.vote import VoteCertificate
+from flipbound.evidence.audit.wald import EverySetCertificate, WaldCertificate
 from flipbound.evidence.records import Numbers, Wholes, in_format, plain, read
 
 CERTIFICATES: tuple[type[Certificate], ...] = (
@@ -26,6 +27,8 @@ CERTIFICATES: tuple[type[Certificate], ...] = (
     RestCertificate,
     SoftmaxCertificate,
     VoteCertificate,
+    WaldCertificate,
+    EverySetCertificate,
 )
 LEMMAS: tuple[type[Lemma], ...] = (BoxLemma, CentredLemma, ProductLemma, EnergyLemma, RestLemma, SoftmaxLemma)
 # How a fit may fail the stopping rule: it ran out of iterations, or it ended by itself with too large a gradient.

@@ -72,4 +72,13 @@ class Sign(Question):
     targets_are_rows = False
 
 
-QUESTIONS: dict[str, type[Question]] = {question.name: question for question in (Question, AnyOtherClass, Sign)}
+class Significance(Sign):
+    """No coefficient's Wald test may reach its level. A target is a unit vector with the coefficient's sign.
+
+    Its outcomes are "not significant" and "significant".
+    """
+
+    name = "significance"
+
+
+QUESTIONS: dict[str, type[Question]] = {kind.name: kind for kind in (Question, AnyOtherClass, Sign, Significance)}

@@ -47,11 +47,15 @@ class Tolerance:
 
     def along(self, directions: np.ndarray, k: int) -> np.ndarray:
         """Return a bound on ρ·v for each direction v."""
+        if not self.label_noise:
+            return self.along_solved(directions, 0.0, k)
+        scores, errors = self.objective.scores(directions)
+        return self.along_solved(directions, np.sqrt((np.abs(scores) + errors) ** 2 @ self.objective.weights), k)
+
+    def along_solved(self, directions: np.ndarray, lengths: np.ndarray | float, k: int) -> np.ndarray:
+        """Bound ρ·v without a pass over the rows, given bounds on each √(Σ weight·(x·v)²)."""
         total = np.abs(directions) @ self.box + self.radii[k] * np.linalg.norm(directions * self.axes, axis=-1)
-        if self.label_noise:
-            scores, errors = self.objective.scores(directions)
-            total += self.label_noise * np.sqrt((np.abs(scores) + errors) ** 2 @ self.objective.weights)
-        return total * (1 + SLACK)
+        return (total + self.label_noise * lengths) * (1 + SLACK)
 
     def norm(self, metric: Metric, k: int) -> float:
         """Bound ρ's norm. Only the squared loss has label noise, and its Hessian keeps that norm under z's."""

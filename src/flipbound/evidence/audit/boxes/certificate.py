@@ -11,6 +11,7 @@ from flipbound.errors import VerificationError
 from flipbound.evidence.audit.boxes.reference import ReferenceFit
 from flipbound.evidence.audit.boxes.region import Boxes, Region
 from flipbound.evidence.audit.certificate import Certificate, Established, Lemma
+from flipbound.evidence.audit.energy.certificate import EnergyLemma
 from flipbound.evidence.audit.families import ConvexProblem, TwoClasses
 from flipbound.evidence.audit.losses import SmoothLoss
 from flipbound.evidence.audit.minimiser import STAYS, verdicts
@@ -131,3 +132,27 @@ class BoxLemma(Lemma):
     def regions(cls, lemmas: Established, tol_multiple: float) -> dict[int, Region]:
         """Return the regions that the lemmas establish, by budget."""
         return cast(dict[int, Region], lemmas.get((cls.kind, tol_multiple), {}))
+
+
+def established_region(
+    problem: ConvexProblem, lemmas: Established, budget: int | None, k: int, tol_multiple: float
+) -> Region | None:
+    """Return boxes that hold under k changes, or None if the lemmas have none.
+
+    They are the box lemma's for this ``budget``, or else those of the lowest energy that k changes cannot reach.
+    """
+    if not BoxCertificate.accepts(problem):
+        return None
+    if budget is not None:
+        return BoxLemma.regions(lemmas, tol_multiple).get(budget) if budget >= k else None
+    bounds = EnergyLemma.bounds(lemmas)
+    level = next(
+        (level for level in (bounds.levels if bounds else ()) if level.most_capped(k, tol_multiple) == k), None
+    )
+    if bounds is None or level is None:
+        return None
+    reach, reference = (
+        bounds.holding(level.energy) or level.reach,
+        ReferenceFit.of(problem, bounds.hyperplane, tol_multiple),
+    )
+    return Region.within(reference, k, reach.sides(level.energy)[:, reach.terms.group], reach.metric, level.energy)

@@ -91,11 +91,21 @@ class Region:
         if metric is None:
             raise VerificationError("the objective is not provably convex enough within them")
         gram = gram_bounds(reference, reference.drops(boxes.sides), metric, boxes.budget, boxes.longest)
-        residual = reference.residual @ metric.lengths + reference.tolerance.norm(metric, boxes.budget)
+        residual = _residual_norm(reference, metric, boxes.budget)
         residual += _rescaled_norm(reference, metric, boxes.budget, gram.lengths[-1] + residual)
         by_ball = (gram.products + gram.row_norms * (gram.lengths[-1] + 2 * residual)) / 2
         implied = np.minimum(by_ball, gram.row_norms * (gram.lengths[-1] + residual)) * (1 + SLACK)
         return cls(reference, boxes.budget, boxes.sides, metric, gram.lengths + residual), implied
+
+    @classmethod
+    def within(cls, reference: ReferenceFit, budget: int, sides: np.ndarray, metric: Metric, energy: float) -> Region:
+        """Take boxes that another lemma has shown to hold, with a cap on the energy and a metric for it."""
+        if not ((sides >= NARROWEST) & (sides <= WIDEST)).all():
+            raise VerificationError(f"a side is not between {NARROWEST:g} and {WIDEST:g}")
+        lengths = np.full(budget + 1, np.sqrt(energy))
+        fixed, growing = scaler_pulls(reference, metric, budget)
+        lengths[0] = _residual_norm(reference, metric, budget) + fixed + growing * lengths[-1]
+        return cls(reference, budget, sides, metric, lengths)
 
     @classmethod
     def checked(cls, reference: ReferenceFit, boxes: Boxes) -> Region:
@@ -176,6 +186,11 @@ class Region:
             )
             tables.append((energies * ratios, energies))
         return tables
+
+
+def _residual_norm(reference: ReferenceFit, metric: Metric, budget: int) -> float:
+    """Bound the norm of the reference's own gradient, together with the solver's ρ."""
+    return float(reference.residual @ metric.lengths + reference.tolerance.norm(metric, budget))
 
 
 def scaler_pulls(reference: ReferenceFit, metric: Metric, budget: int) -> tuple[float, float]:
