@@ -11,6 +11,8 @@ import flipbound
 RETURNED = [
     "AuditResults",
     "BoundsResults",
+    "BudgetFigures",
+    "MetricRequirement",
     "Verification",
     "Model",
     "Tradeoff",
@@ -38,7 +40,7 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False
 # Users get these but never construct them, so their pages leave the constructor's parameters out.
-autosummary_context = {"results": ["Decision", "Interval", "Results", *RETURNED]}
+autosummary_context = {"results": ["Decision", "Interval", "Results", "MetricResults", *RETURNED]}
 
 html_theme = "furo"
 html_title = f"flipbound {release}"
