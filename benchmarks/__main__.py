@@ -54,6 +54,8 @@ TABLES = {
         lambda given: sweep_pipelines.sweep_pipelines(given.seed),
     ),
     "unknown": (unknown.HEADER, lambda given: unknown.unknown(given.data, given.keep)),
+    "defaults": (certified.DEFAULT_HEADER, lambda given: certified.defaults(given.data)),
+    "scaling": (certified.SCALING_HEADER, lambda _: certified.scaling()),
     "certified": (certified.HEADER, lambda given: certified.certified(given.data)),
     "milp": (resilient.MILP_HEADER, lambda given: resilient.against_milp(given.data)),
     "training": (resilient.TRAINING_HEADER, lambda given: resilient.against_logistic(given.data)),

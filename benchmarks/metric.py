@@ -42,6 +42,7 @@ ATTACKS_HEADER = ("Data", "Model", "Metric", "Changes", "Random", "Most confiden
 MODELS = {
     "ridge": RidgeClassifier(),
     "certified ridge": flipbound.CertifiedClassifier("ridge"),
+    "kernel": flipbound.CertifiedClassifier("kernel"),
     "neighbours": flipbound.CertifiedClassifier("neighbours"),
     "100 partitions": flipbound.PartitionClassifier(RidgeClassifier(), 100),
     "500 partitions": flipbound.PartitionClassifier(RidgeClassifier(), 500),
@@ -52,7 +53,7 @@ MODELS = {
 }
 TWO_BUDGETS = ["0.5%", "1%"]
 LIMITS = [
-    *((data, model, TWO_BUDGETS) for data in ("adult", "pendigits_full") for model in list(MODELS)[:3]),
+    *((data, model, TWO_BUDGETS) for data in ("adult", "pendigits_full") for model in list(MODELS)[:4]),
     ("adult", "500 partitions", TWO_BUDGETS),
     ("pendigits_full", "500 partitions", TWO_BUDGETS),
     ("mnist", "neighbours", [2000, 3000]),

@@ -25,7 +25,8 @@ from flipbound.evidence.audit.findings import Finding
 from flipbound.evidence.audit.threats import Removal
 from flipbound.evidence.audit.vote import VoteCertificate
 
-RIDGE, PARTS = CertifiedClassifier(), PartitionClassifier(ExtraTreeClassifier(), 7)
+KERNEL, RIDGE = CertifiedClassifier(), CertifiedClassifier("ridge")
+PARTS = PartitionClassifier(ExtraTreeClassifier(), 7)
 
 
 def blobs(n_classes):
@@ -40,7 +41,9 @@ def after_flips(model, X, y, item, target):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("model", [RIDGE, CertifiedClassifier(clip=0.5), CertifiedClassifier("neighbours")], ids=str)
+@pytest.mark.parametrize(
+    "model", [KERNEL, RIDGE, CertifiedClassifier(clip=0.5), CertifiedClassifier("neighbours")], ids=str
+)
 def test_one_flip_more_than_the_certificate_changes_the_prediction(model, n_classes):
     X, y, targets = blobs(n_classes)
     certified = clone(model).fit(X, y).certify(targets)
@@ -86,7 +89,7 @@ def test_partitions_withstand_as_many_removals():
         assert item.upper >= item.lower and clone(PARTS).fit(*left).predict([target]) == item.desired
 
 
-@pytest.mark.parametrize("model", [RIDGE, CertifiedClassifier("neighbours"), PARTS], ids=str)
+@pytest.mark.parametrize("model", [KERNEL, RIDGE, CertifiedClassifier("neighbours"), PARTS], ids=str)
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_source_counts_once(model, n_classes):
     X, y, targets = blobs(n_classes)
@@ -108,7 +111,7 @@ def test_a_step_that_ignores_the_labels_keeps_the_proof():
     [
         (make_pipeline(SelectKBest(k=2), RIDGE), {}, "not known to ignore the labels"),
         (make_pipeline(GaussianRandomProjection(2), RIDGE), {}, "drawn anew"),
-        (RIDGE, {"threshold": 0.1}, "prior would get a proof"),
+        (RIDGE, {"threshold": 0.55}, "prior would get a proof"),
         (CertifiedClassifier(prior={"a": 0.4, "b": 0.4, "z": 0.2}), {}, "a class that y lacks"),
         (make_pipeline(StandardScaler(), PARTS), {}, "inside them"),
         (RIDGE, {"threat": "remove"}, "PartitionClassifier would get a proof"),
@@ -135,6 +138,8 @@ def drop_flip(finding):
     ("model", "forge", "message"),
     [
         (RIDGE, raise_bound, "the vote gives"),
+        (KERNEL, raise_bound, "the vote gives"),
+        (KERNEL, drop_flip, "not shown to overturn"),
         (PARTS, raise_bound, "the vote gives"),
         (RIDGE, drop_flip, "not shown to overturn"),
         (PARTS, lambda finding: finding["attack"].update(proved=True), "not shown to overturn"),

@@ -15,9 +15,9 @@ from flipbound.evidence.bounds.bundle import Bundle, Witness
 from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.stored import plain_bundle, read_bundle
 from flipbound.evidence.bounds.witness import count_errors
-from flipbound.runs.run import silently
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import silently
 
 PACKING_LIMIT = 20  # of 600 rows and 30 columns in general position, whose conflicts have 32 members
 

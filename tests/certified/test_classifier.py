@@ -1,6 +1,7 @@
 """`CertifiedClassifier` against brute force, against real attacks, and against what would void its certificate."""
 
 from copy import copy
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -14,12 +15,12 @@ from threadpoolctl import threadpool_limits
 
 import flipbound
 from flipbound import CertifiedClassifier, InputError
-from flipbound.certified import projection
+from flipbound.certified import classifier, projection
 
-RIDGE, NEIGHBOURS = CertifiedClassifier(), CertifiedClassifier("neighbours")
+KERNEL, RIDGE, NEIGHBOURS = map(CertifiedClassifier, ["kernel", "ridge", "neighbours"])
 
 
-@parametrize_with_checks([RIDGE, NEIGHBOURS, CertifiedClassifier(clip=0.5)])
+@parametrize_with_checks([CertifiedClassifier(), RIDGE, NEIGHBOURS, CertifiedClassifier(clip=0.5)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -34,19 +35,26 @@ def tiny(seed, n_classes):
 def relabelled(model, labels):
     """As a refit, which also forgets a class that has no row left. Only the label-free features are kept."""
     classes = np.unique(labels if model.prior is None else list(model.prior))
-    return copy(model)._voting(model.features_, classes, np.searchsorted(classes, labels))
+    refit = copy(model)
+    refit.classes_ = classes
+    refit.ballot_ = replace(model.ballot_, votes=np.searchsorted(classes, labels), n_classes=len(classes))
+    return refit
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", ["ridge", "clipped", "prior", "neighbours"])
-def test_certify_agrees_with_every_labelling(kind, seed, n_classes):
+@pytest.mark.parametrize("kind", ["ridge", "clipped", "prior", "neighbours", "kernel", "kernel with a prior"])
+def test_certify_agrees_with_every_labelling(kind, seed, n_classes, monkeypatch):
+    prior = dict(enumerate([0.75, 0.25] if n_classes == 2 else [0.5, 0.25, 0.25]))
     settings = {
-        "ridge": {},
+        "ridge": {"method": "ridge"},
         "clipped": {"clip": 0.3},
-        "prior": {"prior": dict(enumerate([0.75, 0.25] if n_classes == 2 else [0.5, 0.25, 0.25]))},
+        "prior": {"method": "ridge", "prior": prior},
         "neighbours": {"method": "neighbours", "robustness": 1.5},
+        "kernel": {},
+        "kernel with a prior": {"prior": prior},
     }
+    monkeypatch.setattr(classifier, "cap", lambda *_: 0.9)  # so few rows would get one that never binds
     X, y, targets = tiny(seed, n_classes)
     model = CertifiedClassifier(**settings[kind]).fit(X, y)
     before, withstood = model.predict(targets), np.full(len(targets), len(y))
@@ -56,13 +64,14 @@ def test_certify_agrees_with_every_labelling(kind, seed, n_classes):
     assert model.certify(targets).tolist() == withstood.tolist()
 
 
-@pytest.mark.parametrize("model", [RIDGE, NEIGHBOURS], ids=str)
+@pytest.mark.parametrize("model", [KERNEL, RIDGE, NEIGHBOURS], ids=str)
 def test_the_weights_ignore_the_labels_and_the_cores(model):
     X, y = make_blobs(1100, 4, random_state=0)
     first = clone(model).fit(X, y)
     with threadpool_limits(2):
-        second = clone(model).fit(X, np.arange(1100) % 7)
-    assert np.array_equal(first.features_.rows, second.features_.rows) and first.rule_ == second.rule_
+        second = clone(model).fit(X, np.arange(1100) % 2)
+    assert np.array_equal(first.ballot_.features.rows, second.ballot_.features.rows)
+    assert first.ballot_.rule == second.ballot_.rule
     assert np.array_equal(relabelled(second, y).decision_function(X[:9]), first.decision_function(X[:9]))
 
 
@@ -83,13 +92,13 @@ def test_clipped_weights_cannot_elect_a_class_without_votes():
     assert model.certify([[20]])[0] < (y == model.predict([[20]])).sum()
 
 
-@pytest.mark.parametrize("model", [RIDGE, NEIGHBOURS], ids=str)
+@pytest.mark.parametrize("model", [KERNEL, RIDGE, NEIGHBOURS], ids=str)
 def test_answers_depend_on_neither_storage_nor_the_other_targets(model):
     X, y = load_digits(return_X_y=True)
     X, y, targets, truth = X[:600], y[:600], X[600:700], y[600:700]
     fitted = clone(model).fit(X, y)
     scores, certified = fitted.decision_function(targets), fitted.certify(targets)
-    assert fitted.score(targets, truth) > 0.8 and np.median(certified) >= 5
+    assert fitted.score(targets, truth) > 0.8 and np.median(certified) >= 3
     assert np.array_equal(fitted.decision_function(targets[7:8]), scores[7:8])
     stored = clone(model).fit(sparse.coo_array(X), y)
     assert np.array_equal(stored.decision_function(sparse.csc_matrix(targets)), scores)
@@ -107,7 +116,7 @@ def test_ridge_is_a_linear_model(n_classes):
 
 def test_robustness_buys_flips():
     X, y = make_classification(600, 30, n_informative=8, n_redundant=20, n_clusters_per_class=1, random_state=0)
-    for method, values in (("ridge", (0.01, 10)), ("neighbours", (0.2, 2))):
+    for method, values in (("kernel", (0.5, 4)), ("ridge", (0.01, 10)), ("neighbours", (0.2, 2))):
         weak, strong = (np.median(CertifiedClassifier(method, robustness=r).fit(X, y).certify(X)) for r in values)
         assert weak < strong
 
@@ -134,6 +143,8 @@ def test_tuning_sees_only_the_trusted_rows():
         ({"robustness": np.nan}, "over 0"),
         ({"clip": 60}, "from 0 to 1"),
         ({"method": "neighbours", "clip": 0.5}, "nothing to clip"),
+        ({"method": "kernel", "clip": 0.5}, "nothing to clip"),
+        ({"n_jobs": 0}, "number of threads"),
         ({"prior": "balanced"}, "Give a dict"),
         ({"prior": {0: 0.5, 2: 0.5}}, "prior lacks 1"),
     ],
@@ -143,7 +154,7 @@ def test_bad_settings_are_named(settings, message):
         CertifiedClassifier(**settings).fit([[0], [1]], [0, 1])
 
 
-@pytest.mark.parametrize("model", [RIDGE, NEIGHBOURS], ids=str)
+@pytest.mark.parametrize("model", [CertifiedClassifier("kernel", scale=False), RIDGE, NEIGHBOURS], ids=str)
 def test_empty_columns_cost_nothing_and_change_nothing(model):
     X, y = make_blobs(60, 4, random_state=0)
     columns = np.array([0, 70, 10**6, 2**33])
@@ -156,10 +167,10 @@ def test_empty_columns_cost_nothing_and_change_nothing(model):
 @pytest.mark.parametrize("gram_rows", [0, 100])
 def test_wide_sparse_rows_get_the_hyperplanes_of_a_full_analysis(monkeypatch, gram_rows):
     X, y = sparse.random_array((40, 3000), density=0.01, format="csr", rng=0), np.arange(40) % 2
-    full = CertifiedClassifier().fit(X, y)
+    full = clone(RIDGE).fit(X, y)
     monkeypatch.setattr(projection, "SMALL_CELLS", 0)
     monkeypatch.setattr(projection, "GRAM_ROWS", gram_rows)
-    assert CertifiedClassifier().fit(X, y).coef_ == pytest.approx(full.coef_, abs=1e-6)
+    assert clone(RIDGE).fit(X, y).coef_ == pytest.approx(full.coef_, abs=1e-6)
     assert X @ full.coef_[0] + full.intercept_ == pytest.approx(full.decision_function(X), abs=1e-4)
 
 

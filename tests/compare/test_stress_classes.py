@@ -29,10 +29,11 @@ def test_optimised_flips_cost_more_than_random_ones(y):
     assert accuracy["optimised"] < accuracy["flips"] - 0.1
 
 
-def test_only_partitions_withstand_a_far_row():
-    own, learners = PartitionClassifier(DecisionTreeClassifier(), 5), ["certified", "neighbours", "partitions"]
-    V = flipbound.stress(X, Y, own, learners=learners, attacks=["point"]).to_frame().set_index(["attack", "learner"]).V
-    assert V["none"].max() < 0.2 and V["point", "yours"] < 0.2 and V["point", "certified"] > 0.5
+def test_a_far_row_takes_over_ridge_but_not_the_kernel_or_partitions():
+    own = {"parts": PartitionClassifier(DecisionTreeClassifier(), 5), "ridge": flipbound.CertifiedClassifier("ridge")}
+    result = flipbound.stress(X, Y, own, learners=["certified", "neighbours", "partitions"], attacks=["point"])
+    V = result.to_frame().set_index(["attack", "learner"]).V
+    assert V["none"].max() < 0.2 and V["point"][["parts", "certified"]].max() < 0.2 and V["point", "ridge"] > 0.5
 
 
 def test_two_class_learners_are_left_out_or_refused():

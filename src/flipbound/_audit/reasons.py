@@ -64,7 +64,7 @@ MISSES = {
 
 @dataclass(frozen=True)
 class Ceiling:
-    """No proof covers this many changes, for a reason that lies in the steps before the model."""
+    """No proof covers this many changes, because a refit would then have other features."""
 
     changes: int
     reason: str

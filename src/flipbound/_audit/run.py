@@ -33,11 +33,11 @@ from flipbound.evidence.audit.certificate import Lemma
 from flipbound.evidence.audit.families import AgainstRest, AuditProblem, Softmax, TwoClasses, Vote
 from flipbound.evidence.audit.findings import Finding, Findings
 from flipbound.evidence.audit.threats import Flip
-from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import each_batch, finished, opened
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress, silently
 
 FAMILIES: dict[type[AuditProblem], type[Family]] = {
     AuditProblem: Family,

@@ -19,12 +19,12 @@ from flipbound._bounds.upper.search import search_base
 from flipbound.data.dataset import Dataset
 from flipbound.evidence.bounds.bundle import Bundle
 from flipbound.evidence.bounds.problem import Problem, Targets
-from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import each_batch, finished, opened
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.memory import require_memory
+from flipbound.utils.progress import Progress, silently
 from flipbound.utils.storage import is_dense, may_be_dense
 
 

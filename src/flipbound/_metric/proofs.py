@@ -27,10 +27,10 @@ from flipbound.evidence.audit.findings import Finding, Findings
 from flipbound.evidence.metric.conditions import is_linear
 from flipbound.evidence.metric.counts import HARMLESS, ModelMetric
 from flipbound.evidence.metric.limit import BudgetFinding
-from flipbound.runs.run import Progress
 from flipbound.runs.solve import each_batch
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress
 
 LEAST_TRIED = 0.05  # of the targets: proofs for fewer would not be worth their lemma
 STUDIED, BATCH = 300, 8  # targets that the lemmas are fitted to; and that are saved together

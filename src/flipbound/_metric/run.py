@@ -21,11 +21,11 @@ from flipbound._metric.proofs import prove
 from flipbound._metric.results import MetricResults
 from flipbound._metric.trials import Attacker, Judge
 from flipbound.evidence.records import plain
-from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.solve import each_batch, finished, opened
 from flipbound.runs.workers import Workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress, silently
 
 ATTACK_SHARE = 0.5  # of the time that is left under a time limit
 

@@ -140,7 +140,7 @@ class Recount(StandIn):
 
     @property
     def _is_linear(self) -> bool:
-        return self.problem.rule.nearest is None and self.problem.rule.clip is None
+        return self.problem.rule.is_linear
 
     @property
     def _at_once(self) -> int:

@@ -1,7 +1,10 @@
 """What the certified classifiers share: scores that are whole numbers, and one rule for ties."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +15,47 @@ from flipbound.evidence.audit.tally import Tally
 PARTS_TOUCHED = {"flip": 1, "insert": 1, "remove": 1, "replace": 2}
 
 
+@dataclass(frozen=True, eq=False)
+class Count:
+    """The result of a vote on each of some rows."""
+
+    scores: np.ndarray  # a whole number for each row and class
+    totals: np.ndarray  # for each row, the score that stands for the whole vote
+    withstood: np.ndarray | None  # the turned voters that each winner withstands, if that was asked
+
+    @classmethod
+    def joined(cls, counts: Sequence[Count]) -> Count:
+        scores, totals, flips = zip(*((each.scores, each.totals, each.withstood) for each in counts), strict=True)
+        return cls(np.vstack(scores), np.concatenate(totals), None if flips[0] is None else np.concatenate(flips))
+
+    @property
+    def winners(self) -> np.ndarray:
+        return self.scores.argmax(axis=1)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each class's share of the vote or, with two classes, the later one's lead."""
+        if self.scores.shape[1] == 2:
+            return (self.scores[:, 1] - self.scores[:, 0]) / self.totals
+        return self.scores / self.totals[:, None]
+
+
 class Voting(ABC):
     """The class with the highest score wins, and a tie goes to the earlier one in ``classes_``."""
 
     classes_: np.ndarray
 
     @abstractmethod
-    def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """A whole number for each row and class; and for each row, the score that stands for the whole vote."""
+    def _count(self, X: Any, certify: bool = False) -> Count:
+        """Count each row's vote. Predictions, scores and certificates all come from one such count."""
+
+    def _certified(self, X: Any) -> np.ndarray:
+        flips = self._count(X, certify=True).withstood
+        if len(self.classes_) == 1:
+            only = listing(self.classes_.tolist())
+            raise InputError(f"y had only one class, {only}. Add rows of a second class to certify.")
+        assert flips is not None
+        return flips
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Give each class's share of the vote.
@@ -34,7 +70,7 @@ class Voting(ABC):
         ndarray of shape (n, classes) or (n,)
             With two classes, the lead of ``classes_[1]`` over ``classes_[0]``.
         """
-        return self._decided(X)[1]
+        return self._count(X).shares
 
     def predict(self, X: Any) -> np.ndarray:
         """Classify rows. A tie goes to the earlier class in sorted order.
@@ -49,12 +85,8 @@ class Voting(ABC):
         ndarray of shape (n,)
             A label for each row.
         """
-        return self._decided(X)[0]
-
-    def _decided(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        scores, totals = self._scores(X)
-        shares = (scores[:, 1] - scores[:, 0]) / totals if scores.shape[1] == 2 else scores / totals[:, None]
-        return self.classes_[scores.argmax(axis=1)], shares
+        winners = self._count(X).winners  # first, as it says if the model is not fitted
+        return self.classes_[winners]
 
 
 class VotingParts(Voting):
@@ -64,9 +96,11 @@ class VotingParts(Voting):
     def _votes(self, X: Any) -> np.ndarray:
         """A position in the classes, or ABSTAINS, for each row and part."""
 
-    def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.array([Tally.of_parts(votes, len(self.classes_)).scores for votes in self._votes(X)])
-        return scores, scores.sum(axis=1)
+    def _count(self, X: Any, certify: bool = False) -> Count:
+        tallies = [Tally.of_parts(votes, len(self.classes_)) for votes in self._votes(X)]
+        scores = np.array([tally.scores for tally in tallies])
+        flips = np.array([withstood(tally, len(tally.votes)) for tally in tallies]) if certify else None
+        return Count(scores, scores.sum(axis=1), flips)
 
     def certify(self, X: Any, threat: str = "flip") -> np.ndarray:
         """Count the changes to the training rows that each prediction is proven to withstand.
@@ -86,13 +120,9 @@ class VotingParts(Voting):
         """
         if not isinstance(threat, str) or threat not in PARTS_TOUCHED:
             raise InputError(f"The threat is {quoted(threat)}. Choose one of {listing(PARTS_TOUCHED)}.")
-        votes = self._votes(X)
-        tallies = (Tally.of_parts(each, len(self.classes_)) for each in votes)
-        return withstood(tallies, self.classes_, votes.shape[1]) // PARTS_TOUCHED[threat]
+        return self._certified(X) // PARTS_TOUCHED[threat]
 
 
-def withstood(tallies: Iterable[Tally], classes: np.ndarray, most: int) -> np.ndarray:
-    """For each tally, one less than the fewest turned voters that change its winner, but no more than ``most``."""
-    if len(classes) == 1:
-        raise InputError(f"y had only one class, {listing(classes.tolist())}. Add rows of a second class to certify.")
-    return np.array([min(tally.closest()[0] - 1, most) for tally in tallies], np.int64)
+def withstood(tally: Tally, most: int) -> int:
+    """Return one less than the fewest turned voters that change the winner, but no more than ``most``."""
+    return int(min(tally.closest()[0] - 1, most)) if len(tally.scores) > 1 else most

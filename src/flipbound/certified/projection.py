@@ -119,5 +119,11 @@ def _units(X: Matrix, scale: bool) -> np.ndarray:
 
 def whole(rows: np.ndarray, bits: int, axis: int | None = 1) -> np.ndarray:
     """Times a power of two, one for each row or else one for all, and rounded: no entry is then over 2 ** bits."""
-    exponents = np.frexp(np.abs(rows).max(axis=axis, keepdims=True))[1]
-    return np.rint(np.ldexp(rows, bits - exponents))
+    largest = np.maximum(rows.max(axis=axis, keepdims=True), -rows.min(axis=axis, keepdims=True))
+    scaled = np.ldexp(rows, bits - np.frexp(largest)[1])
+    return np.rint(scaled, out=scaled)
+
+
+def sample(n_rows: int, most: int) -> np.ndarray:
+    """Draw rows in a random order. A saved model draws again, and NumPy promises never to change this generator."""
+    return np.random.RandomState(0).permutation(n_rows)[:most]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipbound.certified.projection import Projection, principal_components, whole
+from flipbound.certified.projection import Projection, principal_components, sample, whole
 from flipbound.evidence.audit.tally import BLOCK_CELLS, VoteRule, exact_bits, products
 from flipbound.utils.matrices import Matrix, with_ones
 
@@ -29,12 +29,9 @@ class RidgeFeatures:
         """The penalty is ``robustness`` times the mean variance of the components."""
         projection, coordinates = principal_components(X, scale)
         variances = np.maximum(np.mean(coordinates**2, axis=0), 1e-100)
-        penalised = variances + robustness * variances.mean()
-        kept = variances / penalised
-        stretch = (variances @ kept) / (variances @ kept**2)
-        whitening = np.sqrt(stretch / penalised)
-        rows = with_ones(coordinates * whitening)
-        return cls(projection.scaled(whitening), whole(rows, exact_bits(*rows.shape), axis=None))
+        factors = whitening(variances, robustness * variances.mean())
+        rows = with_ones(coordinates * factors)
+        return cls(projection.scaled(factors), whole(rows, exact_bits(*rows.shape), axis=None))
 
     def of(self, X: Matrix) -> np.ndarray:
         return whole(with_ones(self.projection(X)), exact_bits(*self.rows.shape))
@@ -45,8 +42,17 @@ class RidgeFeatures:
         return slopes @ self.projection.matrix.T, shares[:, 0] - slopes @ self.projection.offset
 
 
+def whitening(variances: np.ndarray, penalty: float) -> np.ndarray:
+    """Return the factor for each principal component, with which products of rows are ridge's stretched weights."""
+    kept = variances / (variances + penalty)
+    stretch = (variances @ kept) / (variances @ kept**2)
+    return np.sqrt(stretch / (variances + penalty))
+
+
 ROUNDS = 3
 LONGEST_STEP = 1.8  # from 2 up, the rounds could swing ever wider
+STEP_UNDER_CAP = 1.5
+BALANCED_ROWS = 4096  # under a cap, a sample of this many tells the sums as well as all rows do
 
 
 def compensated(targets: np.ndarray, rows: np.ndarray, rule: VoteRule) -> np.ndarray:
@@ -57,23 +63,32 @@ def compensated(targets: np.ndarray, rows: np.ndarray, rule: VoteRule) -> np.nda
     weights have nearly the sum that the uncapped ones had, up to a factor. These are like the stable balancing weights
     of causal inference. No label is seen.
     """
-    squares = np.einsum("ij,ij->j", rows, rows)  # the columns are orthogonal, so this is all of their Gram matrix
+    if rule.clip is None and rule.cap is None:
+        return targets
+    bits = exact_bits(*rows.shape)
+    if rule.cap is not None:
+        rows = rows[sample(len(rows), BALANCED_ROWS)]
+    squares = np.einsum("ij,ij->j", rows, rows)
     size = max(1, BLOCK_CELLS // len(rows))
     blocks = (targets[start : start + size] for start in range(0, len(targets), size))
-    return np.vstack([_compensated(block, rows, squares, rule) for block in blocks])
+    return np.vstack([_compensated(block, rows, squares, rule, bits) for block in blocks])
 
 
-def _compensated(targets: np.ndarray, rows: np.ndarray, squares: np.ndarray, rule: VoteRule) -> np.ndarray:
-    assert rule.clip is not None
-    bits, goal, moved = exact_bits(*rows.shape), targets * squares, targets
-    step = 1 / max(rule.clip, 1 / LONGEST_STEP)  # only the uncapped share of the weights follows a move
-    reach = np.append(np.full(len(squares) - 1, max(squares[:-1].max(), 1)), squares[-1])
-    for _ in range(ROUNDS):
-        weights = np.array([rule.weighed(each)[1] for each in products(moved, rows)], float)
+def _compensated(targets: np.ndarray, rows: np.ndarray, squares: np.ndarray, rule: VoteRule, bits: int) -> np.ndarray:
+    def sums(targets: np.ndarray, rule: VoteRule) -> np.ndarray:
+        weights = np.array([rule.weighed(each)[1] for each in products(targets, rows)], float)
         # Coarser weights have exact sums, so that no target depends on those beside it.
         coarse = whole(weights, 53 - bits - len(rows).bit_length())
         unit = np.abs(weights).max(axis=1) / np.maximum(np.abs(coarse).max(axis=1), 1)
-        sums = coarse @ rows * unit[:, None]
-        factor = (sums * targets).sum(axis=1) / np.maximum((goal * targets).sum(axis=1), 1)
-        moved = whole(moved + step * (factor[:, None] * goal - sums) / reach, bits)
+        return coarse @ rows * unit[:, None]
+
+    if rule.clip is None:
+        goal, step = sums(targets, VoteRule()), STEP_UNDER_CAP
+    else:  # over all rows the columns are orthogonal, and only the uncapped share of the weights follows a move
+        goal, step = targets * squares, 1 / max(rule.clip, 1 / LONGEST_STEP)
+    reach, moved = np.append(np.full(len(squares) - 1, max(squares[:-1].max(), 1)), squares[-1]), targets
+    for _ in range(ROUNDS):
+        capped = sums(moved, rule)
+        factor = (capped * targets).sum(axis=1) / np.maximum((goal * targets).sum(axis=1), 1)
+        moved = whole(moved + step * (factor[:, None] * goal - capped) / reach, bits)
     return moved

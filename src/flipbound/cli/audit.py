@@ -17,11 +17,11 @@ from flipbound.cli.options import (
     with_groups,
 )
 from flipbound.cli.running import conclude, enforce, seen_from
-from flipbound.cli.terminal import progress_bar
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import progress_bar
 
 
 @with_groups(table=table_options, settings=run_settings, model=ModelOptions)

@@ -8,11 +8,12 @@ from typer import Option
 from flipbound._bounds.algorithm1.options import RobustRange, chosen_method
 from flipbound.cli.options import Limit, Out, Targets, Train, run_settings, table_options, with_groups
 from flipbound.cli.running import conclude, require_targets, seen_from
-from flipbound.cli.terminal import progress_bar, tell
+from flipbound.cli.terminal import tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import progress_bar
 
 
 def method_options(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flipbound.cli.options import Effort, Seed, Train, table_options, with_groups
+from flipbound.cli.options import Effort, Jobs, Seed, Train, table_options, with_groups
 from flipbound.cli.terminal import show, tell
 from flipbound.data.options import TableOptions
 from flipbound.runs.settings import Settings
@@ -21,21 +21,22 @@ def fit(
         str,
         Option(
             metavar="NAME",
-            help="majority or zero-one; or, to certify predictions, certified, neighbours or partitions.",
+            help="majority or zero-one. To certify predictions: certified, kernel, ridge, neighbours or partitions.",
         ),
     ] = "majority",
     robustness: Annotated[
-        float | None, Option(metavar="X", help="Of certified and neighbours: more withstands more flips. Default: 1.")
+        float | None, Option(metavar="X", help="Of a certified learner: more withstands more flips. Default: 1.")
     ] = None,
     partitions: Annotated[
         int | None, Option(metavar="N", help="Their number. Default: one for every 100 rows.")
     ] = None,
     effort: Effort = "default",
     seed: Seed = 0,
+    jobs: Jobs = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="Keep the best plane found by then.")] = None,
 ) -> None:
     """Train a classifier that tampered rows cannot take over."""
-    settings = Settings(effort, seed, None, time_limit)
+    settings = Settings(effort, seed, jobs, time_limit)
     require_new(out)
     import numpy as np
 
@@ -53,10 +54,11 @@ def fit(
     model.save(out)
     show(str(model))
     if read.target_ids:
-        predictions = model._predictions(read.targets)
+        predictions = model._predictions(read.targets, settings.threads)
         right, balanced = predictions.classes == read.desired, balanced_accuracy(read.desired, predictions.classes)
         show(f"\nAccuracy on the {len(right):,} test rows: {right.mean():.1%}. Balanced accuracy: {balanced:.1%}.")
         if predictions.certified is not None:
             median = int(np.median(right * predictions.certified))
             show(f"Median flips withstood, with none for a wrong prediction: {median:,}.")
+            show(predictions.by_class(model.classes))
     show(f"\nWrote {out}.")

@@ -8,11 +8,11 @@ from typer import Option
 from flipbound.cli.audited import ModelOptions, describe
 from flipbound.cli.options import Limit, Names, Out, Targets, Train, names, run_settings, table_options, with_groups
 from flipbound.cli.running import conclude, enforce, seen_from
-from flipbound.cli.terminal import progress_bar
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import progress_bar
 
 
 @with_groups(table=table_options, settings=run_settings, model=ModelOptions)

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flipbound.cli.options import Names, file_options, names, with_groups
+from flipbound.cli.options import Jobs, Names, file_options, names, with_groups
 from flipbound.cli.terminal import show_table, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing
+from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_new, write_new
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
@@ -22,6 +23,7 @@ def predict(
     out: Annotated[Path | None, Option(metavar="FILE", help="New CSV file. Default: standard output.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Column of ids. Default: as in fit, or positions.")] = None,
     ignore: Annotated[Names, Option(metavar="COLS", help="Columns to leave out, with commas between.")] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Apply a saved model to a table."""
     import numpy as np
@@ -31,6 +33,7 @@ def predict(
     from flipbound.data.table import by_position
     from flipbound.saved.api import load_model
 
+    threads = Settings(n_jobs=jobs).threads
     if out is not None:
         require_new(out)
     loaded, options, opened = load_model(model), reading.checked(), File.open(file)
@@ -47,7 +50,7 @@ def predict(
         table.require(name, "--exact")
     column = id or table.find(loaded.settings.get("id") or "")
     ids = ids_in(table, np.arange(len(table)), column)
-    predictions = loaded._predictions(table)
+    predictions = loaded._predictions(table, threads)
     for note in (*table.notes, *predictions.notes):
         tell(note)
     columns = {
@@ -57,6 +60,7 @@ def predict(
     }
     if predictions.certified is not None:
         columns["certified"] = predictions.certified.tolist()
+        tell(predictions.by_class(loaded.classes))
     rows = list(zip(*columns.values(), strict=True))
     if out is None:
         show_table(columns, rows)

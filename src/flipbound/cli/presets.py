@@ -67,9 +67,11 @@ class Preset:
                 given[key] = value
         return cls(name, given)
 
-    def for_table(self, data: Dataset[Table], scale: bool) -> tuple[Any, ModelInput]:
-        """The model, behind a scaler if ``scale``; and the encoded table to train it on."""
-        examples = ModelInput(**vars(encoded(data)), labels=typed(data.classes))
+    def for_table(
+        self, data: Dataset[Table], scale: bool, as_numbers: Dataset[Matrix] | None = None
+    ) -> tuple[Any, ModelInput]:
+        """The model, behind a scaler if ``scale``; and the encoded table to train it on, unless it is given."""
+        examples = ModelInput(**vars(as_numbers or encoded(data)), labels=typed(data.classes))
         if self.name == "certified":  # it scales the columns itself, and has no solver
             return CertifiedClassifier(scale=scale).set_params(**self.given), examples
         if self.name == UNKNOWN:

@@ -9,11 +9,12 @@ from typer import Option
 
 from flipbound.cli.options import Effort, Jobs, Names, Seed, names, table_options, with_groups
 from flipbound.cli.running import as_private_as_inputs
-from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.cli.terminal import show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing
 from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_writable, write_whole
+from flipbound.utils.progress import progress_bar
 
 Data = Annotated[Path | None, Option(metavar="FOLDER", help="With the files that docs/reference/data.md lists.")]
 Out = Annotated[Path, Option(metavar="FOLDER", help="For the tables and figures.")]

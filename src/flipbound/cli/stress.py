@@ -20,11 +20,12 @@ from flipbound.cli.options import (
     with_groups,
 )
 from flipbound.cli.running import INTERRUPTED
-from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.cli.terminal import show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError, listing
 from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_new, unused, write_new
+from flipbound.utils.progress import progress_bar
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 

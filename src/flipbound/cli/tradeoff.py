@@ -18,11 +18,12 @@ from flipbound.cli.options import (
     table_options,
     with_groups,
 )
-from flipbound.cli.terminal import progress_bar, show, tell
+from flipbound.cli.terminal import show, tell
 from flipbound.data.options import TableOptions
 from flipbound.errors import InputError
 from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_new, unused, write_new
+from flipbound.utils.progress import progress_bar
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 
@@ -46,7 +47,7 @@ def tradeoff(
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
-    """Compare your model with certified ones: accuracy against proven flips."""
+    """Compare your model with certified ones: accuracy against proven flips, and a recommendation."""
     settings, out = Settings(effort, seed, jobs), out or unused(Path("flipbound-tradeoff"))
     if model_file and (model or param):
         raise InputError("Pass either --model, with any --param, or --model-file FILE.")
@@ -61,7 +62,7 @@ def tradeoff(
     estimator = load_model(model_file, names(trust)) if model_file else Preset.parsed(model or "logistic", param or ())
     parts = read_files(train, test, table, for_model=True, for_testing=True)
     data = encoded(parts)
-    own = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, True)
+    own = (estimator, rows_for(estimator, parts)) if model_file else estimator.for_table(parts, True, data)
     for note in data.notes:
         tell(note)
     with progress_bar() as progress:

@@ -4,9 +4,10 @@ from typing import cast
 
 import flipbound
 from flipbound.cli.options import Folder, Jobs, Limit, Seed
-from flipbound.cli.terminal import progress_bar, show
+from flipbound.cli.terminal import show
 from flipbound.runs.settings import Settings
 from flipbound.utils.output import require_writable, write_whole
+from flipbound.utils.progress import progress_bar
 from flipbound.utils.spreadsheet import csv_bytes, csv_text
 
 

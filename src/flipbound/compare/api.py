@@ -106,7 +106,8 @@ def tradeoff(
     """Compare a model with more robust ones, by accuracy against the flipped labels that they are proven to withstand.
 
     The others are the same model with stronger penalties, `CertifiedClassifier` at several settings, and
-    `PartitionClassifier` around the model.
+    `PartitionClassifier` around the model. Those that give almost every row one class are left out. The most robust one
+    that is as accurate as yours is recommended.
 
     Parameters
     ----------
@@ -119,7 +120,8 @@ def tradeoff(
     X_test, y_test : array-like, optional
         Labelled rows to score on. By default a quarter of each class is held out.
     limit : int, default=40
-        How many test rows, drawn at random, your model is audited on. All other figures are over all of them.
+        How many test rows, drawn at random, your model is audited on. A joint proof takes up to 2,000, and the
+        other figures are over all of them.
     effort : {"quick", "default", "thorough"}, default="quick"
         Of those audits.
     seed : int, default=0
@@ -130,7 +132,7 @@ def tradeoff(
     Returns
     -------
     Tradeoff
-        Each model's accuracy, balanced accuracy and proven flips.
+        Each model's accuracy and proven flips, and the one that is ``recommended``.
 
     Examples
     --------

@@ -13,12 +13,6 @@ from flipbound.runs.archive import Archive
 
 FORMAT = 3  # of the run folders that this version starts
 
-Progress = Callable[[str, int, int], None]  # the stage, and how many of how many targets are done
-
-
-def silently(stage: str, done: int, total: int) -> None:
-    """Show no progress."""
-
 
 @dataclass(frozen=True, match_args=False)  # which makes a protocol's attributes read-only
 class Entry(Protocol):

@@ -10,10 +10,11 @@ from flipbound.runs.answers import RunResults
 from flipbound.runs.claim import claim
 from flipbound.runs.cluster import connected, remotely
 from flipbound.runs.folder import RunFolder
-from flipbound.runs.run import Entry, Progress, Run
+from flipbound.runs.run import Entry, Run
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import Workers, workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress
 
 R = TypeVar("R", bound=Run)
 Kind = TypeVar("Kind", bound=RunResults)

@@ -43,9 +43,9 @@ def fit(
         Training rows. A frame may hold categories and gaps, and its index gives the ids.
     y : array-like of length m
         Labels: strings, numbers or booleans. The first two learners take two classes, and the others any number.
-    learner : {"majority", "zero-one", "certified", "neighbours", "partitions"}, default="majority"
-        `MajorityClassifier`, `ZeroOneClassifier`, `CertifiedClassifier` by ridge or by neighbours, or
-        `PartitionClassifier` around logistic regression.
+    learner : {"majority", "zero-one", "certified", "kernel", "ridge", "neighbours", "partitions"}, default="majority"
+        `MajorityClassifier`; `ZeroOneClassifier`; `CertifiedClassifier`, by its default method or by one of the next
+        three; or `PartitionClassifier` around logistic regression.
     effort : {"quick", "default", "thorough"}, default="default"
         A budget of steps, not of time.
     seed : int, default=0
@@ -53,7 +53,7 @@ def fit(
     time_limit : float, optional
         Seconds after which the best hyperplane so far is kept.
     robustness : float, optional
-        For "certified" and "neighbours": more gives larger certificates, and costs accuracy. By default 1.
+        For `CertifiedClassifier`: more gives larger certificates, and costs accuracy. By default 1.
     n_partitions : int, optional
         For "partitions". By default, one for every 100 rows.
 

@@ -12,18 +12,24 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 import numpy as np
 
-from flipbound.certified.classifier import FEATURES, CertifiedClassifier
+from flipbound.certified.ballot import Ballot, Features
+from flipbound.certified.classifier import CertifiedClassifier
+from flipbound.certified.graph import GraphFeatures, voters
+from flipbound.certified.kernel import KNOTS, KernelFeatures, Ranking
 from flipbound.certified.linear_parts import LinearParts
 from flipbound.certified.projection import Projection
+from flipbound.certified.ridge import RidgeFeatures
 from flipbound.data.dataset import Encoding
 from flipbound.data.encoding.encoder import Encoder
 from flipbound.errors import InputError, VerificationError, listing
-from flipbound.evidence.audit.tally import require_exact
+from flipbound.evidence.audit.tally import VoteRule, require_exact
 from flipbound.utils.output import write_new
 
 FORMAT, KIND = 3, "flipbound model"
-METHODS, PARTITIONS = {"certified": "ridge", "neighbours": "neighbours"}, "partitions"
+METHODS = {"certified": "auto", "kernel": "kernel", "ridge": "ridge", "neighbours": "neighbours"}  # of each learner
+PARTITIONS = "partitions"
 VOTING_LEARNERS = (*METHODS, PARTITIONS)
+PLACEMENT = "placement_"  # starts the names of the arrays that place a row for the kernel
 
 Voter = CertifiedClassifier | LinearParts
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -66,14 +72,18 @@ class HyperplaneFile(ModelFile):
 class VoteFile(ModelFile):
     learner: str
     arrays: str
+    rule: VoteRule | None = None  # left out where it is `_plain_rule`
 
 
 def write_model(path: Path, fields: Mapping[str, Any], voter: Voter | None) -> None:
     """Write the earliest format that no earlier version would misread."""
     format = _format_for(fields["encoding"])
     if voter is not None:
-        arrays = _arrays_of(voter)
-        format, fields = max(format, 3 if "columns" in arrays else 2), {**fields, "arrays": arrays_as_text(arrays)}
+        arrays, fields = _arrays_of(voter), dict(fields)
+        if isinstance(voter, CertifiedClassifier) and (rule := voter.ballot_.rule) != _plain_rule(voter, arrays):
+            fields["rule"] = msgspec.to_builtins(rule)
+        is_new = "columns" in arrays or "rule" in fields or fields["learner"] == "ridge"
+        format, fields["arrays"] = max(format, 3 if is_new else 2), arrays_as_text(arrays)
     write_new(path, json.dumps({"kind": KIND, "format": format, **fields}, indent=1).encode())
 
 
@@ -124,7 +134,7 @@ def _fields(data: dict[str, Any]) -> dict[str, Any]:
             coef=len(stored.coef) == width > 0 and np.isfinite(stored.coef).all(),
             intercept=np.isfinite(stored.intercept),
         )
-    return {name: value for name, value in fields.items() if name not in ("kind", "format", "arrays")}
+    return {name: value for name, value in fields.items() if name not in ("kind", "format", "arrays", "rule")}
 
 
 def _format_for(encoding: Encoding) -> int:
@@ -153,16 +163,23 @@ def arrays_from_text(text: str) -> dict[str, np.ndarray]:
 def _arrays_of(voter: Voter) -> dict[str, np.ndarray]:
     if isinstance(voter, LinearParts):
         return vars(voter)
-    arrays = vars(voter.features_) | {"votes": voter.votes_}
-    projection = vars(arrays.pop("projection"))
-    return arrays | {name: values for name, values in projection.items() if values is not None}
+    arrays = {"votes": voter.ballot_.votes}
+    for name, part in vars(voter.ballot_.features).items():
+        prefix = PLACEMENT if name == "placement" else ""
+        arrays |= {name: part} if isinstance(part, np.ndarray) else {prefix + key: a for key, a in vars(part).items()}
+    return {name: values for name, values in arrays.items() if values is not None}
+
+
+def _plain_rule(classifier: CertifiedClassifier, arrays: Mapping[str, np.ndarray]) -> VoteRule:
+    """Return the rule of a file that states none, in which the number of neighbours ignores that of the classes."""
+    is_by_neighbours = classifier.method_ == "neighbours"
+    return VoteRule(nearest=voters(len(arrays["votes"]), classifier.robustness, 2) if is_by_neighbours else None)
 
 
 def _voter(stored: VoteFile, width: int) -> Voter:
     arrays, n_classes = arrays_from_text(stored.arrays), len(stored.classes)
     if stored.learner != PARTITIONS:
-        classifier = CertifiedClassifier(METHODS[stored.learner], robustness=stored.settings["robustness"])
-        return _restored(classifier, arrays, width, n_classes)
+        return _restored(stored, arrays, width)
     parts = LinearParts(**arrays)
     _require_sound(
         n_partitions="n_partitions" in stored.settings,
@@ -174,27 +191,52 @@ def _voter(stored: VoteFile, width: int) -> Voter:
     return parts
 
 
-def _restored(
-    classifier: CertifiedClassifier, arrays: dict[str, np.ndarray], width: int, n_classes: int
-) -> CertifiedClassifier:
-    classifier._check_parameters()
-    votes, matrix, offset = (arrays.pop(name) for name in ("votes", "matrix", "offset"))
-    columns = arrays.pop("columns", None)
-    kept = np.arange(width) if columns is None else columns
-    projected = arrays.get("points", arrays["rows"][:, :-1])
+def _restored(stored: VoteFile, arrays: dict[str, np.ndarray], width: int) -> CertifiedClassifier:
+    model = CertifiedClassifier(METHODS[stored.learner], robustness=stored.settings["robustness"])
+    model._check_parameters()
+    model.method_ = model.method.replace("auto", "kernel" if "landmarks" in arrays else "ridge")
+    rule, votes, n_classes = stored.rule or _plain_rule(model, arrays), arrays.pop("votes"), len(stored.classes)
+    of_rows = [arrays[name] for name in ("rows", "points") if name in arrays]
     _require_sound(
         votes=votes.dtype.kind == "i" and votes.ndim == 1 and set(votes.tolist()) == set(range(n_classes)),
-        rows=_are_finite(arrays.values())
-        and all(rows.ndim == 2 and len(rows) == len(votes) for rows in arrays.values()),
-        projection=_are_finite([matrix, offset])
-        and (len(kept), *offset.shape) == matrix.shape == (len(kept), projected.shape[1]),
+        arrays=_are_finite(values for name, values in arrays.items() if not name.endswith("columns")),
+        rows=all(rows.ndim == 2 and len(rows) == len(votes) for rows in of_rows),
+        rule=rule == VoteRule(rule.nearest, cap=rule.cap, fewest_classes=rule.fewest_classes)
+        and (rule.cap is not None, rule.nearest is not None) == (model.method_ == "kernel", "points" in arrays),
+    )
+    for rows in of_rows:
+        require_exact(rows, rows.shape)
+    model.ballot_ = Ballot(_features(model.method_, arrays, width), rule, votes, n_classes)
+    model.classes_, model.n_features_in_, model._encoding = np.arange(n_classes), width, None
+    return model
+
+
+def _features(method: str, arrays: dict[str, np.ndarray], width: int) -> Features:
+    rows = arrays["rows"]
+    if method == "neighbours":
+        return GraphFeatures(_projection(arrays, "", width, arrays["points"].shape[1]), arrays["points"], rows)
+    if method == "ridge":
+        return RidgeFeatures(_projection(arrays, "", width, rows.shape[1] - 1), rows)
+    n_landmarks, n_coordinates = arrays["landmarks"].shape
+    _require_sound(width=arrays["width"].ndim == 0 and arrays["width"] > 0)
+    placement: Ranking | Projection
+    if (knots := arrays.get(PLACEMENT + "knots")) is None:
+        placement = _projection(arrays, PLACEMENT, width, n_coordinates)
+    else:
+        placement = Ranking(knots, arrays[PLACEMENT + "levels"])
+        _require_sound(knots=placement.levels.shape == knots.shape == (width, KNOTS) and n_coordinates == width)
+    projection = _projection(arrays, "", n_landmarks, rows.shape[1] - 1)
+    return KernelFeatures(placement, arrays["landmarks"], arrays["width"], projection, rows)
+
+
+def _projection(arrays: dict[str, np.ndarray], prefix: str, width: int, n_coordinates: int) -> Projection:
+    matrix, offset, columns = arrays[prefix + "matrix"], arrays[prefix + "offset"], arrays.get(prefix + "columns")
+    kept = np.arange(width) if columns is None else columns
+    _require_sound(
+        projection=(len(kept), *offset.shape) == matrix.shape == (len(kept), n_coordinates),
         columns=kept.dtype.kind == "i" and len(kept) and np.array_equal(kept, np.unique(kept.clip(0, width - 1))),
     )
-    for rows in arrays.values():
-        require_exact(rows, rows.shape)
-    features = FEATURES[classifier.method](Projection(matrix, offset, columns), **arrays)
-    classifier.n_features_in_ = width
-    return classifier._voting(features, np.arange(n_classes), votes)
+    return Projection(matrix, offset, columns)
 
 
 def _are_finite(arrays: Iterable[np.ndarray]) -> bool:

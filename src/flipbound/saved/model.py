@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.data.arrays import as_table
 from flipbound.data.dataset import Encoding
 from flipbound.data.encoding.encoder import Encoder
 from flipbound.data.table import Table
 from flipbound.errors import InputError, counted, quoted
 from flipbound.resilient.guarantees import Guarantee
-from flipbound.saved.file import METHODS, PARTITIONS, Voter, write_model
+from flipbound.saved.file import Voter, write_model
 from flipbound.utils.matrices import Matrix
+from flipbound.utils.phrases import class_medians
 
 
 class TablePredictions(NamedTuple):
@@ -25,6 +29,12 @@ class TablePredictions(NamedTuple):
     scores: np.ndarray  # among many classes, the winner's share
     certified: np.ndarray | None
     notes: tuple[str, ...]  # on gaps, and on categories that training did not have
+
+    def by_class(self, labels: Sequence[Any]) -> str:
+        """Say what each class's predictions withstand. The rarer class's are often far weaker than the whole."""
+        assert self.certified is not None
+        medians = {labels[c]: float(np.median(self.certified[self.classes == c])) for c in np.unique(self.classes)}
+        return f"Median flips withstood, by predicted class: {class_medians(medians)}."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -37,8 +47,9 @@ class Model:
 
     Attributes
     ----------
-    learner : {"majority", "zero-one", "certified", "neighbours", "partitions"}
-        Which classifier it is. "certified" and "neighbours" hold the training rows, transformed, and their labels.
+    learner : str
+        Which classifier it is, as `fit` names it. A `CertifiedClassifier` holds the training rows, transformed, and
+        their labels.
     classes : tuple
         The labels, sorted. Of two, a positive score means the second.
     class_count, errors : tuple of int
@@ -148,7 +159,7 @@ class Model:
         return Guarantee.of((neg, pos), self.errors, tampered_pos, tampered_neg, relabelled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON. For "certified" and "neighbours", the file is as sensitive as the training rows.
+        """Write the model as JSON. For a `CertifiedClassifier`, the file is as sensitive as the training rows.
 
         Parameters
         ----------
@@ -164,15 +175,22 @@ class Model:
     def _decided(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Return each encoded row's position in ``classes``, and its scores."""
         if self._voter is not None:
-            return self._voter._decided(X)
+            count = self._voter._count(X)
+            return count.winners, count.shares
         scores = X @ np.array(self.coef) + self.intercept
         return (scores > 0).astype(int), scores
 
-    def _predictions(self, table: Table) -> TablePredictions:
-        encoder = Encoder(self.encoding)
+    def _predictions(self, table: Table, threads: int) -> TablePredictions:
+        """Predict and certify for the command, which shows its progress."""
+        encoder, voter = Encoder(self.encoding), self._voter
         X = encoder.transform(table)
-        classes, scores = self._decided(X)
-        certified = None if self._voter is None else self._voter.certify(X)
+        if isinstance(voter, CertifiedClassifier):
+            voter = copy(voter).set_params(n_jobs=threads, verbose=True)
+        if voter is None:
+            (classes, scores), certified = self._decided(X), None
+        else:
+            count = voter._count(X, certify=True)
+            classes, scores, certified = count.winners, count.shares, count.withstood
         winners = scores if scores.ndim == 1 else scores.max(axis=1)
         return TablePredictions(classes, winners, certified, tuple(encoder.notes))
 
@@ -208,14 +226,14 @@ class Model:
 
     def _vote_summary(self) -> str:
         rows = f"{counted(sum(self.class_count), 'training row')} of {len(self.classes):,} classes"
-        if self.learner == PARTITIONS:
+        if not isinstance(self._voter, CertifiedClassifier):
             lines = [
                 f"Logistic regression is fitted to {counted(self.settings['n_partitions'], 'part')} of the {rows}.",
                 "They vote, and each prediction comes with a number of flipped labels that it is proven to withstand.",
             ]
         else:
             lines = [
-                f"The {rows} vote, by {METHODS[self.learner]} at robustness {self.settings['robustness']:g}.",
+                f"The {rows} vote, by {self._voter.method_} at robustness {self.settings['robustness']:g}.",
                 "Each prediction comes with the exact number of flipped labels that it withstands.",
                 "The model holds the training rows, transformed, and their labels. Keep it as private as they are.",
             ]

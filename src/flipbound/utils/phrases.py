@@ -1,6 +1,9 @@
 """Intervals and tables as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flipbound.errors import SHOWN, quoted
 
 
 def span(lower: int, upper: int | None) -> str:
@@ -25,3 +28,9 @@ def percent(share: float) -> str:
 def aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def class_medians(medians: Mapping[Any, float]) -> str:
+    """Give each class's median, the least first; of many classes, only the two ends."""
+    parts = [f"{int(medians[label]):,} for {quoted(label)}" for label in sorted(medians, key=medians.__getitem__)]
+    return (", ".join(parts) or "none") if len(parts) <= SHOWN else f"from {parts[0]} to {parts[-1]}"

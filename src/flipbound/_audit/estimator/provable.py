@@ -26,6 +26,7 @@ from flipbound._audit.reasons import Ceiling
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.errors import InputError, VerificationError
+from flipbound.evidence.audit.families import most_with_same_weights
 from flipbound.evidence.audit.objective import Formulation
 from flipbound.evidence.audit.stopping import StoppingRule
 from flipbound.evidence.audit.tally import VoteRule
@@ -33,6 +34,10 @@ from flipbound.evidence.audit.threats import Flip, Removal, Threat
 from flipbound.utils.matrices import Matrix
 
 UNSTABLE = "a target's features change with the rows that are transformed beside it"
+FEWER_CLASSES = (
+    "so many changes can empty a small class, and the vote is tuned to the number of classes; a prior with an equal "
+    "share for each class would fix that number"
+)
 MANY_ROWS = 10_000
 
 
@@ -100,7 +105,9 @@ def _clean_vote(refitter: Refitter, seeded: Sequence[str], threat: Threat) -> Cl
         features, vote = _recorded_vote(fit)
     except NotAllowed as refusal:
         return CleanFit(fit, ClassifierInput.approximated(fit), reason=str(refusal))
-    return CleanFit(fit, features, vote=vote)
+    most = most_with_same_weights(vote, threat, refitter.examples.y)
+    ceiling = Ceiling(most + 1, FEWER_CLASSES) if most < threat.size else None
+    return CleanFit(fit, features, vote=vote, ceiling=ceiling)
 
 
 def _freezing_would_prove(fit: FittedModel, threat: Threat) -> bool:
@@ -129,7 +136,7 @@ def _ends_in_vote(template: Any) -> bool:
 
 def is_slow_on_its_rows(fit: FittedModel) -> bool:
     """Say whether predicting all training rows takes minutes, as a vote that is not linear reads all rows for each."""
-    return isinstance(fit.head, CertifiedClassifier) and not fit.is_linear and len(fit.head.votes_) > MANY_ROWS
+    return isinstance(fit.head, CertifiedClassifier) and not fit.is_linear and len(fit.head.ballot_.votes) > MANY_ROWS
 
 
 def _require_plain_vote(refitter: Refitter, threat: Threat) -> None:
@@ -156,7 +163,7 @@ def _recorded_vote(fit: FittedModel) -> tuple[ClassifierInput, VoteRule]:
     with fit.refitter.running():
         given = fit.transformed(examples.targets)
         if isinstance(head, CertifiedClassifier):
-            X, targets, rule, noun = head.features_.rows, head._targets(given), head.rule_, "vote feature"
+            X, targets, rule, noun = head.ballot_.features.rows, head._targets(given), head.ballot_.rule, "vote feature"
         else:
             X = sparse.csr_array((np.ones(m), (np.arange(m), head.partitions_)), (m, head.n_partitions))
             targets, rule, noun = sparse.csr_array(head._votes(given), dtype=float), VoteRule(by_parts=True), "part"

@@ -20,6 +20,7 @@ from sklearn.svm import SVC, LinearSVC, NuSVC
 from flipbound._audit.estimator.examples import ModelInput, has_rows, take
 from flipbound._audit.estimator.statsmodels import StatsmodelsClassifier
 from flipbound._audit.estimator.unwrap import CutOff, parts
+from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.errors import quoted
 from flipbound.evidence.audit.threats import REMOVED
 from flipbound.utils.seeds import parameters, set_seeds
@@ -182,6 +183,8 @@ class FittedModel:
             return FittedModel(self.model[-1], self.refitter).predict(rows)
         cut_off, chosen = self.refitter.cut_off, self.refitter.positive
         with self.refitter.running():
+            if type(self.model) is CertifiedClassifier and cut_off is None and self.refitter.calibration is None:
+                return self._counted(rows)
             scores = self._scores(rows)
             probabilities = self._probabilities(rows)
             if cut_off is None:
@@ -192,6 +195,12 @@ class FittedModel:
                 response = probabilities[:, chosen] if by_probability else 2 * scores[:, chosen]  # type: ignore[index]
                 classes = np.where(response >= cut_off.threshold, chosen, 1 - chosen)
         return Predictions(classes, scores.astype(float), probabilities)
+
+    def _counted(self, rows: Any) -> Predictions:
+        """Count a vote once, for its classes and its scores. Its probabilities would need a fit of their own."""
+        count = self.model._count(self.refitter.protected(rows))
+        scores = self._by_class("decision_function", count.shares)
+        return Predictions(self._positions(self.model.classes_[count.winners]), scores, None)
 
     def transformed(self, rows: Any) -> Any:
         """Return the rows as `head` is given them."""
@@ -209,7 +218,7 @@ class FittedModel:
     def _probabilities(self, rows: Any) -> np.ndarray | None:
         if (calibration := self.refitter.calibration) is not None:
             return self._in_order(calibration(self.model, rows), sorted(self.refitter.examples.labels.tolist()), 0)
-        return self._by_class("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
+        return self._asked("predict_proba", rows) if hasattr(self.model, "predict_proba") else None
 
     def _likeliest(self, rows: Any) -> np.ndarray:
         """Pick each row's likeliest class as a calibrator does: a tie goes to the earlier class in sorted order."""
@@ -217,8 +226,10 @@ class FittedModel:
         return np.argsort(self.refitter.examples.labels)[self.refitter.calibration(self.model, rows).argmax(axis=1)]
 
     def _predicted(self, rows: Any) -> np.ndarray:
-        labels = self.refitter.examples.labels.tolist()
-        predicted = np.asarray(self.model.predict(self.refitter.protected(rows))).ravel().tolist()
+        return self._positions(self.model.predict(self.refitter.protected(rows)))
+
+    def _positions(self, answers: Any) -> np.ndarray:
+        labels, predicted = self.refitter.examples.labels.tolist(), np.asarray(answers).ravel().tolist()
         if foreign := [label for label in predicted if label not in labels]:
             kind = "; flipbound audits classifiers, not regression" if isinstance(foreign[0], float) else ""
             raise ValueError(f"it predicts {quoted(foreign[0])}, which is not a class of y{kind}")
@@ -229,14 +240,16 @@ class FittedModel:
         n_classes = len(self.refitter.examples.labels)
         by_pair = getattr(self.head, "decision_function_shape", "") == "ovo" and n_classes > 2
         if hasattr(self.model, "decision_function") and not by_pair:
-            return self._by_class("decision_function", rows)
+            return self._asked("decision_function", rows)
         if hasattr(self.model, "predict_proba"):
-            logs = np.log(np.maximum(self._by_class("predict_proba", rows).astype(float), TINY))
+            logs = np.log(np.maximum(self._asked("predict_proba", rows).astype(float), TINY))
             return logs - logs.mean(axis=1, keepdims=True)
         return np.eye(n_classes)[self._predicted(rows)]  # a model that only predicts scores its choice as 1
 
-    def _by_class(self, method: str, rows: Any) -> np.ndarray:
-        values = np.asarray(getattr(self.model, method)(self.refitter.protected(rows)))
+    def _asked(self, method: str, rows: Any) -> np.ndarray:
+        return self._by_class(method, np.asarray(getattr(self.model, method)(self.refitter.protected(rows))))
+
+    def _by_class(self, method: str, values: np.ndarray) -> np.ndarray:
         if values.size == len(values):  # of the later one of two classes
             values = values.reshape(-1, 1)
             values = np.hstack([1 - values, values] if method == "predict_proba" else [-values / 2, values / 2])

@@ -56,6 +56,7 @@ class VoteFamily(Family):
                 )
         attack = flips and trials.confirmed(*flips)
         attack = attack and replace(attack, proved=self.part_attack is None)
+        bound = min(bound, problem.most_covered(1) + 1)
         certificates = (VoteCertificate(bound, 1.0),) if bound > 1 else ()
         finding = Finding(target, None, certificates, attack, "" if certificates else CLOSE_VOTE, trials.log)
         check_finding(problem, finding, lemmas)

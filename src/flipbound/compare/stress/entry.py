@@ -17,10 +17,10 @@ from flipbound.compare.stress.learners import BY_DEFAULT, LEARNERS, TWO_CLASSES
 from flipbound.compare.stress.results import Stress, StressOutcome
 from flipbound.data.dataset import Dataset
 from flipbound.errors import InputError, listing
-from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress, silently
 from flipbound.utils.storage import by_content
 
 BUDGETS = (0.05, 0.15, 0.3, 0.45)

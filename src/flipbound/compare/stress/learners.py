@@ -41,7 +41,7 @@ class Learners:
         return ZeroOneClassifier(self.effort, random_state=self.seed).fit(X, y)
 
     def certified(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
-        return CertifiedClassifier("ridge").fit(X, y)
+        return CertifiedClassifier().fit(X, y)
 
     def neighbours(self, X: Matrix, y: np.ndarray) -> BaseEstimator:
         return CertifiedClassifier("neighbours").fit(X, y)

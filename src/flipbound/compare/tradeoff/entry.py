@@ -16,33 +16,30 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from flipbound._audit import reasons
 from flipbound._audit.estimator.examples import ModelInput, take
-from flipbound._audit.estimator.refit import RefitError
+from flipbound._audit.estimator.refit import Predictions, RefitError
 from flipbound._audit.estimator.unwrap import Unwrapped, unwrap
 from flipbound._audit.prepare import AuditOptions
+from flipbound._audit.results.results import AuditResults
 from flipbound._audit.run import run_audit
-from flipbound.certified.classifier import CertifiedClassifier
+from flipbound._metric.prepare import MetricOptions
+from flipbound._metric.run import run_metric
 from flipbound.certified.partition import PartitionClassifier
 from flipbound.compare.holdout import failure_on_clean_rows, hold_out, refitter_of, split
-from flipbound.compare.tradeoff.results import ScoredModel, Tradeoff
+from flipbound.compare.tradeoff.results import OWN, ScoredModel, Tradeoff
+from flipbound.compare.tradeoff.scoring import JOINT_ROWS, Scorer
 from flipbound.data.dataset import Dataset
 from flipbound.data.roles import TARGET_LABELS
 from flipbound.errors import InputError, quoted
-from flipbound.runs.run import Progress, silently
+from flipbound.evidence.metric.conditions import is_linear
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import Matrix
+from flipbound.utils.progress import Progress, silently
 from flipbound.utils.seeds import parameters
 
 AUDITED = 40  # test rows, by default
 PENALTY_FACTORS = (30, 1000)
-CERTIFIED: tuple[tuple[str, dict[str, Any]], ...] = (
-    ("ridge", {"robustness": 0.1}),
-    ("ridge", {"robustness": 1}),
-    ("ridge", {"robustness": 10}),
-    ("ridge", {"robustness": 0.1, "clip": 0.7}),
-    ("neighbours", {"robustness": 0.1}),
-    ("neighbours", {"robustness": 1}),
-)
+ROBUSTNESS = {"kernel": (0.5, 1, 2, 4), "ridge": (0.1, 1, 10), "neighbours": (0.1, 1)}
 PART_SIZES, MOST_PARTS = (100, 25), 1000  # rows of each class, on average
 
 Job = Callable[[], ScoredModel | None]
@@ -61,11 +58,11 @@ def run_tradeoff(
     if not data.target_ids:
         parts = split(data.y, settings.seed)
         data, own = hold_out(data, *parts), own and (own[0], hold_out(own[1], *parts))
-    jobs: list[Job] = [partial(_certified, data, *setting) for setting in CERTIFIED]
+    scorer = Scorer(data, settings)
+    jobs: list[Job] = [partial(scorer.certified, method, r) for method, values in ROBUSTNESS.items() for r in values]
     notes: list[str] = []
     if own is not None:
-        model = unwrap(own[0], settings.seed, None, None, own[1])
-        yours = OwnModel(model, own[1], data.desired, limit, settings, notes)
+        yours = OwnModel(unwrap(own[0], settings.seed, None, None, own[1]), own[1], scorer, limit, notes)
         jobs = [*yours.audits(), *jobs, *yours.partitions()]
     found = []
     with warnings.catch_warnings():
@@ -73,14 +70,11 @@ def run_tradeoff(
         for done, job in enumerate(jobs):
             progress("Models", done, len(jobs))
             found.append(job())
-    return Tradeoff([each for each in found if each is not None], list(dict.fromkeys(notes)))
-
-
-def _certified(data: Dataset[Matrix], method: str, settings: dict[str, Any]) -> ScoredModel:
-    model = CertifiedClassifier(method, **settings).fit(data.X, data.y)
-    words = ", ".join(f"{name}={value:g}" for name, value in settings.items())
-    predicted, flips = model.predict(data.targets), model.certify(data.targets)
-    return ScoredModel.scored(method, words, data.desired, predicted, flips)
+    if len(data.desired) > JOINT_ROWS:
+        notes.append(f"The joint proofs are about {JOINT_ROWS:,} of the test rows, at random.")
+    if scorer.constant:
+        notes.append(f"Left out for giving almost every row one class: {'; '.join(scorer.constant)}.")
+    return Tradeoff([each for each in found if each is not None], list(dict.fromkeys(notes)), scorer.budget)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +83,8 @@ class OwnModel:
 
     model: Unwrapped
     examples: ModelInput
-    test_classes: np.ndarray
+    scorer: Scorer
     limit: int
-    settings: Settings
     notes: list[str] = field(default_factory=list)
 
     def audits(self) -> Iterator[Job]:
@@ -117,51 +110,71 @@ class OwnModel:
             template, threshold=cut_off.threshold, pos_label=cut_off.label, response_method=cut_off.method
         )
 
-    def _audited(self, setting: str, template: Any) -> ScoredModel:
-        examples, estimator, n = self.examples, self._with_cut_off(template), len(self.test_classes)
+    def _audited(self, setting: str, template: Any) -> ScoredModel | None:
+        examples, estimator, scorer = self.examples, self._with_cut_off(template), self.scorer
         try:
-            fit = refitter_of(estimator, examples, self.settings.seed).fit(examples.y)
-            predicted = fit.predict(examples.targets).classes
+            predicted = refitter_of(estimator, examples, scorer.settings.seed).fit(examples.y).predict(examples.targets)
         except RefitError as error:
-            raise failure_on_clean_rows("yours", error) from error
-        rows = self._sample(predicted == self.test_classes)
-        if len(rows) < n:
-            self.notes.append(f"Your model's flips are audited on {len(rows):,} of the {n:,} test rows, at random.")
-        right = predicted[rows] == self.test_classes[rows]
-        flips = np.zeros(len(rows), np.int64)
-        if right.any():
-            flips[right] = self._withstood(estimator, rows[right].tolist())
-        return ScoredModel.scored("yours", setting, self.test_classes, predicted, flips, rows)
+            raise failure_on_clean_rows(OWN, error) from error
+        if not setting and scorer.is_nearly_constant(predicted):
+            self.notes.append("Your model gives almost every row one class, which makes it hard to move.")
+        elif scorer.leaves_out(OWN, setting, predicted):
+            return None
+        right = predicted.classes == scorer.data.desired
+        rows = scorer.sample(right, self.limit)
+        if len(rows) < len(right):
+            self.notes.append(
+                f"Your model's flips are audited on {len(rows):,} of the {len(right):,} test rows, at random."
+            )
+        flips, most, joint = np.zeros(len(rows), np.int64), np.zeros(len(rows)), None
+        if (asked := right[rows]).any():
+            results = self._audit(estimator, rows[asked])
+            flips[asked] = [max(item.lower - 1, 0) for item in results]
+            most[asked] = [np.inf if item.upper is None else max(item.upper - 1, 0) for item in results]
+            # For other models a joint proof gains little at this budget, and would repeat the audit's lemmas.
+            if is_linear(results.dataset.problem):
+                joint = self._joint(estimator, scorer.sample(right, JOINT_ROWS))
+        return scorer.scored(OWN, setting, predicted, flips, rows, most, joint)
 
-    def _sample(self, right: np.ndarray) -> np.ndarray:
-        """Draw right and wrong predictions in their true shares, so that chance does not flatter the model."""
-        size, order = min(self.limit, len(right)), np.random.default_rng(self.settings.seed).permutation(len(right))
-        count = size * right.sum() // len(right)
-        return np.sort(np.append(order[right[order]][:count], order[~right[order]][: size - count]))
-
-    def _withstood(self, estimator: Any, rows: list[int]) -> list[int]:
-        targets, undecided = take(self.examples.targets, rows), np.full(len(rows), -1)
+    def _about(self, rows: np.ndarray) -> ModelInput:
         roles = {role: column for role, column in self.examples.roles.items() if role != TARGET_LABELS}
-        asked = replace(self.examples, targets=targets, desired=undecided, target_ids=tuple(rows), roles=roles)
-        results = run_audit(estimator, asked, AuditOptions(), self.settings, Deadline(), None)
+        targets, undecided = take(self.examples.targets, rows.tolist()), np.full(len(rows), -1)
+        return replace(self.examples, targets=targets, desired=undecided, target_ids=tuple(rows.tolist()), roles=roles)
+
+    def _audit(self, estimator: Any, rows: np.ndarray) -> AuditResults:
+        results = run_audit(estimator, self._about(rows), AuditOptions(), self.scorer.settings, Deadline(), None)
         if results.interrupted:
             raise KeyboardInterrupt
         self.notes.extend(results.dataset.record.warnings)
         for reason, count in Counter(reasons.apart(item.reason)[0] for item in results).most_common(1):
             if reason and 2 * count > len(rows):
                 self.notes.append(f"Your model may withstand more than is proven: {reason}.")
-        return [max(item.lower - 1, 0) for item in results]
+        return results
+
+    def _joint(self, estimator: Any, rows: np.ndarray) -> float | None:
+        examples, scorer = self._about(rows), self.scorer
+        examples = replace(examples, roles=examples.roles | {TARGET_LABELS: scorer.data.desired[rows]})
+        asked = MetricOptions(budget=scorer.budget)
+        results = run_metric(estimator, examples, AuditOptions(), asked, scorer.settings, Deadline(), None)
+        if results.interrupted:
+            raise KeyboardInterrupt
+        return results[0].proven
 
     def _partitioned(self, count: int) -> ScoredModel | None:
         examples, estimator = self.examples, self._with_cut_off(self.model.template)
         try:
             model = PartitionClassifier(estimator, count).fit(examples.X, examples.as_given(examples.y))
-            predicted, flips = model.predict(examples.targets), model.certify(examples.targets)
+            counted = model._count(examples.targets, certify=True)
         except MemoryError:
             raise
         except Exception as error:  # a model from any package may raise anything on a few rows
             cause = " ".join(str(error).split())[:200]
             self.notes.append(f"{count:,} partitions of your model are left out, as it fails on a part: {cause}")
             return None
-        classes = (predicted[:, None] == examples.labels).argmax(axis=1)
-        return ScoredModel.scored("partitions", f"{count:,} of yours", self.test_classes, classes, flips)
+        positions = (model.classes_[:, None] == examples.labels).argmax(axis=1)
+        predicted = Predictions(positions[counted.winners], counted.scores[:, np.argsort(positions)], None)
+        setting = f"{count:,} of yours"
+        if self.scorer.leaves_out("partitions", setting, predicted):
+            return None
+        assert counted.withstood is not None
+        return self.scorer.scored("partitions", setting, predicted, counted.withstood, most=np.inf)

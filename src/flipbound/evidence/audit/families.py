@@ -72,7 +72,17 @@ class Vote(AuditProblem):
     rule: VoteRule
 
     def most_covered(self, tol_multiple: float) -> int:
-        return len(self.y) if tol_multiple == 1 else 0  # it has no solver, so every fit is covered alike
+        # It has no solver, so every fit is covered alike.
+        return most_with_same_weights(self.rule, self.threat, self.y) if tol_multiple == 1 else 0
+
+
+def most_with_same_weights(rule: VoteRule, threat: Threat, y: np.ndarray) -> int:
+    """Return the most changes that are sure to leave as many classes as the vote's weights were chosen for."""
+    if rule.fewest_classes is None:
+        return len(y)
+    classes = [np.flatnonzero(y == label) for label in np.unique(y)]
+    emptying = [threat.count(rows) for rows in classes if threat.editable[rows].all()]
+    return int(min(len(y), rule.most_changes(emptying, len(classes), disjoint=threat.sources is None)))
 
 
 @dataclass(frozen=True, eq=False)

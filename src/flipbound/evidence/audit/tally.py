@@ -19,6 +19,7 @@ from flipbound.errors import VerificationError
 
 ABSTAINS = -1
 MOST_KEEPERS = 500  # that are taken together: a weight times one more than this still fits in int64
+CAP_BITS = 15
 BLOCK_CELLS = 1 << 22  # products of targets and rows that are held at once
 
 
@@ -52,13 +53,33 @@ class VoteRule:
     clip: float | None = None  # the quantile of the weights' sizes that none may exceed
     prior: tuple[float, ...] | None = None  # each class's score is less this share of the total weight
     by_parts: bool = False  # the voters are parts of the rows, and a target's features are their votes
+    cap: float | None = None  # no weight's size may exceed this multiple of Σ weight² / Σ |weight|
+    fewest_classes: int | None = None  # a fit to fewer classes than this has other weights
 
     def __post_init__(self) -> None:
         if self.prior is not None:
             object.__setattr__(self, "prior", tuple(self.prior))  # JSON gives a list
-        nearest_is_count = self.nearest is None or (type(self.nearest) is int and self.nearest > 0)
-        if not nearest_is_count or not all(0 <= share <= 1 for share in (self.clip or 0, *(self.prior or ()))):
-            raise ValueError("a vote's rule needs a positive count, and shares from 0 to 1")
+        are_counts = all(n is None or (type(n) is int and n > 0) for n in (self.nearest, self.fewest_classes))
+        are_shares = all(0 <= share <= 1 for share in (self.clip or 0, *(self.prior or ())))
+        if not (are_counts and are_shares and (self.cap is None or 0 < self.cap < 1e9)):
+            raise ValueError("a vote's rule needs a positive count and cap, and shares from 0 to 1")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether each product is a weight as it stands."""
+        return self.nearest is None and self.clip is None and self.cap is None
+
+    def most_changes(self, emptying: Iterable[int], n_classes: int, disjoint: bool) -> float:
+        """Return the most changes after which a refit is sure to have these weights.
+
+        ``emptying`` has the changes that it takes to empty each class that can be emptied. Unless they are
+        ``disjoint``, the same changes may empty several.
+        """
+        if self.fewest_classes is None:
+            return math.inf
+        too_many = max(n_classes - self.fewest_classes + 1, 1)
+        cheapest = sorted(emptying)[:too_many]
+        return math.inf if len(cheapest) < too_many else (sum(cheapest) if disjoint else cheapest[-1]) - 1
 
     def weighed(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that vote, and their weights."""
@@ -66,13 +87,22 @@ class VoteRule:
             rows = greatest(products, min(self.nearest, len(products)))
             return rows, np.ones(len(rows), np.int64)
         weights = products.astype(np.int64)
-        if self.clip is not None:
-            place = int(self.clip * (len(weights) - 1))
-            cap = max(np.partition(np.abs(weights), place)[place], 1)
-            weights = weights.clip(-cap, cap)
+        if not self.is_linear:
+            largest = max(self._largest(np.abs(weights)), 1)
+            weights.clip(-largest, largest, out=weights)
             # The total must stay positive. A class that flips have emptied, and that a refit lacks, then never wins.
             weights += max(0, -weights.sum() // len(weights) + 1)
         return np.arange(len(weights)), weights
+
+    def _largest(self, sizes: np.ndarray) -> int:
+        if self.cap is None:
+            place = int((self.clip or 0) * (len(sizes) - 1))
+            return int(np.partition(sizes, place)[place])
+        # Sizes cut to a few bits have squares that add up exactly, and so alike on every machine.
+        top = int(sizes.max())
+        shift = max(top.bit_length() - CAP_BITS, 0)
+        coarse = sizes >> shift
+        return min(int(self.cap * int(coarse @ coarse) / max(int(coarse.sum()), 1) * 2**shift), top)
 
     def scores(self, sums: np.ndarray) -> np.ndarray:
         """Compute the scores from the weight that each class has, along the last axis."""

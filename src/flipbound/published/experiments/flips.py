@@ -11,8 +11,8 @@ from flipbound.published.experiments.measure import Evaluation
 from flipbound.published.experiments.sets import EvaluationSet
 from flipbound.published.experiments.tables import write_table
 from flipbound.report.style import save
-from flipbound.runs.run import Progress
 from flipbound.runs.settings import Settings
+from flipbound.utils.progress import Progress
 
 
 def _evaluate(name: str, source: EvaluationSet, out: Path, settings: Settings) -> tuple[str, dict[str, Any]]:

@@ -21,9 +21,9 @@ from flipbound.published.resilient import svm
 from flipbound.report.style import BLUE, GREY, RED, Picture, picture, save
 from flipbound.resilient.estimators import MajorityClassifier, ZeroOneClassifier
 from flipbound.resilient.guarantees import majority_cap, resilience_bound, worst_class_error
-from flipbound.runs.run import Progress
 from flipbound.utils.deadline import Deadline
 from flipbound.utils.matrices import dense, signed_rows, unit
+from flipbound.utils.progress import Progress
 
 LEARNERS = ("SVM", "0-1", "majority 0-1")
 SIZES, OVERLAP = (20, 80), 24  # positive and negative synthetic rows, and the negative ones that Figure 3 moves

@@ -14,10 +14,10 @@ from flipbound.evidence.bounds.problem import Targets
 from flipbound.published.transfer.results import Transfer
 from flipbound.published.transfer.victims import Retrained, Victims
 from flipbound.runs.results import Results
-from flipbound.runs.run import Progress, silently
 from flipbound.runs.settings import Settings
 from flipbound.runs.workers import workers
 from flipbound.utils.deadline import Deadline
+from flipbound.utils.progress import Progress, silently
 
 
 def _signed(results: Results) -> tuple[np.ndarray, Targets]:
