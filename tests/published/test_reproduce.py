@@ -21,6 +21,15 @@ def test_the_quick_evaluation_resumes(tmp_path, capsys):
     assert run([*line, "--seed", "1"]) == 2
 
 
+def test_the_other_losses_can_be_left_out(tmp_path):
+    line = ["reproduce", "robustrange", "--quick", "--sets", "iris", "--effort", "quick", "--out", str(tmp_path)]
+    assert run([*line, "--sample", "4,0,0"]) == 2
+    assert run([*line, "--sample", "4,3,0"]) == 0
+    transfer = pd.read_csv(tmp_path / "transfer.csv")
+    assert set(transfer.victim) == {"hinge"}
+    assert transfer.groupby("attacker").targets.min().to_dict() == {"flipbound": 3, "hinge": 3, "unknown": 3}
+
+
 def test_the_resilience_figures(tmp_path):
     (tmp_path / "mine.txt").touch()
     line = ["reproduce", "resilient", "--sets", "1", "--draws", "1", "--out"]

@@ -58,7 +58,7 @@ def robustrange(
     sets: Annotated[Names, Option(metavar="NAMES", help="Only these, such as letter,sst-bow.")] = None,
     sample: Annotated[
         str | None,
-        Option(metavar="A,B,C", help="Targets for our bounds, for the comparisons, and for the costly parts."),
+        Option(metavar="A,B,C", help="Targets for our bounds, for the comparisons, and for all pairs of losses."),
     ] = None,
     effort: Effort = "default",
     seed: Seed = 0,
@@ -79,9 +79,9 @@ def robustrange(
     if absent := [s.train for s in sources.values() if isinstance(s.train, Path) and not s.train.is_file()]:
         raise InputError(f"{absent[0]} is missing. docs/reference/data.md says where to get it; --sets picks others.")
     if sample is not None:
-        counts = [int(count) if count.isdecimal() else 0 for count in names([sample])]
-        if len(counts) != 3 or not min(counts):
-            raise InputError("Give --sample three numbers of targets, each 1 or more, as in 32,4,2.")
+        counts = [int(count) if count.isdecimal() else -1 for count in names([sample])]
+        if len(counts) != 3 or min(counts[:2]) < 1 or counts[2] < 0:
+            raise InputError("Give --sample three numbers of targets, as in 32,16,4. Only the last may be 0.")
         sources = {name: replace(source, sample=Sample(*counts)) for name, source in sources.items()}
     _require_folder(out)
     for note in sources["yours"].load(seed).notes if "yours" in sources else ():

@@ -81,7 +81,8 @@ def accuracy_against_success(name: str, table: pd.DataFrame) -> Picture:
             axis.set_title(OUR_ATTACKERS.get(attacker, f"Algorithm 1, {attacker}"))
         axes[0].set_ylabel("test accuracy")
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
-        figure.suptitle(f"{name}, {counted(table.targets.max(), 'target')}")
+        fewest, most = table.targets.min(), counted(table.targets.max(), "target")
+        figure.suptitle(f"{name}, {most}" if table.targets.nunique() == 1 else f"{name}, {fewest} to {most}")
     return figure
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -29,7 +29,7 @@ from flipbound.evidence.bounds.problem import Problem, Targets
 from flipbound.evidence.bounds.witness import wrong_rows
 from flipbound.published.experiments.sets import EvaluationSet, with_targets
 from flipbound.published.ip_relabel import IPRelabel
-from flipbound.published.transfer.victims import MULTIPLES, Victims
+from flipbound.published.transfer.victims import Victims
 from flipbound.resilient.sanitize import run_sanitize
 from flipbound.runs.settings import Settings
 from flipbound.utils.deadline import Deadline
@@ -155,13 +155,10 @@ class Evaluation:
         flips = [None if item.upper is None else item.flips.tolist() for item in ours]
         return {"flips": flips, "seconds": (time.process_time() - start) / n}
 
-    def _retrained(self, i: int, flips: list[int] | None, whole: bool) -> list[Any]:
-        amounts = (LOSSES, MULTIPLES) if whole else (("hinge",), (1.0,))
-        return (
-            []
-            if flips is None
-            else list(self.victims.retrain(self.clean.targets[i], np.array(flips, int), i, *amounts))
-        )
+    def _retrained(self, i: int, flips: list[int] | None, losses: Sequence[str]) -> list[Any]:
+        if flips is None:
+            return []
+        return list(self.victims.retrain(self.clean.targets[i], np.array(flips, int), i, losses))
 
     def measure(self) -> dict[str, Any]:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -176,14 +173,14 @@ class Evaluation:
             raise InputError(f"{self.folder} was made with other data or settings. Choose another folder.")
         n = min(sample.targets, len(data.desired))
         compared = min(sample.compared, n)
-        costly = min(sample.costly, compared)
+        all_losses = min(sample.all_losses, compared)
 
         def each(name: str, count: int, measure: Callable[[int], Any]) -> list[Any]:
             return [self.saved(f"{name}-{i}", partial(measure, i)) for i in range(count)]
 
         ours = self.saved("flipbound", lambda: self._bounds("run", data, n, compared))
         uppers = {
-            loss: each(loss, compared if loss == "hinge" else costly, partial(self.clean.upper, loss=loss))
+            loss: each(loss, compared if loss == "hinge" else all_losses, partial(self.clean.upper, loss=loss))
             for loss in LOSSES
         }
         sets = {"flipbound": ours["flips"][:compared], **{loss: [u["flips"] for u in uppers[loss]] for loss in LOSSES}}
@@ -191,7 +188,7 @@ class Evaluation:
         sets["unknown"] = unknown["flips"]
 
         def retrained(attacker: str, i: int) -> list[Any]:
-            return self._retrained(i, sets[attacker][i], i < costly)
+            return self._retrained(i, sets[attacker][i], LOSSES if i < all_losses else ["hinge"])
 
         def changed() -> int:
             return int((self.sanitized.data.y != data.y).sum())
@@ -201,12 +198,12 @@ class Evaluation:
             "flipbound": ours,
             "uppers": uppers,
             "unknown": unknown,
-            "lowers": each("lower", costly, self.clean.lower),
+            "lowers": each("lower", compared, self.clean.lower),
             "retrained": {a: each(f"retrained-{a}", len(sets[a]), partial(retrained, a)) for a in sets},
             "model": self.saved("model", partial(self._own_model, compared)),
             "changed": self.saved("changed", changed),
             "sanitized": self.saved(
                 "sanitized", lambda: self._bounds("run-sanitized", self.sanitized.data, compared, 0)
             ),
-            "sanitized_uppers": each("sanitized-hinge", costly, lambda i: self.sanitized.upper(i, "hinge")),
+            "sanitized_uppers": each("sanitized-hinge", compared, lambda i: self.sanitized.upper(i, "hinge")),
         }

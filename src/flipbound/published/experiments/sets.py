@@ -28,11 +28,11 @@ class Sample:
     """The first so many targets, in a seeded order."""
 
     targets: int  # for flipbound's bounds
-    compared: int  # for Algorithm 1's upper bound, IP-relabel, audit, and the success rates
-    costly: int  # for Algorithm 1's lower bound, its other losses, and RQ2
+    compared: int  # for everything else, with the hinge loss as SGD's
+    all_losses: int  # for every pair of an attacker's loss and a victim's, which takes half the time
 
 
-SMALL, SPARSE, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 4), Sample(32, 4, 2), Sample(8, 2, 1)
+SMALL, LARGE, QUICK = Sample(156, 100, 16), Sample(32, 16, 16), Sample(8, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def paper_sets(folder: Path, embedding: Embedding) -> dict[str, EvaluationSet]:
         "letter": pair("letter_d_o", "letter"),
         "digits": pair("pendigits_4_0", "digit", "pen"),
         "german-credit": EvaluationSet(
-            folder / "german_credit.csv", None, TableOptions("credit_risk"), Sample(32, 32, 4)
+            folder / "german_credit.csv", None, TableOptions("credit_risk"), Sample(32, 32, 16)
         ),
         "census": EvaluationSet(folder / "census_kdd.npz"),
         "fashion": EvaluationSet(folder / "fashion_pullover_shirt.npz"),
@@ -93,6 +93,6 @@ def paper_sets(folder: Path, embedding: Embedding) -> dict[str, EvaluationSet]:
     }
     words = TableOptions("label", text=("text",), split="split")
     for name, file in TEXTS.items():
-        sets[f"{name}-bow"] = EvaluationSet(folder / file, None, words, SPARSE)
+        sets[f"{name}-bow"] = EvaluationSet(folder / file, None, words)
         sets[f"{name}-encoder"] = EvaluationSet(folder / file, None, replace(words, embedding=embedding))
     return sets

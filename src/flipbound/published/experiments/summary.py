@@ -42,13 +42,13 @@ def bounds_table(sets: Measured) -> pd.DataFrame:
         {
             "Set": name,
             "m x d": f"{s['shape'][0]:,} x {s['shape'][1]:,}",
-            "Targets A, B, C": f"{len(s['flipbound']['upper'])}, {len(s['uppers']['hinge'])}, {len(s['lowers'])}",
+            "Targets A, B": f"{len(s['flipbound']['upper'])}, {len(s['uppers']['hinge'])}",
             "Our lower (A)": _spread(s["flipbound"]["lower"]),
             "Our upper (A)": _spread(s["flipbound"]["upper"]),
             "Our upper (B)": mean(s["flipbound"]["upper"][: len(s["uppers"]["hinge"])]),
             "Algorithm 1 upper (B)": _spread(sizes(s["uppers"]["hinge"])),
-            "Algorithm 1 lower, proved (C)": _spread([lower["proved"] for lower in s["lowers"]]),
-            "Solver's lower, unproven (C)": mean([lower["solver"] for lower in s["lowers"]]),
+            "Algorithm 1 lower, proved (B)": _spread([lower["proved"] for lower in s["lowers"]]),
+            "Solver's lower, unproven (B)": mean([lower["solver"] for lower in s["lowers"]]),
             "Our rho (B)": _rho(s, "flipbound"),
             "Algorithm 1 rho (B)": _rho(s, "hinge"),
         }
@@ -91,19 +91,20 @@ def times_table(sets: Measured) -> pd.DataFrame:
 
 
 def transfer_table(sets: Measured) -> pd.DataFrame:
-    """RQ2, on the sample C: every attacker against every victim, with accuracy on all test rows."""
+    """RQ2: every attacker against every victim, with accuracy on all test rows. All but the hinge loss are on C."""
     rows = [
         (name, attacker, *outcome)
         for name, s in sets.items()
         for attacker, trials in s["retrained"].items()
-        for outcomes in trials[: len(s["lowers"])]
+        for outcomes in trials
         for outcome in outcomes
     ]
     return means(pd.DataFrame(rows, columns=["set", "attacker", *Retrained._fields]), "set", "attacker")
 
 
 def transfer_overview(table: pd.DataFrame) -> pd.DataFrame:
-    """RQ2 averaged over sets and victims."""
+    """RQ2 with the hinge loss, averaged over the sets."""
+    table = table[(table.victim == "hinge") & table.attacker.isin(["hinge", *OUR_ATTACKERS])]
     whose = table.attacker.map(lambda attacker: OUR_ATTACKERS.get(attacker, "Algorithm 1")).rename("Flips from")
     return table.groupby([whose, "multiple"], sort=False)[["rho", "accuracy"]].mean().reset_index()
 
@@ -113,7 +114,6 @@ def sanitising_table(sets: Measured) -> pd.DataFrame:
 
     def row(name: str, s: dict[str, Any]) -> dict[str, Any]:
         before, after, n = s["flipbound"], s["sanitized"], len(s["sanitized"]["upper"])
-        paper = sizes(s["sanitized_uppers"])
         return {
             "Set": name,
             "Labels changed": s["changed"],
@@ -121,8 +121,8 @@ def sanitising_table(sets: Measured) -> pd.DataFrame:
             "Our upper after (B)": mean(after["upper"]),
             "Owed to the target before": mean(before["upper"][:n]) - before["fewest"][1],
             "Owed to the target after": mean(after["upper"]) - after["fewest"][1],
-            "Algorithm 1 before (C)": mean(sizes(s["uppers"]["hinge"])[: len(paper)]),
-            "Algorithm 1 after (C)": mean(paper),
+            "Algorithm 1 before (B)": mean(sizes(s["uppers"]["hinge"])),
+            "Algorithm 1 after (B)": mean(sizes(s["sanitized_uppers"])),
         }
 
     return pd.DataFrame(row(name, s) for name, s in sets.items())

@@ -35,18 +35,13 @@ class Victims:
         return hyperplane if len(rows) else self._clean.setdefault(loss, hyperplane)
 
     def retrain(
-        self,
-        target: Target,
-        flips: np.ndarray,
-        key: int,
-        losses: Sequence[str] = LOSSES,
-        multiples: Sequence[float] = MULTIPLES,
+        self, target: Target, flips: np.ndarray, key: int, losses: Sequence[str] = LOSSES
     ) -> Iterator[Retrained]:
         """Under r flips are a random part of the set; over r, random other rows join it, while there are any."""
         rng = np.random.default_rng([self.seed, key])
         order = np.append(rng.permutation(flips), rng.permutation(np.setdiff1d(np.arange(len(self.y)), flips)))
         for loss in losses:
-            for multiple in multiples:
+            for multiple in MULTIPLES:
                 hyperplane = self._hyperplane(loss, order[: int(multiple * len(flips))])
                 right = (self.test @ hyperplane[:-1] + hyperplane[-1] > 0) == (self.test_y > 0)
                 success = (target.x @ hyperplane[:-1] + hyperplane[-1] > 0) == (target.sign > 0)
