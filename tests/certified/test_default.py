@@ -19,6 +19,7 @@ import flipbound
 from flipbound import CertifiedClassifier, InputError
 from flipbound.certified import graph, ridge
 from flipbound.certified.base import Count
+from flipbound.cli.app import run
 from flipbound.evidence.audit.families import most_with_same_weights
 from flipbound.evidence.audit.tally import VoteRule
 from flipbound.evidence.audit.threats import Flip
@@ -28,12 +29,10 @@ METHODS = ["kernel", "ridge", "neighbours"]
 
 def test_auto_chooses_by_the_rows_alone():
     y, words = np.arange(60) % 2, sparse.random_array((60, 3000), density=0.01, format="csr", rng=0)
-    table = sparse.hstack([np.arange(60)[:, None], words])
-    assert [CertifiedClassifier().fit(X, y).method_ for X in (y[:, None], table, words)] == [
-        "kernel",
-        "kernel",
-        "ridge",
-    ]
+    one_hot = sparse.csr_array(np.eye(200)[:60])
+    table, with_the = sparse.hstack([np.arange(60)[:, None], one_hot]), sparse.hstack([np.ones((60, 1)), words])
+    assert {CertifiedClassifier().fit(X, y).method_ for X in (y[:, None], table)} == {"kernel"}
+    assert {CertifiedClassifier().fit(X, y).method_ for X in (words, with_the, words[:, :900].toarray())} == {"ridge"}
     assert CertifiedClassifier(clip=0.5).fit(table, y).method_ == "ridge"
 
 
@@ -73,11 +72,22 @@ def with_a_rare_class():
 def test_a_certificate_stops_where_a_refit_would_be_tuned_to_fewer_classes():
     X, y, targets = with_a_rare_class()
     model, fixed = CertifiedClassifier().fit(X, y), CertifiedClassifier(prior=dict.fromkeys(range(4), 0.25)).fit(X, y)
-    assert np.array_equal(model.predict(targets), fixed.predict(targets)) and not model.certify(targets).any()
+    with pytest.warns(UserWarning, match="stop at 0 flips.*a prior"):
+        assert np.array_equal(model.predict(targets), fixed.predict(targets)) and not model.certify(targets).any()
     emptied = np.where(y == 3, 0, y)
     withstands = fixed.certify(targets) >= 1
     assert (clone(model).fit(X, emptied).predict(targets) != model.predict(targets))[withstands].any()
     assert (clone(fixed).fit(X, emptied).predict(targets) == fixed.predict(targets))[withstands].all()
+
+
+def test_predict_and_tradeoff_say_that_a_certificate_stopped(tmp_path, capsys):
+    X, y = make_blobs([60, 60, 60, 2], random_state=0)
+    flipbound.fit(X, y, "certified").save(tmp_path / "model.json")
+    pd.DataFrame(X, columns=["x0", "x1"]).to_csv(tmp_path / "new.csv", index=False)
+    assert run(["predict", str(tmp_path / "model.json"), str(tmp_path / "new.csv")]) == 0
+    assert "stop at 1 flip," in capsys.readouterr().err
+    result = flipbound.tradeoff(None, X, y, X, y, effort="quick")
+    assert result.candidates[0].interval == "1 or more" and "stop at 1 flip," in str(result)
 
 
 @pytest.mark.allowance(
@@ -196,6 +206,8 @@ def test_fewer_neighbours_vote_among_many_classes():
     X, y = make_blobs(1200, 6, centers=30, random_state=0)
     model = CertifiedClassifier("neighbours").fit(X, y)
     assert model.ballot_.rule.nearest < 1200 / 30 and model.score(X, y) > 0.95
+    X, y = make_blobs(1500, 6, centers=50, random_state=0)
+    assert np.median(CertifiedClassifier("neighbours").fit(X, y).certify(X)) >= 2
 
 
 def test_an_indexed_graph_of_a_sample_repeats_and_is_as_good(monkeypatch):

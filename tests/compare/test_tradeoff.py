@@ -69,6 +69,19 @@ def test_the_most_robust_model_within_the_error_is_recommended():
     assert str(Tradeoff(models[::3], [], 1)).splitlines()[-1].startswith("No model is recommended")
 
 
+def test_a_model_does_not_beat_a_weak_sample_of_itself():
+    copy = scored("kernel", 0.9, 0)._replace(flips=np.array([1, 9, 9]))
+    yours = scored("yours", 0.9, 1)._replace(sample=np.array([0]))
+    assert Tradeoff([yours, copy], [], 1).recommended is None
+
+
+def test_a_figure_that_is_proved_on_a_sample_says_so():
+    result = flipbound.tradeoff(LogisticRegression(), *TRAIN, *TEST, limit=5, effort="quick")
+    frame = result.to_frame().set_index("model")
+    assert frame.proven_on["yours"] == 5 and np.isnan(frame.proven_on["kernel, robustness=1"])
+    assert "% of 5\n" in str(result) and "holds only for so many" in str(result)
+
+
 def test_labels_that_nothing_predicts_may_leave_no_model(tmp_path):
     result = flipbound.tradeoff(None, np.ones((60, 1)), np.arange(60) % 3 == 0)
     assert result.recommended is None and "all give almost every row one class" in str(result)

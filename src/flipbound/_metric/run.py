@@ -41,8 +41,9 @@ def run_metric(
     train_path: str | None = None,
     on_prepared: Callable[[AuditedModel], None] = lambda _: None,
     progress: Progress = silently,
+    attacks: bool = True,
 ) -> MetricResults:
-    """Audit a metric. This is the one way into it, for Python and for the command."""
+    """Audit a metric, or without ``attacks`` only prove its limits. Python and the command both come this way."""
     family, question = prepared(estimator, examples, options, asked, settings)
     on_prepared(family.audited)
     settings, effort = replace(settings, n_jobs=family.affordable_threads(settings.threads)), EFFORTS[settings.effort]
@@ -53,7 +54,9 @@ def run_metric(
         if run.left("attack") or not run.is_complete(PROOFS):
             progress("Studying the model", 0, 0)
             if len(pool.gather([model.warm_up for model in models])) == len(models):
-                _attack(run, replace(pool, deadline=deadline.share(ATTACK_SHARE)), family, models, effort, progress)
+                if attacks:
+                    attacking = replace(pool, deadline=deadline.share(ATTACK_SHARE))
+                    _attack(run, attacking, family, models, effort, progress)
                 prove(run, pool, models, effort, progress)
         return finished(MetricResults(run, deadline.interrupted.is_set()), folder)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from flipbound.errors import counted, quoted
 from flipbound.evidence.metric.counts import NEEDS_LABELS, ModelMetric
 from flipbound.report.budgets import share_of
 from flipbound.report.content import Nouns, PageWords, Section
-from flipbound.utils.phrases import aligned, percent
+from flipbound.utils.phrases import aligned, bound_percent, percent
 
 NAMES = {
     "accuracy": "accuracy",
@@ -72,10 +71,7 @@ class MetricWords:
         return counted(item.budget, self.nouns.change)
 
     def limit(self, figure: float | None) -> str:
-        """Write a proven figure, rounded so that it stays true."""
-        if figure is None:
-            return ""
-        return f"{self.metric.sign * math.ceil(round(self.metric.sign * figure * 1000, 9)) / 1000 + 0:.1%}"
+        return "" if figure is None else bound_percent(figure, self.metric.sign)
 
     def about(self) -> list[str]:
         """Describe the model, and what the figure is measured on."""

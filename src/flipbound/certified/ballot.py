@@ -13,6 +13,7 @@ from flipbound.certified.graph import GraphFeatures
 from flipbound.certified.kernel import KernelFeatures
 from flipbound.certified.projection import sample
 from flipbound.certified.ridge import RidgeFeatures, compensated
+from flipbound.errors import counted
 from flipbound.evidence.audit.tally import Tally, VoteRule, products
 from flipbound.utils.matrices import Matrix
 
@@ -42,11 +43,11 @@ class Ballot:
         if self.rule.is_linear and not certify:  # the same whole numbers as the tallies', without a pass over the rows
             sums = targets.astype(np.int64) @ self.class_sums.T
             return Count(self.rule.scores(sums), self._linear_totals(targets), None)
-        counted = []
+        tallied = []
         for each in products(targets, self.features.rows):
             tally = self.rule.tally(each, self.votes, self.n_classes)
-            counted.append((tally.scores, _total(tally), withstood(tally, self._most_flips) if certify else 0))
-        scores, totals, flips = map(np.array, zip(*counted, strict=True))
+            tallied.append((tally.scores, _total(tally), withstood(tally, self._most_flips) if certify else 0))
+        scores, totals, flips = map(np.array, zip(*tallied, strict=True))
         return Count(
             scores, self._linear_totals(targets) if self.rule.is_linear else totals, flips if certify else None
         )
@@ -59,8 +60,20 @@ class Ballot:
         emptying = np.bincount(self.votes, minlength=self.n_classes).tolist()
         return int(min(len(self.votes), self.rule.most_changes(emptying, self.n_classes, disjoint=True)))
 
+    def is_held_down(self, flips: np.ndarray) -> np.ndarray:
+        """Say which certificates stop at the flips that could empty small classes, and so may not be exact."""
+        return (flips == self._most_flips) & (flips < len(self.votes))
+
+    @property
+    def why_held_down(self) -> str:
+        return (
+            f"Certificates stop at {counted(self._most_flips, 'flip')}, as more may empty small classes and so change "
+            "how a refit is tuned. To lift this limit, merge the smallest classes, or give CertifiedClassifier a prior "
+            "with an equal share for each class."
+        )
+
     def probabilities(self, count: Count) -> np.ndarray:
-        probabilities = special.softmax(self._sharpness * count.scores / count.totals[:, None], axis=1)
+        probabilities = special.softmax(self._sharpness * count.class_shares, axis=1)
         # Rounding can tie scores that differ, and the earlier class would then seem to win.
         tied = np.flatnonzero(probabilities.argmax(axis=1) != count.winners)
         probabilities[tied, count.winners[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)

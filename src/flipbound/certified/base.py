@@ -33,11 +33,15 @@ class Count:
         return self.scores.argmax(axis=1)
 
     @property
+    def class_shares(self) -> np.ndarray:
+        return self.scores / self.totals[:, None]
+
+    @property
     def shares(self) -> np.ndarray:
         """Each class's share of the vote or, with two classes, the later one's lead."""
         if self.scores.shape[1] == 2:
             return (self.scores[:, 1] - self.scores[:, 0]) / self.totals
-        return self.scores / self.totals[:, None]
+        return self.class_shares
 
 
 class Voting(ABC):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cache
@@ -28,7 +29,7 @@ from flipbound.errors import InputError, listing, quoted
 from flipbound.evidence.audit.tally import VoteRule
 from flipbound.utils.matrices import Matrix, canonical
 from flipbound.utils.progress import progress_bar, silently
-from flipbound.utils.storage import by_content, mostly_filled
+from flipbound.utils.storage import THIN_SHARE, by_content
 
 METHODS = ("auto", "kernel", "ridge", "neighbours")
 CANDIDATES = {  # of robustness
@@ -164,7 +165,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
         if self.method != "auto":
             return self.method
         # Rows of word counts have little in common with any landmark.
-        return "kernel" if self.clip is None and mostly_filled(X).any() else "ridge"
+        return "kernel" if self.clip is None and not _are_like_word_counts(X) else "ridge"
 
     def _features(self, X: Matrix) -> Features:
         if self.method_ == "kernel":
@@ -207,9 +208,10 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     def certify(self, X: Any) -> np.ndarray:
         """Count the flipped training labels that each prediction withstands.
 
-        The count is exact: no such number of flips, to any classes, changes the prediction, and one more can. The one
+        The count is exact: no such number of flips among ``classes_`` changes the prediction, and one more can. The one
         exception is a class so small that fewer flips can empty it. A refit might then be tuned to fewer classes, so
-        the count stops short of that. A ``prior``, even one of equal shares, fixes the classes and lifts this limit.
+        the count stops short of that, with a warning. A ``prior``, even one of equal shares, fixes the classes and
+        lifts this limit. It can also name classes that no training row has yet.
 
         Parameters
         ----------
@@ -221,7 +223,10 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
         ndarray of int of shape (n,)
             The most flips that each row's prediction is proven to withstand.
         """
-        return self._certified(X)
+        flips = self._certified(X)
+        if self.ballot_.is_held_down(flips).any():
+            warnings.warn(self.ballot_.why_held_down, stacklevel=2)
+        return flips
 
     def tuned(self, X: Any, y: Any, tolerance: float = 0.01) -> CertifiedClassifier:
         """Choose ``robustness`` by cross-validation on other rows, whose labels you trust.
@@ -324,6 +329,12 @@ def _is_share(value: Any) -> bool:
     return isinstance(value, Real) and 0 <= float(value) <= 1
 
 
+def _are_like_word_counts(X: Matrix) -> bool:
+    """Say whether few cells are filled, and few of those in columns that most rows fill, as numbers would be."""
+    (m, d), filled = X.shape, (X != 0).sum(axis=0)
+    return bool(filled.sum() < THIN_SHARE * m * d and filled[2 * filled >= m].sum() < filled.sum() / 4)
+
+
 def _rounded(n_classes: int) -> int:
     """Round down to 2, 4, 6, 8, 12, 16, 24 and so on, so that to empty one small class seldom changes the model."""
     step = 2 ** max(n_classes.bit_length() - 2, 1)
@@ -331,6 +342,5 @@ def _rounded(n_classes: int) -> int:
 
 
 def _with_doubles(frame: pd.DataFrame) -> pd.DataFrame:
-    """Read booleans and float32 as in an array. The encoder would make the first one-hot, and round the second."""
-    narrow = [name for name, dtype in frame.dtypes.items() if pd.api.types.is_bool_dtype(dtype) or dtype == np.float32]
-    return frame.astype(dict.fromkeys(narrow, float))
+    """Read float32 as in an array. The encoder would round it to decimals."""
+    return frame.astype({name: float for name, dtype in frame.dtypes.items() if dtype == np.float32})

@@ -59,6 +59,8 @@ class GraphFeatures:
 def voters(n_rows: int, robustness: float, n_classes: int) -> int:
     """Count the rows that vote. Many classes are each smaller, and lie less far apart."""
     count = max(VOTING_SHARE * n_rows, math.sqrt(n_rows)) * min(FEW_CLASSES / n_classes, 1) ** 2.5
+    of_class = n_rows / n_classes
+    count = max(count, of_class / 10, math.sqrt(of_class))  # or a few dozen classes would leave one voter
     return max(1, round(min(robustness * count, n_rows)))
 
 

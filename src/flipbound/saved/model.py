@@ -21,14 +21,14 @@ from flipbound.errors import InputError, counted, quoted
 from flipbound.resilient.guarantees import Guarantee
 from flipbound.saved.file import Voter, write_model
 from flipbound.utils.matrices import Matrix
-from flipbound.utils.phrases import class_medians
+from flipbound.utils.phrases import bound_percent, class_medians
 
 
 class TablePredictions(NamedTuple):
     classes: np.ndarray  # positions in the model's classes
     scores: np.ndarray  # among many classes, the winner's share
     certified: np.ndarray | None
-    notes: tuple[str, ...]  # on gaps, and on categories that training did not have
+    notes: tuple[str, ...]  # on gaps, categories that training did not have, and certificates that stop short
 
     def by_class(self, labels: Sequence[Any]) -> str:
         """Say what each class's predictions withstand. The rarer class's are often far weaker than the whole."""
@@ -186,13 +186,17 @@ class Model:
         X = encoder.transform(table)
         if isinstance(voter, CertifiedClassifier):
             voter = copy(voter).set_params(n_jobs=threads, verbose=True)
+        notes = list(encoder.notes)
         if voter is None:
             (classes, scores), certified = self._decided(X), None
         else:
             count = voter._count(X, certify=True)
             classes, scores, certified = count.winners, count.shares, count.withstood
+            assert certified is not None
+            if isinstance(voter, CertifiedClassifier) and voter.ballot_.is_held_down(certified).any():
+                notes.append(voter.ballot_.why_held_down)
         winners = scores if scores.ndim == 1 else scores.max(axis=1)
-        return TablePredictions(classes, winners, certified, tuple(encoder.notes))
+        return TablePredictions(classes, winners, certified, tuple(notes))
 
     def __repr__(self) -> str:
         return self._hyperplane_summary() if self._voter is None else self._vote_summary()
@@ -220,7 +224,7 @@ class Model:
             bound = self.guarantee(pos, neg)
             lines.append(
                 f"  {neg:,} {names[0]} and {pos:,} {names[1]} tampered with:  "
-                f"{_up(bound.error_neg)} of {names[0]}, {_up(bound.error_pos)} of {names[1]}"
+                f"{bound_percent(bound.error_neg, 1)} of {names[0]}, {bound_percent(bound.error_pos, 1)} of {names[1]}"
             )
         return "\n".join(lines)
 
@@ -234,12 +238,7 @@ class Model:
         else:
             lines = [
                 f"The {rows} vote, by {self._voter.method_} at robustness {self.settings['robustness']:g}.",
-                "Each prediction comes with the exact number of flipped labels that it withstands.",
+                "Each prediction comes with the number of flipped labels that it withstands.",
                 "The model holds the training rows, transformed, and their labels. Keep it as private as they are.",
             ]
         return "\n".join(["Question: how do I train so that each prediction withstands flipped labels?", *lines])
-
-
-def _up(share: float) -> str:
-    """Write a share as a percentage, rounded up because it is a bound."""
-    return f"{np.ceil(round(1000 * share, 9)) / 10:.1f}%"

@@ -1,5 +1,6 @@
 """Intervals and tables as plain text."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,11 @@ def brief(lower: int, upper: int | None) -> str:
     if upper is None:
         return f"{lower:,} or more"
     return f"{upper:,}" if lower == upper else f"{lower:,} to {upper:,}"
+
+
+def bound_percent(share: float, direction: int) -> str:
+    """Round up for a ``direction`` of 1 and down for -1, so that a bound stays true."""
+    return f"{direction * math.ceil(round(direction * share * 1000, 9)) / 1000 + 0:.1%}"
 
 
 def percent(share: float) -> str:

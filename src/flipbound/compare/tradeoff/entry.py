@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -60,9 +60,8 @@ def run_tradeoff(
         data, own = hold_out(data, *parts), own and (own[0], hold_out(own[1], *parts))
     scorer = Scorer(data, settings)
     jobs: list[Job] = [partial(scorer.certified, method, r) for method, values in ROBUSTNESS.items() for r in values]
-    notes: list[str] = []
     if own is not None:
-        yours = OwnModel(unwrap(own[0], settings.seed, None, None, own[1]), own[1], scorer, limit, notes)
+        yours = OwnModel(unwrap(own[0], settings.seed, None, None, own[1]), own[1], scorer, limit)
         jobs = [*yours.audits(), *jobs, *yours.partitions()]
     found = []
     with warnings.catch_warnings():
@@ -70,11 +69,10 @@ def run_tradeoff(
         for done, job in enumerate(jobs):
             progress("Models", done, len(jobs))
             found.append(job())
-    if len(data.desired) > JOINT_ROWS:
-        notes.append(f"The joint proofs are about {JOINT_ROWS:,} of the test rows, at random.")
+    notes = list(dict.fromkeys(scorer.notes))
     if scorer.constant:
         notes.append(f"Left out for giving almost every row one class: {'; '.join(scorer.constant)}.")
-    return Tradeoff([each for each in found if each is not None], list(dict.fromkeys(notes)), scorer.budget)
+    return Tradeoff([each for each in found if each is not None], notes, scorer.budget)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,6 @@ class OwnModel:
     examples: ModelInput
     scorer: Scorer
     limit: int
-    notes: list[str] = field(default_factory=list)
 
     def audits(self) -> Iterator[Job]:
         """Yield an audit of the model as it is, and one for each stronger penalty."""
@@ -117,13 +114,13 @@ class OwnModel:
         except RefitError as error:
             raise failure_on_clean_rows(OWN, error) from error
         if not setting and scorer.is_nearly_constant(predicted):
-            self.notes.append("Your model gives almost every row one class, which makes it hard to move.")
+            self.scorer.notes.append("Your model gives almost every row one class, which makes it hard to move.")
         elif scorer.leaves_out(OWN, setting, predicted):
             return None
         right = predicted.classes == scorer.data.desired
         rows = scorer.sample(right, self.limit)
         if len(rows) < len(right):
-            self.notes.append(
+            self.scorer.notes.append(
                 f"Your model's flips are audited on {len(rows):,} of the {len(right):,} test rows, at random."
             )
         flips, most, joint = np.zeros(len(rows), np.int64), np.zeros(len(rows)), None
@@ -145,17 +142,19 @@ class OwnModel:
         results = run_audit(estimator, self._about(rows), AuditOptions(), self.scorer.settings, Deadline(), None)
         if results.interrupted:
             raise KeyboardInterrupt
-        self.notes.extend(results.dataset.record.warnings)
+        self.scorer.notes.extend(results.dataset.record.warnings)
         for reason, count in Counter(reasons.apart(item.reason)[0] for item in results).most_common(1):
             if reason and 2 * count > len(rows):
-                self.notes.append(f"Your model may withstand more than is proven: {reason}.")
+                self.scorer.notes.append(f"Your model may withstand more than is proven: {reason}.")
         return results
 
     def _joint(self, estimator: Any, rows: np.ndarray) -> float | None:
         examples, scorer = self._about(rows), self.scorer
         examples = replace(examples, roles=examples.roles | {TARGET_LABELS: scorer.data.desired[rows]})
         asked = MetricOptions(budget=scorer.budget)
-        results = run_metric(estimator, examples, AuditOptions(), asked, scorer.settings, Deadline(), None)
+        results = run_metric(
+            estimator, examples, AuditOptions(), asked, scorer.settings, Deadline(), None, attacks=False
+        )
         if results.interrupted:
             raise KeyboardInterrupt
         return results[0].proven
@@ -169,7 +168,7 @@ class OwnModel:
             raise
         except Exception as error:  # a model from any package may raise anything on a few rows
             cause = " ".join(str(error).split())[:200]
-            self.notes.append(f"{count:,} partitions of your model are left out, as it fails on a part: {cause}")
+            self.scorer.notes.append(f"{count:,} partitions of your model are left out, as it fails on a part: {cause}")
             return None
         positions = (model.classes_[:, None] == examples.labels).argmax(axis=1)
         predicted = Predictions(positions[counted.winners], counted.scores[:, np.argsort(positions)], None)

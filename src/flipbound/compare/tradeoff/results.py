@@ -15,7 +15,7 @@ from matplotlib.ticker import PercentFormatter
 
 from flipbound.errors import counted
 from flipbound.report.style import BLUE, GREEN, GREY, MARKERS, PINK, RED, Picture, picture, plain_log, save
-from flipbound.utils.phrases import aligned, class_medians
+from flipbound.utils.phrases import aligned, bound_percent, brief, class_medians
 
 OWN = "yours"
 COLOURS = {OWN: RED, "kernel": PINK, "ridge": BLUE, "neighbours": GREEN, "partitions": GREY}
@@ -41,6 +41,8 @@ class ScoredModel(NamedTuple):
     auc: float
     proven_accuracy: float  # whichever 1% of the labels are flipped
     class_flips: dict[Any, float]  # the median of ``flips`` over the right predictions of each class
+    sample: np.ndarray | None = None  # the test rows that ``flips`` is about, unless it is all
+    proven_on: int | None = None  # the number of test rows that ``proven_accuracy`` is about, unless it is all
 
     @property
     def name(self) -> str:
@@ -58,9 +60,12 @@ class ScoredModel(NamedTuple):
     def interval(self) -> str:
         """The median flips in words."""
         least, most = int(self.median_flips), self.median_flips_at_most
-        if most == self.median_flips:
-            return f"{least:,}"
-        return f"{least:,} or more" if most == np.inf else f"{least:,} to {math.ceil(most):,}"
+        return brief(least, None if most == np.inf else least if most == self.median_flips else math.ceil(most))
+
+    def outlasts(self, other: ScoredModel) -> bool:
+        """Say whether its median is the greater, and also on the other's sample, which may be a weak one by chance."""
+        alike = self.flips if self.sample is not None or other.sample is None else self.flips[other.sample]
+        return min(self.median_flips, float(np.median(alike.clip(0)))) > other.median_flips
 
     def certified_accuracy(self, budgets: Sequence[int] | np.ndarray) -> np.ndarray:
         return 1 - np.searchsorted(np.sort(self.flips), budgets) / len(self.flips)
@@ -78,7 +83,7 @@ class Tradeoff:
     notes : list of str
         On models that were left out, and on bounds that are trivial.
     budget : int
-        The flips that ``proven_accuracy`` is about, which are 1% of the training rows.
+        The flips that ``proven_accuracy`` is about, which are 1% of the training rows, or at least one.
 
     Examples
     --------
@@ -110,7 +115,7 @@ class Tradeoff:
             each for each in self.candidates if each.accuracy >= least and each.balanced_accuracy >= least_balanced
         )
         best = max(enough, key=lambda each: (each.median_flips, each.proven_accuracy, each.accuracy))
-        return None if standard.name == OWN and best.median_flips <= standard.median_flips else best
+        return None if standard.name == OWN and not best.outlasts(standard) else best
 
     @property
     def _standard(self) -> ScoredModel | None:
@@ -125,7 +130,8 @@ class Tradeoff:
             A row for each model. The median flips withstood, with 0 for a wrong prediction, lies from ``median_flips``
             to ``median_flips_at_most``. ``certified_at_10`` is the share of rows that are right and proven safe at 10
             flips, each taken alone. Those are over the number of test rows in ``targets``. ``proven_accuracy`` holds
-            for any one set of ``budget`` flips, and ``accuracy_error`` is one standard error.
+            for any one set of ``budget`` flips, on all test rows or, if ``proven_on`` is filled, on a random sample of
+            so many. ``accuracy_error`` is one standard error.
         """
         recommended = self.recommended
         return pd.DataFrame(
@@ -140,6 +146,7 @@ class Tradeoff:
                 "accuracy_error": each.error,
                 "auc": each.auc,
                 "proven_accuracy": each.proven_accuracy,
+                "proven_on": each.proven_on,
                 "recommended": each is recommended,
             }
             for each in self.candidates
@@ -152,10 +159,12 @@ class Tradeoff:
         table = [("model", "accuracy", "balanced", "AUC", "median flips", f"proven at {self.budget:,}")]
         for each in self.candidates:
             accuracies = f"{each.accuracy:.1%} ± {100 * each.error:.1f}", f"{each.balanced_accuracy:.1%}"
-            proven = f"{math.floor(round(1000 * each.proven_accuracy, 9)) / 10}%"  # down, because it is a bound
+            proven = bound_percent(each.proven_accuracy, -1) + (f" of {each.proven_on:,}" if each.proven_on else "")
             table.append(
                 (each.name, *accuracies, "" if np.isnan(each.auc) else f"{each.auc:.3f}", each.interval, proven)
             )
+        is_sampled = any(each.proven_on for each in self.candidates)
+        sampled = "; where that names a number of test rows, it holds only for so many, drawn at random" * is_sampled
         return "\n".join(
             [
                 "Question: how much accuracy does it cost to withstand more flipped labels?",
@@ -163,7 +172,7 @@ class Tradeoff:
                 *aligned(table),
                 "",
                 "A wrong prediction withstands no flips. The error is one standard error.",
-                f"No one set of {counted(self.budget, 'flip')}, 1% of the rows, takes accuracy under the last column.",
+                f"No one set of {counted(self.budget, 'flip')} takes accuracy under the last column{sampled}.",
                 *self.notes,
                 "",
                 self._recommendation(),

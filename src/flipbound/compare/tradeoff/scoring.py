@@ -39,6 +39,7 @@ class Scorer:
     data: Dataset[Matrix]
     settings: Settings
     constant: list[str] = field(default_factory=list)  # the names of the models that were left out
+    notes: list[str] = field(default_factory=list)
 
     @property
     def budget(self) -> int:
@@ -78,6 +79,7 @@ class Scorer:
         truth, decisions = self.data.desired, predicted.classes
         right = decisions == truth
         flips, most = (np.where(right[rows], counts, WRONG) for counts in (flips, flips if most is None else most))
+        proven_on = len(flips) if joint is None else min(len(right), JOINT_ROWS)
         return ScoredModel(
             family,
             setting,
@@ -92,6 +94,8 @@ class Scorer:
                 self.data.classes[label]: float(np.median(flips[right[rows] & (decisions[rows] == label)]))
                 for label in np.unique(decisions[rows][right[rows]]).tolist()
             },
+            sample=np.arange(len(right))[rows] if len(flips) < len(right) else None,
+            proven_on=proven_on if proven_on < len(right) else None,
         )
 
     def _metric(self, name: MetricName, decisions: np.ndarray) -> ModelMetric:
@@ -100,13 +104,16 @@ class Scorer:
     def certified(self, method: str, robustness: float) -> ScoredModel | None:
         ballot, targets = self._fitted(method, robustness)
         count, setting = ballot.count(targets, certify=True), f"robustness={robustness:g}"
-        shares = count.scores / count.totals[:, None]
+        shares = count.class_shares
         predicted = Predictions(count.winners, shares - shares.mean(axis=1, keepdims=True), None)
         if self.leaves_out(method, setting, predicted):
             return None
         assert count.withstood is not None
         joint = self._joint(ballot, targets, count.winners)
-        return self.scored(method, setting, predicted, count.withstood, joint=joint)
+        if (held_down := ballot.is_held_down(count.withstood)).any():
+            self.notes.append(ballot.why_held_down)
+        most = np.where(held_down, np.inf, count.withstood)
+        return self.scored(method, setting, predicted, count.withstood, most=most, joint=joint)
 
     def _fitted(self, method: str, robustness: float) -> tuple[Ballot, np.ndarray]:
         if method == "neighbours":  # only the number of voters depends on the robustness
