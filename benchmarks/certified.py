@@ -123,8 +123,7 @@ def _breaks_logistic(data: Dataset, right: np.ndarray) -> float:
     """The median size of the sets that change it, on 11 test rows, with 0 for those that it gets wrong."""
     rows = Scorer(data, Settings()).sample(right, 11)
     targets = data.targets[rows[right[rows]]]
-    # Only the sets are wanted, and under a time limit they come before the proofs.
-    results = flipbound.audit(LOGISTIC, data.X, data.y, targets, effort="quick", n_jobs=1, time_limit=150)
+    results = flipbound.audit(LOGISTIC, data.X, data.y, targets, effort="quick", n_jobs=1)
     return np.median([*(item.upper or np.inf for item in results), *[0] * (len(rows) - len(results))])
 
 

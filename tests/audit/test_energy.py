@@ -23,7 +23,7 @@ from flipbound._audit.provers.energy import EnergyProver
 from flipbound._audit.provers.envelopes import row_constants, row_envelopes
 from flipbound.evidence.audit.certificate import check_lemmas
 from flipbound.evidence.audit.check import check_finding
-from flipbound.evidence.audit.energy.certificate import Tilt
+from flipbound.evidence.audit.energy.certificate import Tilt, Withstood
 from flipbound.evidence.audit.energy.gains import ChosenLines, Slopes
 from flipbound.evidence.audit.energy.minorants import Minorants
 from flipbound.evidence.audit.energy.terms import Terms
@@ -332,3 +332,12 @@ def test_a_softmaxs_terms_take_memory_in_step_with_the_classes():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * m * n_classes * 20  # all the terms' vectors would have 240 numbers each
+
+
+def test_the_search_ends_if_the_checker_grants_none_of_its_estimate():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    refusals = 500 * [Withstood(-1, frozenset())]  # an endless search would run out of them
+    with mock.patch("flipbound._audit.provers.energy.Withstood") as checked:
+        checked.of.side_effect = refusals
+        (item,) = flipbound.audit(clone(MODELS["energy"]), X, (X[:, 0] > 0) * 1, [[1, 0]], effort="quick")
+    assert item.status == "bounded" and 0 < checked.of.call_count < len(refusals)

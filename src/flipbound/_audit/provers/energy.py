@@ -186,12 +186,12 @@ class EnergySearch:
         # Some allowances grow with the changes that are asked about, so it pays to ask about few more than can be had.
         tilts, asked = tuple(band.tilt for band in self.bands if band.tilt), min(useful[-1], int(1.02 * likely) + 1)
         best = shown(tilts, asked)
-        while best.changes + 1 < asked:
-            middle = (max(best.changes, 0) + asked + 1) // 2
+        while (least := max(best.changes, 0)) + 1 < asked:  # the checker gives -1 if even no change is not excluded
+            middle = (least + asked + 1) // 2
             if (nearer := shown(tilts, middle)).changes < middle:
                 asked = middle
             best = max(best, nearer, key=lambda result: result.changes)
-        return best.changes, tuple(tilts[i] for i in sorted(best.used))
+        return least, tuple(tilts[i] for i in sorted(best.used))
 
     def supplies(self, changes: int) -> np.ndarray:
         """Return what each training row supplies to the relaxed attacker that a proof of these changes fails on."""
