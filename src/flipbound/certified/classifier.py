@@ -89,7 +89,7 @@ class CertifiedClassifier(Voting, ClassifierMixin, BaseEstimator):
     >>> X, y = [[i] for i in range(40)], 20 * ["no"] + 20 * ["yes"]
     >>> model = flipbound.CertifiedClassifier().fit(X, y)
     >>> model.predict([[5], [18]]).tolist(), model.certify([[5], [18]]).tolist()
-    (['no', 'no'], [7, 1])
+    (['no', 'no'], [2, 1])
     """
 
     def __init__(

@@ -28,14 +28,14 @@ BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class RankScale:
     """A scale for each column, halfway between its ranks and its values, so that neither skew nor outliers dominate."""
 
     knots: np.ndarray  # (columns, KNOTS), rising
     levels: np.ndarray  # what each knot becomes
 
     @classmethod
-    def fit(cls, X: np.ndarray) -> Ranking:
+    def fit(cls, X: np.ndarray) -> RankScale:
         knots, levels = zip(*map(_scale_of, X.T), strict=True)
         return cls(np.array(knots), np.array(levels))
 
@@ -71,7 +71,7 @@ def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 class KernelFeatures:
     """A training row's weight is the product of its features with the target's. The last ones give the intercept."""
 
-    placement: Ranking | Projection  # to the points between which distances are measured
+    placement: RankScale | Projection  # to the points between which distances are measured
     landmarks: np.ndarray  # some training rows' points
     width: np.ndarray  # the one squared distance at which the kernel has fallen to 1/e
     projection: Projection  # from the kernel's values at the landmarks to a target's other features, if its last is 1
@@ -80,7 +80,7 @@ class KernelFeatures:
     @classmethod
     def fit(cls, X: Matrix, robustness: float, scale: bool, n_classes: int) -> KernelFeatures:
         """The penalty leaves `degrees_of_freedom` over ``robustness``."""
-        placement = Ranking.fit(X) if scale and isinstance(X, np.ndarray) else principal_components(X, scale)[0]
+        placement = RankScale.fit(X) if scale and isinstance(X, np.ndarray) else principal_components(X, scale)[0]
         m, points = X.shape[0], placement(X[sample(X.shape[0], ANALYSED_ROWS)])
         landmarks, variances = points[:LANDMARKS].copy(), points.var(axis=0)
         d = max(int(np.count_nonzero(variances)), 1)

@@ -15,7 +15,7 @@ import numpy as np
 from flipbound.certified.ballot import Ballot, Features
 from flipbound.certified.classifier import CertifiedClassifier
 from flipbound.certified.graph import GraphFeatures, voters
-from flipbound.certified.kernel import KNOTS, KernelFeatures, Ranking
+from flipbound.certified.kernel import KNOTS, KernelFeatures, RankScale
 from flipbound.certified.linear_parts import LinearParts
 from flipbound.certified.projection import Projection
 from flipbound.certified.ridge import RidgeFeatures
@@ -219,11 +219,11 @@ def _features(method: str, arrays: dict[str, np.ndarray], width: int) -> Feature
         return RidgeFeatures(_projection(arrays, "", width, rows.shape[1] - 1), rows)
     n_landmarks, n_coordinates = arrays["landmarks"].shape
     _require_sound(width=arrays["width"].ndim == 0 and arrays["width"] > 0)
-    placement: Ranking | Projection
+    placement: RankScale | Projection
     if (knots := arrays.get(PLACEMENT + "knots")) is None:
         placement = _projection(arrays, PLACEMENT, width, n_coordinates)
     else:
-        placement = Ranking(knots, arrays[PLACEMENT + "levels"])
+        placement = RankScale(knots, arrays[PLACEMENT + "levels"])
         _require_sound(knots=placement.levels.shape == knots.shape == (width, KNOTS) and n_coordinates == width)
     projection = _projection(arrays, "", n_landmarks, rows.shape[1] - 1)
     return KernelFeatures(placement, arrays["landmarks"], arrays["width"], projection, rows)

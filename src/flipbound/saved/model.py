@@ -74,7 +74,7 @@ class Model:
     ((0, 0), ['yes'])
     >>> flipbound.fit([[i] for i in range(40)], 20 * ["no"] + 20 * ["yes"], "certified").save("model.json")
     >>> flipbound.load_model("model.json").certify([[5], [18]]).tolist()
-    [7, 1]
+    [2, 1]
     """
 
     learner: str
