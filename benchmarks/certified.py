@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from textwrap import fill
 from typing import NamedTuple
 
 import numpy as np
@@ -227,7 +228,8 @@ def draw(found: dict[str, list[ScoredModel]], path: Path) -> None:
         for axis, name in zip(figure.subplots(1, len(DRAWN)), DRAWN, strict=True):
             draw_curves(axis, found[name])
             axis.set_title(name)
-            axis.legend(loc="upper left", bbox_to_anchor=(0, -0.2))
+            lines, names = axis.get_legend_handles_labels()
+            axis.legend(lines, [fill(name, 32) for name in names], loc="upper left", bbox_to_anchor=(0, -0.2))
     save(figure, path)
 
 
